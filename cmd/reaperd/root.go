@@ -1,0 +1,76 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+)
+
+// globalFlags are the flags that every command takes.
+type globalFlags struct {
+	config string
+}
+
+func newRootCommand() *cobra.Command {
+	flags := &globalFlags{}
+	root := &cobra.Command{
+		Use:   "reaperd",
+		Short: "End the processes that a crashed Pulumi or SST run leaves behind",
+		Long: `reaperd finds the processes that a crashed Pulumi or SST run leaves behind, proves that their
+engine is gone, and ends them. It kills only on proof: whatever is in doubt is spared and shown.
+
+Start with "reaperd scan", which changes nothing.
+
+Exit status: 0 success, 1 failure, 2 a mistake in the command line or the configuration.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().StringVar(&flags.config, "config", "",
+		"the policy `FILE` (default: $REAPERD_CONFIG, ~/.config/reaperd/config.yaml, /etc/reaperd/config.yaml, built-in)")
+	root.AddCommand(
+		newVersionCommand(),
+	)
+	return root
+}
+
+// execute runs the command line. An error from before the command starts is cobra's, and so a usage error.
+func execute(args []string) error {
+	root := newRootCommand()
+	root.InitDefaultCompletionCmd()
+	refuseUnknownSubcommands(root)
+	started := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		if flag := cmd.Flag("config"); flag != nil && flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--config is empty: name a file or leave the flag out")
+		}
+		if err := cmd.ValidateFlagGroups(); err != nil {
+			return err
+		}
+		started = true
+		return nil
+	}
+	root.SetArgs(args)
+	cmd, err := root.ExecuteC()
+	if err != nil && !started {
+		return usageError{fmt.Errorf("%w\nSee \"%s --help\"", err, cmd.CommandPath())}
+	}
+	return err
+}
+
+// refuseUnknownSubcommands makes `reaperd config chekc` an error. Below the root, cobra prints help and exits 0.
+func refuseUnknownSubcommands(root *cobra.Command) {
+	for _, group := range root.Commands() {
+		if group.HasSubCommands() && !group.Runnable() {
+			group.Args = cobra.NoArgs
+			group.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+	}
+}
+
+func writeJSON[T any](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}

@@ -1,0 +1,122 @@
+// Package report defines the JSON that reaperd prints, serves and stores. Fields may be added; none may change.
+//
+// Strings that come from other processes are untrusted, and whoever shows them must escape them.
+package report
+
+import "time"
+
+// Schema is the version of Status and Explanation.
+const Schema = 1
+
+// Status is the answer of `scan --json`, `status --json` and GET /status.
+type Status struct {
+	Schema int       `json:"schema"`
+	Time   time.Time `json:"time"` // of the scan
+	// Processes are in tree order: each is followed by those below it.
+	Processes []Process `json:"processes"`
+	Updates   []Update  `json:"updates"`
+	// Unreadable counts the processes whose arguments could not be read, so that no rule could be tried.
+	Unreadable int `json:"unreadable"`
+	// Daemon and Recent are present when a daemon answers.
+	Daemon *Daemon  `json:"daemon,omitempty"`
+	Recent []Action `json:"recent,omitempty"` // newest first
+}
+
+// Subject names a process.
+type Subject struct {
+	PID  int `json:"pid"`
+	PPID int `json:"ppid"`
+	// Rule is the rule that it matches or, for a descendant, follows. It is empty for a CLI and its plain children.
+	Rule string `json:"rule"`
+	// Descendant is set when it matches no rule itself.
+	Descendant  bool    `json:"descendant,omitempty"`
+	Executable  string  `json:"executable"`
+	Script      string  `json:"script,omitempty"`
+	Project     string  `json:"project,omitempty"`
+	Stack       string  `json:"stack,omitempty"`
+	Directory   string  `json:"directory,omitempty"`
+	UID         uint32  `json:"uid"`
+	User        string  `json:"user,omitempty"`
+	AgeSeconds  float64 `json:"age_seconds"`
+	CPUSeconds  float64 `json:"cpu_seconds"`
+	CPUCores    float64 `json:"cpu_cores"` // since the previous scan, else over its life
+	MemoryBytes uint64  `json:"memory_bytes"`
+}
+
+// Process is a subject with its verdict.
+type Process struct {
+	Subject
+	Verdict string `json:"verdict"` // live, orphaned, unknown, protected, stalled or zombie
+	Reason  string `json:"reason"`
+	// Addresses maps the names of the rule's ports to their values.
+	Addresses map[string]string `json:"addresses,omitempty"`
+	// Depth is 0 at the top of a tree. The members of an update start at 1, below its CLI.
+	Depth int `json:"depth"`
+	// Update is the pid of the CLI of the live update that it belongs to.
+	Update       int     `json:"update,omitempty"`
+	Action       string  `json:"action,omitempty"` // its rule's: terminate or report
+	GraceSeconds float64 `json:"grace_seconds"`
+	// Countdown is what a daemon is doing about an orphan.
+	Countdown *Countdown `json:"countdown,omitempty"`
+}
+
+// Countdown follows an orphan from its verdict to its end.
+type Countdown struct {
+	Phase           Phase   `json:"phase"`
+	OrphanedSeconds float64 `json:"orphaned_seconds"`
+	// RemainingSeconds is what is left of the grace.
+	RemainingSeconds float64 `json:"remaining_seconds"`
+}
+
+// Phase is a step of a Countdown.
+type Phase string
+
+// The phases of a Countdown.
+const (
+	PhaseGrace       Phase = "grace"
+	PhaseReported    Phase = "reported" // its rule only reports
+	PhaseDryRun      Phase = "dry-run"
+	PhaseRateLimited Phase = "rate-limited"
+	PhaseBlocked     Phase = "blocked" // the self-test failed
+	PhaseSignalled   Phase = "signalled"
+	PhaseFailed      Phase = "failed"
+)
+
+// Update is a running Pulumi CLI. Its Subject is the CLI process.
+type Update struct {
+	Subject
+	Operation string `json:"operation,omitempty"` // up, preview, destroy, …
+	Verdict   string `json:"verdict"`             // live or stalled
+	Reason    string `json:"reason"`
+	// IdleSeconds is how long a daemon has seen no progress.
+	IdleSeconds float64 `json:"idle_seconds"`
+	// Holding lists the children that its program still has, a likely cause of a stall.
+	Holding []Child `json:"holding,omitempty"`
+	// Interrupted is set once reaperd has sent the CLI its one SIGINT.
+	Interrupted bool `json:"interrupted,omitempty"`
+}
+
+// Child is a process that an update's program holds.
+type Child struct {
+	PID        int    `json:"pid"`
+	Executable string `json:"executable"`
+}
+
+// Daemon describes the daemon that made a Status.
+type Daemon struct {
+	PID     int    `json:"pid"`
+	UID     int    `json:"uid"`
+	Version string `json:"version"`
+	// System is set when it uses the system's state folder.
+	System          bool      `json:"system"`
+	Config          string    `json:"config"` // empty for the built-in defaults
+	StateDir        string    `json:"state_dir"`
+	Listen          string    `json:"listen"` // the address in use; empty when HTTP is off or the port was taken
+	Started         time.Time `json:"started"`
+	IntervalSeconds float64   `json:"interval_seconds"`
+	DryRun          bool      `json:"dry_run"`
+	// Healthy means that the self-test passed and that scans succeed on time. It is the answer of /healthz.
+	Healthy bool `json:"healthy"`
+	// Problems says in plain words what is wrong. Some, like a bad reload, leave the daemon healthy.
+	Problems []string `json:"problems,omitempty"`
+}

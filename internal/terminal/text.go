@@ -1,0 +1,74 @@
+// Package terminal writes for a person in a hurry: aligned, in plain words, and safe from other processes' text.
+package terminal
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+// Escape spells out whatever a terminal would obey or hide: control codes, direction marks and invalid UTF-8.
+func Escape(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if (r == utf8.RuneError && size == 1) || !strconv.IsPrint(r) {
+			quoted := strconv.Quote(text[:size])
+			out.WriteString(quoted[1 : len(quoted)-1])
+		} else {
+			out.WriteString(text[:size])
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// Duration gives the two largest units of a span in seconds, as in 3d4h.
+func Duration(seconds float64) string {
+	span := time.Duration(seconds * float64(time.Second)).Round(time.Second)
+	units := []struct {
+		size time.Duration
+		name string
+	}{{24 * time.Hour, "d"}, {time.Hour, "h"}, {time.Minute, "m"}, {time.Second, "s"}}
+	for i, unit := range units[:len(units)-1] {
+		if span < unit.size {
+			continue
+		}
+		text := fmt.Sprintf("%d%s", span/unit.size, unit.name)
+		if rest := span % unit.size / units[i+1].size; rest > 0 {
+			text += fmt.Sprintf("%d%s", rest, units[i+1].name)
+		}
+		return text
+	}
+	return fmt.Sprintf("%ds", span/time.Second)
+}
+
+// Bytes gives a size in decimal units.
+func Bytes(size uint64) string {
+	switch value := float64(size); {
+	case value >= 1e9:
+		return fmt.Sprintf("%.1f GB", value/1e9)
+	case value >= 1e6:
+		return fmt.Sprintf("%.0f MB", value/1e6)
+	default:
+		return fmt.Sprintf("%.0f kB", value/1e3)
+	}
+}
+
+// Count gives a number with the noun that agrees with it.
+func Count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
+// Stack gives "project/stack", or the half that is known.
+func Stack(project, stack string) string {
+	if project == "" || stack == "" {
+		return project + stack
+	}
+	return project + "/" + stack
+}

@@ -1,0 +1,18 @@
+// Package version tells which build is running.
+package version
+
+import "runtime/debug"
+
+// stamp is set by the release build with -ldflags -X.
+var stamp string
+
+// String returns the release's version, else the module's (after `go install`), else "devel".
+func String() string {
+	if stamp != "" {
+		return stamp
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "devel"
+}
