@@ -1,0 +1,65 @@
+package web
+
+import (
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+// gate decides who may see the names of projects and their paths.
+type gate struct {
+	loopback   bool // the server is bound to a loopback address
+	public     bool
+	configFile string
+}
+
+func (g gate) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case g.loopback && !namesLoopback(r.Host):
+			// A web site can point its own name at 127.0.0.1, and then read the answers through its visitor's browser.
+			http.Error(w, "The Host header must be localhost or a loopback address.", http.StatusForbidden)
+		case !g.loopback && !g.public && !g.authenticated(r):
+			http.Error(w, "Off loopback, only /metrics and /healthz are served. "+
+				"For the status, set up authentication in web.config_file, or set web.public_status.", http.StatusForbidden)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func namesLoopback(hostHeader string) bool {
+	host := (&url.URL{Host: hostHeader}).Hostname()
+	address, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || (err == nil && address.IsLoopback())
+}
+
+// authenticated reports whether the toolkit, which let the request through, checked a password or a certificate.
+// The toolkit does not say, and reads its file anew for each request, so the file is read here too: taking the
+// users out of it must close the status, not open it.
+func (g gate) authenticated(r *http.Request) bool {
+	if g.configFile == "" {
+		return false
+	}
+	var config struct {
+		Users map[string]string `yaml:"basic_auth_users"`
+		TLS   struct {
+			ClientCA     string `yaml:"client_ca"`
+			ClientCAFile string `yaml:"client_ca_file"`
+		} `yaml:"tls_server_config"`
+	}
+	text, err := os.ReadFile(g.configFile)
+	if err != nil || yaml.Unmarshal(text, &config) != nil {
+		return false
+	}
+	if user, _, sent := r.BasicAuth(); sent && config.Users[user] != "" {
+		return true
+	}
+	// Without a CA of its own the server trusts the system's, which certify anyone.
+	ownCA := config.TLS.ClientCA != "" || config.TLS.ClientCAFile != ""
+	return ownCA && r.TLS != nil && len(r.TLS.VerifiedChains) > 0
+}

@@ -1,0 +1,14 @@
+package web
+
+import (
+	"context"
+	"log/slog"
+)
+
+// warningsOnly drops the toolkit's greetings, since the daemon says itself where it listens.
+type warningsOnly struct{ slog.Handler }
+
+// Enabled implements [slog.Handler].
+func (h warningsOnly) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && h.Handler.Enabled(ctx, level)
+}

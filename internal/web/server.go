@@ -1,0 +1,104 @@
+// Package web serves the metrics, the health check, the status and its page. No request changes anything.
+package web
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	toolkit "github.com/prometheus/exporter-toolkit/web"
+	"golang.org/x/net/netutil"
+
+	"github.com/reaperd/reaperd/internal/report"
+)
+
+const (
+	// maxConnections leaves the descriptors to the scanner. Further clients wait in the kernel's backlog.
+	maxConnections = 32
+	maxHeaderBytes = 16 << 10
+	readTimeout    = 5 * time.Second
+	writeTimeout   = 15 * time.Second
+)
+
+// Options say where to listen and what to serve.
+type Options struct {
+	Address string
+	// ConfigFile is a web configuration file of Prometheus's exporter-toolkit, or empty for plain HTTP.
+	ConfigFile string
+	// PublicStatus serves the page and the status off loopback to clients that did not authenticate.
+	PublicStatus bool
+	Metrics      http.Handler
+	// Status returns the last scan, with Daemon set. It never returns nil.
+	Status func() *report.Status
+	Logger *slog.Logger
+}
+
+// Server serves HTTP until it is closed.
+type Server struct {
+	http    *http.Server
+	address string
+	stopped chan struct{}
+}
+
+// Listen checks the web configuration, binds the address, and serves in the background.
+func Listen(options Options) (*Server, error) {
+	if err := ValidateConfig(options.ConfigFile); err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", options.Address)
+	if err != nil {
+		return nil, err
+	}
+	bound, isTCP := listener.Addr().(*net.TCPAddr)
+	gate := gate{loopback: isTCP && bound.IP.IsLoopback(), public: options.PublicStatus, configFile: options.ConfigFile}
+
+	s := &Server{
+		address: listener.Addr().String(),
+		stopped: make(chan struct{}),
+		http: &http.Server{
+			Handler:           routes(options, gate),
+			MaxHeaderBytes:    maxHeaderBytes,
+			ReadHeaderTimeout: readTimeout,
+			ReadTimeout:       readTimeout,
+			WriteTimeout:      writeTimeout,
+			// Any client can cause these lines, so at a higher level any client could flood the log.
+			ErrorLog: slog.NewLogLogger(options.Logger.Handler(), slog.LevelDebug),
+		},
+	}
+	// An idle connection would hold one of the few places.
+	s.http.SetKeepAlivesEnabled(false)
+
+	go func() {
+		defer close(s.stopped)
+		// The toolkit leaves the listener open when it fails before serving.
+		defer func() { _ = listener.Close() }()
+		flags := &toolkit.FlagConfig{WebConfigFile: &options.ConfigFile}
+		logger := slog.New(warningsOnly{options.Logger.Handler()})
+		err := toolkit.Serve(netutil.LimitListener(listener, maxConnections), s.http, flags, logger)
+		if !errors.Is(err, http.ErrServerClosed) {
+			options.Logger.Error("the HTTP server stopped", "address", s.address, "error", err)
+		}
+	}()
+	return s, nil
+}
+
+// Address returns the address that was bound, which tells the port when 0 was asked for.
+func (s *Server) Address() string { return s.address }
+
+// Close drops every connection. The address is free when it returns.
+func (s *Server) Close() error {
+	err := s.http.Close()
+	<-s.stopped
+	return err
+}
+
+// ValidateConfig reads a web configuration file and the certificates that it names. An empty name is valid.
+func ValidateConfig(file string) error {
+	if err := toolkit.Validate(file); err != nil {
+		return fmt.Errorf("web.config_file %s: %w", file, err)
+	}
+	return nil
+}
