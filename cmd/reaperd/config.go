@@ -1,0 +1,118 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reaperd/reaperd/internal/config"
+	"github.com/reaperd/reaperd/internal/terminal"
+)
+
+// load reads the policy. Any fault in it ends the command with exit 2.
+func (f *globalFlags) load() (config.Loaded, error) {
+	loaded, err := config.Load(f.config)
+	if err != nil {
+		return loaded, usageError{err}
+	}
+	return loaded, nil
+}
+
+func newConfigCommand(flags *globalFlags) *cobra.Command {
+	group := &cobra.Command{
+		Use:   "config",
+		Short: "Check, print or create the policy file",
+		Long: `reaperd needs no policy file. It reads the first of these, and never merges two:
+
+  1. the file that --config names
+  2. the file that $REAPERD_CONFIG names
+  3. ${XDG_CONFIG_HOME:-~/.config}/reaperd/config.yaml
+  4. /etc/reaperd/config.yaml
+
+A named file that is missing, or any file that is wrong, is an error (exit 2).`,
+	}
+	group.AddCommand(newConfigCheckCommand(flags), newConfigShowCommand(flags), newConfigInitCommand(flags))
+	return group
+}
+
+func newConfigCheckCommand(flags *globalFlags) *cobra.Command {
+	return &cobra.Command{
+		Use:   "check",
+		Short: "Validate the policy file, and say which one is used",
+		Long: `Validate the policy file, and say which file and state folder are used.
+A mistake is reported with its line and key, and the exit status is 2.`,
+		Example: "  reaperd config check\n  reaperd config check --config new.yaml",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			loaded, err := flags.load()
+			if err != nil {
+				return err
+			}
+			stateDir, err := loaded.StateDir()
+			if err != nil {
+				return usageError{err}
+			}
+			verdict := loaded.Path + " is valid"
+			if loaded.Path == "" {
+				verdict = "There is no config file, so the built-in defaults apply"
+			}
+			if loaded.Policy.DryRun {
+				verdict += " (dry_run is on: nothing is signalled)"
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s.\nState folder: %s\n", terminal.Escape(verdict), terminal.Escape(stateDir))
+			return err
+		},
+	}
+}
+
+func newConfigShowCommand(flags *globalFlags) *cobra.Command {
+	return &cobra.Command{
+		Use:   "show",
+		Short: "Print the effective policy, with every default and rule",
+		Long: `Print the effective policy as YAML: the file's keys over the defaults, and every rule in the order
+in which they are tried. The output is itself a valid policy file.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			loaded, err := flags.load()
+			if err != nil {
+				return err
+			}
+			text, err := loaded.Policy.YAML()
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "# Source: %s\n%s", terminal.Escape(loaded.Source()), text)
+			return err
+		},
+	}
+}
+
+func newConfigInitCommand(flags *globalFlags) *cobra.Command {
+	return &cobra.Command{
+		Use:   "init",
+		Short: "Write a commented policy file that holds the defaults",
+		Long: `Write a commented policy file that holds the defaults. An existing file is never overwritten.
+
+It goes where --config or $REAPERD_CONFIG says. Otherwise it is
+${XDG_CONFIG_HOME:-~/.config}/reaperd/config.yaml, or for root /etc/reaperd/config.yaml.`,
+		Example: "  reaperd config init\n  reaperd config init --config ./reaperd.yaml",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			file, err := config.Init(flags.config)
+			if errors.Is(err, fs.ErrExist) {
+				return fmt.Errorf("%s exists and is left as it is; name another file with --config", file)
+			} else if err != nil {
+				return err
+			}
+			message := "Wrote " + terminal.Escape(file) + "\n"
+			if _, err := os.Stat(config.SystemFile); err == nil && file != config.SystemFile && config.NamedFile(flags.config) == "" {
+				message += "It takes the place of " + config.SystemFile + " for you: copy what you need from there, above all protect and only.\n"
+			}
+			_, err = fmt.Fprint(cmd.OutOrStdout(), message)
+			return err
+		},
+	}
+}

@@ -1,0 +1,155 @@
+// Package config finds the policy file and the state folder, and reads the file.
+package config
+
+import (
+	_ "embed" // for the example
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/duration"
+	"github.com/reaperd/reaperd/pkg/policy"
+)
+
+// Example is the text of config.example.yaml. go:embed cannot reach the top of the module, so a test holds
+// the copy there equal to this one.
+//
+//go:embed config.example.yaml
+var Example string
+
+// FileVariable names the policy file when --config does not.
+const FileVariable = "REAPERD_CONFIG"
+
+const maxFileSize = 1 << 20
+
+// Loaded is a policy and where it came from.
+type Loaded struct {
+	Policy *policy.Policy
+	Path   string // absolute; empty for the built-in defaults
+}
+
+// Source names the origin of the policy, for messages.
+func (l Loaded) Source() string {
+	if l.Path == "" {
+		return "built-in defaults"
+	}
+	return l.Path
+}
+
+// StateDir returns the configured state folder, or the usual one for this user. It may not exist yet.
+func (l Loaded) StateDir() (string, error) {
+	switch {
+	case l.Policy.StateDir != "":
+		return filepath.Clean(l.Policy.StateDir), nil
+	case os.Geteuid() == 0:
+		return SystemStateDir, nil
+	}
+	return UserStateDir()
+}
+
+// Load reads the file that --config or $REAPERD_CONFIG names, else the user's, else the system's. Only when there is
+// none does it return the defaults: falling back from a broken file would drop that file's protect.
+func Load(flag string) (Loaded, error) {
+	if named := NamedFile(flag); named != "" {
+		return loadFile(named)
+	}
+	if own, err := UserFile(); err == nil {
+		return loadFirst(own, SystemFile)
+	}
+	return loadFirst(SystemFile)
+}
+
+// NamedFile returns the file that --config or $REAPERD_CONFIG names, if either does.
+func NamedFile(flag string) string {
+	if flag != "" {
+		return flag
+	}
+	return os.Getenv(FileVariable)
+}
+
+func loadFirst(files ...string) (Loaded, error) {
+	for _, file := range files {
+		if !isAbsent(file) {
+			return loadFile(file)
+		}
+	}
+	return Loaded{Policy: policy.Default()}, nil
+}
+
+// isAbsent says whether there is surely no such file. Behind a closed folder or a dangling link there may be one.
+func isAbsent(file string) bool {
+	_, err := os.Lstat(file)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return errors.Is(err, syscall.ENOTDIR)
+	}
+	folder := filepath.Dir(file)
+	if _, err := os.Stat(folder); err == nil || folder == file {
+		return true
+	}
+	return isAbsent(folder)
+}
+
+func loadFile(file string) (Loaded, error) {
+	path, err := filepath.Abs(file)
+	if err != nil {
+		return Loaded{}, fmt.Errorf("config file %s: %w", file, err)
+	}
+	data, err := readBounded(path)
+	if err != nil {
+		return Loaded{}, fmt.Errorf("config file %s: %w", path, explainReadError(path, err))
+	}
+	parsed, err := policy.Parse(data, ResolveDir)
+	if err != nil {
+		return Loaded{}, fmt.Errorf("%s: %w", path, err)
+	}
+	if web := parsed.WebConfigFile; web != "" && !filepath.IsAbs(web) {
+		parsed.WebConfigFile = filepath.Join(filepath.Dir(path), web)
+	}
+	return Loaded{Policy: parsed, Path: path}, nil
+}
+
+// readBounded does not trust a size from stat, which a device or a pipe lacks.
+func readBounded(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if len(data) > maxFileSize {
+		return nil, errors.New("it is larger than 1 MiB")
+	}
+	return data, err
+}
+
+func explainReadError(path string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) && !isAbsent(path) {
+		return errors.New("a symbolic link on its path leads nowhere")
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+// ResolveDir resolves the symbolic links of an absolute path, as far as the path exists.
+func ResolveDir(dir string) string {
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+		return resolved
+	}
+	parent := filepath.Dir(dir)
+	if parent == dir {
+		return dir
+	}
+	return filepath.Join(ResolveDir(parent), filepath.Base(dir))
+}
+
+// ParseDuration reads a flag's value as the file's durations are read: 0, 30s, 1d12h.
+func ParseDuration(text string) (time.Duration, error) {
+	return duration.Parse(text)
+}

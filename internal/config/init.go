@@ -1,0 +1,36 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// Init writes [Example] to the named file, else to the user's or for root the system's, and returns that file.
+// If it exists, the error is [io/fs.ErrExist].
+func Init(flag string) (file string, err error) {
+	switch file = NamedFile(flag); {
+	case file != "":
+	case os.Geteuid() == 0:
+		file = SystemFile
+	default:
+		if file, err = UserFile(); err != nil {
+			return "", fmt.Errorf("%w: name the file with --config", err)
+		}
+	}
+	// The policy holds no secret, and a user without a file of their own reads the system's.
+	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
+		// Not wrapped: a dangling link in place of the folder would read as "the file exists".
+		return file, errors.New("create the config file's folder: " + err.Error())
+	}
+	out, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return file, fmt.Errorf("create the config file: %w", err)
+	}
+	_, err = out.WriteString(Example)
+	if err = errors.Join(err, out.Close()); err != nil {
+		return file, fmt.Errorf("write the config file: %w", errors.Join(err, os.Remove(file)))
+	}
+	return file, nil
+}

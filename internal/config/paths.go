@@ -1,0 +1,57 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+)
+
+// SystemFile is the host's policy file, on both systems.
+const SystemFile = "/etc/reaperd/config.yaml"
+
+const (
+	configHome       = ".config"
+	fileInConfigHome = "reaperd/config.yaml"
+)
+
+// UserFile returns the place of this user's policy file. It may not exist.
+func UserFile() (string, error) {
+	base, err := baseDir("XDG_CONFIG_HOME", configHome)
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(base, fileInConfigHome), nil
+}
+
+// UserStateDir returns the usual state folder of a user other than root. It may not exist.
+func UserStateDir() (string, error) {
+	base, err := stateHome()
+	if err != nil {
+		return "", fmt.Errorf("no state folder: %w, and state_dir is not given", err)
+	}
+	return filepath.Join(base, "reaperd"), nil
+}
+
+// baseDir follows the XDG specification, by which a relative value is ignored.
+func baseDir(variable, belowHome string) (string, error) {
+	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
+		return dir, nil
+	}
+	return inHome(belowHome)
+}
+
+func inHome(name string) (string, error) {
+	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
+		return filepath.Join(home, name), nil
+	}
+	// A user's protect must hold in an emptied environment too. Root without a home is the system's service,
+	// which reads no user's file.
+	if os.Geteuid() != 0 {
+		if account, err := user.Current(); err == nil && filepath.IsAbs(account.HomeDir) {
+			return filepath.Join(account.HomeDir, name), nil
+		}
+	}
+	return "", errors.New("$HOME is not set")
+}

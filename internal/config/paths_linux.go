@@ -1,0 +1,6 @@
+package config
+
+// SystemStateDir is root's usual state folder.
+const SystemStateDir = "/var/lib/reaperd"
+
+func stateHome() (string, error) { return baseDir("XDG_STATE_HOME", ".local/state") }
