@@ -1,0 +1,89 @@
+// Package kill is the only code in reaperd that sends a signal. It signals one process at a time, never a group, and
+// only after it has checked that the pid still names the process that was judged.
+package kill
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// Signal is one of the three signals that reaperd has a use for.
+type Signal string
+
+// The signals that Send knows.
+const (
+	// Term is followed by SIGCONT when the process is stopped, since a handler cannot run before that.
+	Term      Signal = "SIGTERM"
+	Kill      Signal = "SIGKILL"
+	Interrupt Signal = "SIGINT"
+)
+
+// ErrDryRun is what Send returns in place of signalling when DryRun is set.
+var ErrDryRun = errors.New("dry run: nothing was sent")
+
+// Sender sends signals. It exists only where the self-test has passed.
+type Sender struct {
+	// DryRun makes Send stop just short of the signal.
+	DryRun bool
+
+	scanner *scan.Scanner
+}
+
+// New runs the self-test and returns a Sender if it passes.
+func New(scanner *scan.Scanner) (*Sender, error) {
+	if err := SelfTest(scanner); err != nil {
+		return nil, err
+	}
+	return &Sender{scanner: scanner}, nil
+}
+
+// SelfTest checks, on the caller's own process and sockets, that the readers and the signalling work on this system.
+func SelfTest(scanner *scan.Scanner) error {
+	self, err := scanner.SelfTest()
+	if err == nil {
+		err = selfTestSend(func() error {
+			_, err := scanner.State(self)
+			return err
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("self-test: %w", err)
+	}
+	return nil
+}
+
+// Send signals the process. It returns scan.ErrGone, having sent nothing, if the process has exited or its pid has
+// changed hands, and scan.ErrDenied if the caller may not signal it.
+func (s *Sender) Send(id scan.ID, signal Signal) error {
+	number, known := map[Signal]syscall.Signal{
+		Term: syscall.SIGTERM, Kill: syscall.SIGKILL, Interrupt: syscall.SIGINT,
+	}[signal]
+	switch {
+	case s == nil || s.scanner == nil:
+		return errors.New("refusing to signal without a self-test")
+	case !known:
+		return fmt.Errorf("refusing to send %q", signal)
+	case id.PID <= 1 || id.PID == os.Getpid():
+		// To the kernel, zero and below mean whole groups.
+		return fmt.Errorf("refusing to signal pid %d", id.PID)
+	case s.DryRun:
+		return ErrDryRun
+	}
+	var state scan.State
+	stillSame := func() (err error) {
+		state, err = s.scanner.State(id)
+		return err
+	}
+	if err := send(id.PID, number, stillSame); err != nil {
+		return err
+	}
+	if signal == Term && state == scan.Stopped {
+		// If this fails the process has gone, or SIGKILL follows, which needs no waking.
+		_ = send(id.PID, syscall.SIGCONT, stillSame)
+	}
+	return nil
+}

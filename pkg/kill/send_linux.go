@@ -1,0 +1,66 @@
+package kill
+
+import (
+	"errors"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// Method names the way signals are sent, and says whether it rules out a reused pid altogether.
+func Method() (name string, atomic bool) {
+	if !pidfdWorks() {
+		return "start time check", false
+	}
+	return "pidfd", true
+}
+
+// pidfdWorks tries both calls on this process, where nothing but an old kernel or a seccomp filter can refuse them.
+// A passing lack, as of descriptors, must not cause the fall-back: the signal can wait.
+func pidfdWorks() bool {
+	pidfd, err := unix.PidfdOpen(os.Getpid(), 0)
+	if err == nil {
+		err = unix.PidfdSendSignal(pidfd, 0, nil, 0)
+		_ = unix.Close(pidfd)
+	}
+	return !errors.Is(err, unix.ENOSYS) && !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.EACCES)
+}
+
+// send pins the process with a pidfd before it checks the identity, so the signal reaches the checked process or none.
+func send(pid int, signal syscall.Signal, stillSame func() error) error {
+	if !pidfdWorks() {
+		if err := stillSame(); err != nil {
+			return err
+		}
+		return describe("kill", unix.Kill(pid, signal))
+	}
+	pidfd, err := unix.PidfdOpen(pid, 0)
+	if err == nil {
+		defer func() { _ = unix.Close(pidfd) }()
+	}
+	// This comes before err, which is misleading when the pid now names a thread.
+	if err := stillSame(); err != nil {
+		return err
+	}
+	if err != nil {
+		return describe("pidfd_open", err)
+	}
+	return describe("pidfd_send_signal", unix.PidfdSendSignal(pidfd, signal, nil, 0))
+}
+
+func selfTestSend(stillSame func() error) error {
+	return send(os.Getpid(), 0, stillSame)
+}
+
+func describe(call string, err error) error {
+	switch {
+	case errors.Is(err, unix.ESRCH):
+		return scan.ErrGone
+	case errors.Is(err, unix.EPERM):
+		err = scan.ErrDenied
+	}
+	return os.NewSyscallError(call, err)
+}

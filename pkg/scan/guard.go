@@ -1,0 +1,179 @@
+package scan
+
+import (
+	"errors"
+	"sync"
+	"time"
+)
+
+// A read of another process can block for ever in the kernel, for example on memory that is backed by a dead network
+// mount, and nothing can cancel it. So reads run on a worker that can be left behind.
+const (
+	// A read is abandoned after this many checks in a row without progress. One would be fooled by a paused daemon.
+	patienceChecks = 2
+	patienceStep   = time.Second
+	// Each abandoned read pins a thread, and any user can provoke one. Past this many, that user's memory goes unread.
+	maxStuckPerUser = 8
+	stuckRecheck    = time.Minute
+)
+
+var errStuck = errors.New("the kernel does not answer")
+
+type readKey struct {
+	pid  int
+	fact string
+}
+
+// guard keeps track of the reads that were abandoned and have not returned.
+type guard struct {
+	system *system
+
+	mu          sync.Mutex
+	stuck       map[readKey]bool
+	stuckByUser map[uint32]int
+}
+
+func newGuard(sys *system) *guard {
+	return &guard{system: sys, stuck: map[readKey]bool{}, stuckByUser: map[uint32]int{}}
+}
+
+// batch is the progress of one worker.
+type batch struct {
+	mu        sync.Mutex
+	next      int
+	abandoned bool
+	done      chan struct{}
+}
+
+// guardedEach calls read for each pid and hands the result to use. Only use may touch the caller's state: it never
+// runs beside the caller, while read may go on long after guardedEach has returned.
+func guardedEach[T any](g *guard, fact string, pids []int, read func(int) (T, error), use func(int, T, error)) {
+	for first := 0; first < len(pids); {
+		work := &batch{next: first, done: make(chan struct{})}
+		go func(rest []int) {
+			defer close(work.done)
+			for _, pid := range rest {
+				var value T
+				err := errStuck
+				if !g.isStuck(readKey{pid, fact}) {
+					value, err = read(pid)
+				}
+				work.mu.Lock()
+				if work.abandoned {
+					work.mu.Unlock()
+					return
+				}
+				use(pid, value, err)
+				work.next++
+				work.mu.Unlock()
+			}
+		}(pids[first:])
+
+		stuckAt := work.await(len(pids))
+		if stuckAt == len(pids) {
+			return
+		}
+		g.abandon(readKey{pids[stuckAt], fact}, work.done)
+		var nothing T
+		use(pids[stuckAt], nothing, errStuck)
+		first = stuckAt + 1
+	}
+}
+
+func guarded[T any](g *guard, fact string, pid int, read func(int) (T, error)) (value T, err error) {
+	guardedEach(g, fact, []int{pid}, read, func(_ int, v T, e error) { value, err = v, e })
+	return value, err
+}
+
+// await returns the index at which the worker was abandoned, or total when it finished.
+func (b *batch) await(total int) int {
+	timer := time.NewTimer(patienceStep)
+	defer timer.Stop()
+	for position, checks := -1, 0; ; timer.Reset(patienceStep) {
+		select {
+		case <-b.done:
+			return total
+		case <-timer.C:
+		}
+		b.mu.Lock()
+		if b.next != position {
+			position, checks = b.next, 0
+		}
+		checks++
+		giveUp := checks == patienceChecks
+		b.abandoned = giveUp
+		b.mu.Unlock()
+		if giveUp {
+			return position
+		}
+	}
+}
+
+func (g *guard) isStuck(key readKey) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.stuck[key]
+}
+
+// abandon bars the same read until it returns, or until the pid belongs to another process.
+func (g *guard) abandon(key readKey, done <-chan struct{}) {
+	g.mu.Lock()
+	g.stuck[key] = true
+	g.mu.Unlock()
+	release := sync.OnceFunc(func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.stuck, key)
+	})
+	go func() {
+		<-done
+		release()
+	}()
+	go func() { // apart from the above, since these reads can hang too
+		first, err := g.system.stat(key.pid)
+		if owner, ownerErr := g.system.credentials(key.pid); ownerErr == nil {
+			g.countStuck(owner.uid, 1)
+			defer g.countStuck(owner.uid, -1)
+		}
+		for now := first; !errors.Is(err, ErrGone) && (err != nil || now.ID == first.ID); now, err = g.system.stat(key.pid) {
+			select {
+			case <-done:
+				return
+			case <-time.After(stuckRecheck):
+			}
+		}
+		release()
+		<-done
+	}()
+}
+
+func (g *guard) countStuck(uid uint32, change int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.stuckByUser[uid] += change; g.stuckByUser[uid] == 0 {
+		delete(g.stuckByUser, uid)
+	}
+}
+
+// admitMemoryRead refuses to read the memory of a process whose user already holds too many of our threads.
+func (g *guard) admitMemoryRead(pid int) error {
+	g.mu.Lock()
+	crowded := false
+	for _, count := range g.stuckByUser {
+		crowded = crowded || count >= maxStuckPerUser
+	}
+	g.mu.Unlock()
+	if !crowded {
+		return nil
+	}
+	owner, err := g.system.credentials(pid)
+	if err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.stuckByUser[owner.uid] >= maxStuckPerUser {
+		return errStuck
+	}
+	return nil
+}

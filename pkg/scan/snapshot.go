@@ -1,0 +1,263 @@
+package scan
+
+import (
+	"errors"
+	"maps"
+	"net/netip"
+	"os"
+	"os/user"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// Larger command lines are read again when needed, so that nobody can fill the daemon's memory with them.
+const maxCachedArgs = 16 << 10
+
+// Snapshot answers questions during one scan. It reads a fact when it is first asked for, so the cost follows the
+// questions. After Scan, the arguments, user and children of a settled process may come from an earlier scan.
+type Snapshot struct {
+	scanner *Scanner
+	watched []int
+
+	unread, failed, denied int
+
+	ends      map[int][]End
+	everyEnd  *holderIndex
+	everyPGID map[int][]int
+}
+
+// entry is what is known of one process. It lasts for as long as every scan asks about it.
+type entry struct {
+	generation uint64
+	process    Process
+	err        error
+	args       []string
+	children   map[int]bool // nil until asked for; may hold pids that have left
+}
+
+type userName struct {
+	name string
+	err  error
+}
+
+// Watched returns the pids that the filter selected, in ascending order. Some may no longer pass it.
+func (s *Snapshot) Watched() []int { return s.watched }
+
+// Unreadable counts the processes that the filter never saw because their arguments could not be read.
+func (s *Snapshot) Unreadable() int { return s.unread + s.scanner.denied }
+
+// Errors counts the reads so far that failed, and those that were refused for lack of privilege.
+func (s *Snapshot) Errors() (failed, denied int) { return s.failed, s.denied }
+
+// Self returns the caller's own pid.
+func (s *Snapshot) Self() int { return os.Getpid() }
+
+func (s *Snapshot) count(err error) {
+	switch {
+	case err == nil, errors.Is(err, ErrGone), errors.Is(err, ErrWithheld):
+	case errors.Is(err, ErrDenied):
+		s.denied++
+	default:
+		s.failed++
+	}
+}
+
+func ask[T any](s *Snapshot, fact string, pid int, read func(int) (T, error)) (T, error) {
+	value, err := guarded(s.scanner.guard, fact, pid, read)
+	s.count(err)
+	return value, err
+}
+
+func (s *Snapshot) readWatched() {
+	scanner := s.scanner
+	guardedEach(scanner.guard, "stat", slices.Sorted(maps.Keys(scanner.watched)), scanner.system.stat,
+		func(pid int, process Process, err error) {
+			if errors.Is(err, ErrGone) {
+				delete(scanner.watched, pid)
+				return
+			}
+			s.watched = append(s.watched, pid)
+			s.store(pid, process, err)
+		})
+}
+
+// store keeps what an earlier scan learnt only if this is the same settled process, still under the same name.
+// Otherwise it leaves the entry's generation unset, for entry to complete it.
+func (s *Snapshot) store(pid int, process Process, err error) *entry {
+	s.count(err)
+	e := s.scanner.entries[pid]
+	if e != nil && e.err == nil && err == nil && e.process.ID == process.ID && e.process.Name == process.Name &&
+		e.process.Age >= settleTime {
+		process.UID, process.EUID, process.Init = e.process.UID, e.process.EUID, e.process.Init
+		e.process, e.generation = process, s.scanner.generation
+		return e
+	}
+	e = &entry{process: process, err: err}
+	s.scanner.entries[pid] = e
+	return e
+}
+
+func (s *Snapshot) entry(pid int) *entry {
+	scanner := s.scanner
+	e := scanner.entries[pid]
+	if e == nil || (e.generation != 0 && e.generation != scanner.generation) {
+		process, err := guarded(scanner.guard, "stat", pid, scanner.system.stat)
+		e = s.store(pid, process, err)
+	}
+	if e.generation == 0 && e.err == nil {
+		var owner credentials
+		owner, e.err = ask(s, "credentials", pid, scanner.system.credentials)
+		e.process.UID, e.process.EUID, e.process.Init = owner.uid, owner.euid, owner.init
+	}
+	e.generation = scanner.generation
+	return e
+}
+
+// Process returns the process's row of the table. Every call during one scan gives the same answer.
+func (s *Snapshot) Process(pid int) (Process, error) {
+	if pid <= 0 {
+		return Process{}, ErrGone
+	}
+	e := s.entry(pid)
+	return e.process, e.err
+}
+
+// Args returns the whole arguments, which the caller must not change. They can hold secrets.
+func (s *Snapshot) Args(pid int) ([]string, error) {
+	e := s.entry(pid)
+	if e.err != nil || e.args != nil {
+		return e.args, e.err
+	}
+	args, err := ask(s, "args", pid, s.scanner.readArgs)
+	size := 0
+	for _, arg := range args {
+		size += len(arg) + strconv.IntSize/4 // a string's header is two words
+	}
+	if err == nil && size <= maxCachedArgs {
+		e.args = args
+	}
+	return args, err
+}
+
+// Env returns those of the named variables that the process was started with. No other is kept.
+func (s *Snapshot) Env(pid int, names []string) (map[string]string, error) {
+	return ask(s, "env", pid, func(pid int) (map[string]string, error) {
+		if err := s.scanner.guard.admitMemoryRead(pid); err != nil {
+			return nil, err
+		}
+		return s.scanner.system.env(pid, names)
+	})
+}
+
+// Directory returns the working directory, even if it was deleted.
+func (s *Snapshot) Directory(pid int) (string, error) {
+	return ask(s, "directory", pid, s.scanner.system.directory)
+}
+
+// UserName returns the name of a user.
+func (s *Snapshot) UserName(uid uint32) (string, error) {
+	known, ok := s.scanner.userNames[uid]
+	if !ok {
+		var account *user.User
+		if account, known.err = user.LookupId(strconv.FormatUint(uint64(uid), 10)); known.err == nil {
+			known.name = account.Username
+		}
+		s.scanner.userNames[uid] = known
+	}
+	return known.name, known.err
+}
+
+// Traced reports whether a debugger is attached.
+func (s *Snapshot) Traced(pid int) (bool, error) {
+	owner, err := ask(s, "credentials", pid, s.scanner.system.credentials)
+	return owner.traced, err
+}
+
+// Network returns a number that is equal for processes in the same network namespace.
+func (s *Snapshot) Network(pid int) (uint64, error) {
+	return ask(s, "network", pid, s.scanner.system.network)
+}
+
+// Children returns the children in ascending order, with those that cannot be read.
+func (s *Snapshot) Children(pid int) ([]int, error) {
+	e := s.entry(pid)
+	if e.err != nil {
+		return nil, e.err
+	}
+	if e.children == nil {
+		found, err := ask(s, "children", pid, s.scanner.system.children)
+		if err != nil {
+			return nil, err
+		}
+		e.children = make(map[int]bool, len(found))
+		for _, child := range found {
+			e.children[child] = true
+		}
+	}
+	maps.DeleteFunc(e.children, func(child int, _ bool) bool {
+		process, err := s.Process(child)
+		return errors.Is(err, ErrGone) || (err == nil && process.PPID != pid)
+	})
+	return slices.Sorted(maps.Keys(e.children)), nil
+}
+
+// Group returns the members of a process group. The first call of a scan asks every process.
+func (s *Snapshot) Group(pgid int) ([]int, error) {
+	if s.everyPGID == nil {
+		pids, err := s.everyPID()
+		if err != nil {
+			return nil, err
+		}
+		groups := map[int][]int{}
+		for _, pid := range pids {
+			group, err := s.scanner.system.group(pid)
+			if errors.Is(err, ErrGone) {
+				continue
+			}
+			if s.count(err); err != nil {
+				return nil, err
+			}
+			groups[group] = append(groups[group], pid)
+		}
+		s.everyPGID = groups
+	}
+	return s.everyPGID[pgid], nil
+}
+
+// everyPID lists the table in the middle of a scan. That restarts the system's record of births, so the next scan has
+// to be a full one.
+func (s *Snapshot) everyPID() ([]int, error) {
+	s.scanner.rescanned = time.Time{}
+	pids, err := s.scanner.system.list()
+	s.count(err)
+	return pids, err
+}
+
+// Streams describes stdin, stdout and stderr. It neither reads from them nor writes to them.
+func (s *Snapshot) Streams(pid int) ([3]Stream, error) {
+	return ask(s, "streams", pid, s.scanner.system.streams)
+}
+
+// Sockets returns the process's listeners and established connections.
+func (s *Snapshot) Sockets(pid int) ([]Socket, error) {
+	return ask(s, "sockets", pid, s.scanner.system.sockets)
+}
+
+// Listeners returns the TCP listeners that a connection from the process to the address could reach.
+// Where the system has no socket table to trust, finding none takes a connection attempt, which mayDial allows.
+func (s *Snapshot) Listeners(pid int, address netip.AddrPort, mayDial bool) ([]Socket, error) {
+	sockets, err := ask(s, "listeners", pid, func(pid int) ([]Socket, error) {
+		return s.scanner.system.listeners(pid, address, mayDial)
+	})
+	return slices.DeleteFunc(slices.Clone(sockets), func(socket Socket) bool {
+		return socket.Local.IsValid() && !covers(socket.Local, address)
+	}), err
+}
+
+// covers counts "::" as covering IPv4 too. A listener can refuse IPv4, but assuming that it does not only spares.
+func covers(listener, address netip.AddrPort) bool {
+	bound, wanted := listener.Addr().Unmap(), address.Addr().Unmap()
+	return listener.Port() == address.Port() &&
+		(bound == wanted || (bound.IsUnspecified() && (bound.Is6() || wanted.Is4())))
+}
