@@ -30,6 +30,7 @@ Exit status: 0 success, 1 failure, 2 a mistake in the command line or the config
 	root.PersistentFlags().StringVar(&flags.config, "config", "",
 		"the policy `FILE` (default: $REAPERD_CONFIG, ~/.config/reaperd/config.yaml, /etc/reaperd/config.yaml, built-in)")
 	root.AddCommand(
+		newHistoryCommand(flags),
 		newConfigCommand(flags),
 		newVersionCommand(),
 	)
