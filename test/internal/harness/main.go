@@ -1,0 +1,166 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+)
+
+const (
+	// binaryVariable names a reaperd to test in place of a fresh build, such as one built with -race.
+	binaryVariable = "REAPERD_BINARY"
+	rootVariable   = "REAPERD_TEST_ROOT"
+	roleVariable   = "REAPERD_TEST_ROLE"
+	roleTests      = "isolated-tests"
+)
+
+// Option changes what [Main] does.
+type Option func(*options)
+
+type options struct {
+	before     []func() error
+	unisolated bool
+}
+
+// Before runs a step once, ahead of the tests, while the network is still in reach.
+// The tests may run in another process: pass results through files or the environment.
+func Before(step func() error) Option {
+	return func(o *options) { o.before = append(o.before, step) }
+}
+
+// Unisolated keeps the tests in the caller's namespaces, for those that make a container of their own.
+func Unisolated() Option {
+	return func(o *options) { o.unisolated = true }
+}
+
+// Main is the body of TestMain, and does not return. It builds reaperd and runs the tests, on Linux in private PID,
+// mount and network namespaces where the user may make them. When started as a stand-in, it is one instead.
+func Main(m *testing.M, opts ...Option) {
+	code, err := dispatch(m, opts)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "harness:", err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func dispatch(m *testing.M, opts []Option) (int, error) {
+	if files := os.Getenv(standInVariable); files != "" {
+		return runStandIn(controlFiles(files))
+	}
+	if len(os.Args) > 1 && os.Args[1] == standaloneCommand {
+		return 0, runStandalone(os.Args[2:])
+	}
+	if Isolated() {
+		return m.Run(), nil
+	}
+	if code, was, err := runInit(); was {
+		return code, err
+	}
+
+	var o options
+	for _, opt := range opts {
+		opt(&o)
+	}
+	if err := makeRoot(); err != nil {
+		return 0, err
+	}
+	defer func() { _ = os.RemoveAll(Root()) }()
+	for _, step := range append([]func() error{buildReaperd}, o.before...) {
+		if err := step(); err != nil {
+			return 0, err
+		}
+	}
+	if !o.unisolated {
+		if code, ran := runIsolated(); ran {
+			return code, nil
+		}
+	}
+	return m.Run(), nil
+}
+
+// Isolated reports whether the tests run in namespaces of their own.
+func Isolated() bool { return os.Getenv(roleVariable) == roleTests }
+
+// Root is the folder that holds the binaries and every [World]. All users can read it.
+func Root() string { return os.Getenv(rootVariable) }
+
+// Binary is the path of the reaperd under test.
+func Binary() string { return filepath.Join(Root(), "reaperd") }
+
+func standInBinary() string { return filepath.Join(Root(), "stand-in") }
+
+// Repository is the top of the checkout.
+func Repository() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+	}
+	panic("the working directory is not inside the checkout")
+}
+
+func makeRoot() error {
+	// Not $TMPDIR: on macOS it leaves too little of the 104 bytes that the path of a Unix socket may have.
+	dir, err := os.MkdirTemp("/tmp", "reaperd-test-")
+	if err != nil {
+		return err
+	}
+	if dir, err = filepath.EvalSymlinks(dir); err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(os.Chmod(dir, 0o755), os.Setenv(rootVariable, dir)); err != nil {
+		return err
+	}
+	// Other users cannot reach the test binary where go test puts it.
+	return copyExecutable(self, standInBinary())
+}
+
+func buildReaperd() error {
+	if given := os.Getenv(binaryVariable); given != "" {
+		return copyExecutable(given, Binary())
+	}
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", Binary(), "./cmd/reaperd")
+	build.Dir = Repository()
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("building reaperd: %w\n%s", err, output)
+	}
+	return os.Chmod(Binary(), 0o755)
+}
+
+func copyExecutable(from, to string) error {
+	content, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return writeFile(to, content, 0o755)
+}
+
+// writeFile sets the mode whatever the umask is, since stand-ins may run as other users.
+func writeFile(path string, content []byte, mode fs.FileMode) error {
+	if err := os.WriteFile(path, content, mode); err != nil {
+		return err
+	}
+	return os.Chmod(path, mode)
+}
+
+// dependOnSources lists reaperd's source folders during the tests. That is how go test learns that a cached result
+// is stale once they change: it does not see the build.
+var dependOnSources = sync.OnceFunc(func() {
+	_ = os.Getenv(binaryVariable)
+	_, _ = os.ReadDir(Repository())
+	for _, dir := range []string{"cmd", "internal", "pkg", "deploy"} {
+		_ = filepath.WalkDir(filepath.Join(Repository(), dir), func(string, fs.DirEntry, error) error { return nil })
+	}
+})
