@@ -1,0 +1,42 @@
+version: "2"
+
+run:
+  build-tags: [root]
+  allow-serial-runners: true
+
+linters:
+  default: standard
+  enable: [copyloopvar, depguard, errorlint, forbidigo, misspell, nolintlint, revive, unconvert]
+  settings:
+    depguard:
+      rules:
+        scan-loop:
+          files:
+            - "**/pkg/**"
+            - "**/internal/{daemon,reaper,state,history,metrics,web}/**"
+            - "!$test"
+          deny:
+            - pkg: os/exec
+              desc: the scan loop runs no other program
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^(syscall|unix)\.(Kill|Tgkill|PidfdSendSignal|SYS_(KILL|TKILL|TGKILL|PIDFD_SEND_SIGNAL))$
+          msg: only pkg/kill sends signals
+        - pattern: ^(os|process)\.Process\.(Kill|Signal|SendSignal|Terminate|Suspend|Resume)(WithContext)?$
+          msg: only pkg/kill sends signals
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [comments, std-error-handling]
+    rules:
+      - path: ^pkg/kill/|^test/|_test\.go$
+        linters: [forbidigo]
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
