@@ -5,6 +5,7 @@ package metrics
 
 import (
 	"net/http"
+	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -42,10 +43,11 @@ type Metrics struct {
 	rules                        []string
 	found, reaped, failed, freed *prometheus.CounterVec
 
-	interrupts, scanErrors             *prometheus.CounterVec
-	heldBack, historyErrors            prometheus.Counter
-	scanDuration                       prometheus.Histogram
-	interval, dryRun, selfTest, reload prometheus.Gauge
+	interrupts, scanErrors   *prometheus.CounterVec
+	heldBack, historyErrors  prometheus.Counter
+	scanDuration             prometheus.Histogram
+	interval, termTimeout    prometheus.Gauge
+	dryRun, selfTest, reload prometheus.Gauge
 }
 
 // New returns metrics that know no rule until [Metrics.SetPolicy] is called.
@@ -66,7 +68,7 @@ func New() *Metrics {
 		lastScan: newScanCollector(),
 
 		found: counters("reaperd_orphans_found_total",
-			"Processes that were newly judged orphaned, also in a dry run.", "rule"),
+			"New orphans of a rule that terminates, also in a dry run.", "rule"),
 		reaped: counters("reaperd_reaped_total",
 			"Orphans that were ended, by the last signal that they were sent.", "rule", "signal"),
 		failed: counters("reaperd_reap_failures_total",
@@ -87,10 +89,11 @@ func New() *Metrics {
 			Help:    "Wall time of successful scans.",
 			Buckets: []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1, 5},
 		}),
-		interval: gauge("reaperd_scan_interval_seconds", "The configured time between scans."),
-		dryRun:   gauge("reaperd_dry_run", "1 in a dry run, when nothing is signalled."),
-		selfTest: gauge("reaperd_self_test_successful", "1 if the self-test passed. Until it does, nothing is signalled."),
-		reload:   gauge("reaperd_config_last_reload_successful", "0 if the last reload was refused, so that an older configuration is in force."),
+		interval:    gauge("reaperd_scan_interval_seconds", "The configured time between scans."),
+		termTimeout: gauge("reaperd_term_timeout_seconds", "The configured time between SIGTERM and SIGKILL."),
+		dryRun:      gauge("reaperd_dry_run", "1 in a dry run, when nothing is signalled."),
+		selfTest:    gauge("reaperd_self_test_successful", "1 if the self-test passed. Until it does, nothing is signalled."),
+		reload:      gauge("reaperd_config_last_reload_successful", "0 if the last reload was refused, so that an older configuration is in force."),
 	}
 	build := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name:        "reaperd_build_info",
@@ -98,6 +101,7 @@ func New() *Metrics {
 		ConstLabels: prometheus.Labels{"version": version.String(), "goversion": runtime.Version()},
 	})
 	build.Set(1)
+	gauge("reaperd_running_as_root", "1 as root. Without root, unreadable processes are normal.").Set(oneIf(os.Geteuid() == 0))
 	registry.MustRegister(build, m.scanDuration, m.lastScan,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
@@ -122,6 +126,7 @@ func (m *Metrics) Handler() http.Handler {
 // SetPolicy starts the series of each new rule at zero, and drops those of rules that are gone.
 func (m *Metrics) SetPolicy(p *policy.Policy) {
 	m.interval.Set(p.Interval.Seconds())
+	m.termTimeout.Set(p.TermTimeout.Seconds())
 	m.dryRun.Set(oneIf(p.DryRun))
 	m.setRules(p.RuleNames())
 }
@@ -164,7 +169,7 @@ func (m *Metrics) ObserveScanErrors(kind string, n int) {
 	}
 }
 
-// ObserveOrphan counts a new orphaned verdict.
+// ObserveOrphan counts a new orphan. It feeds an alert, so it is not for rules that only report.
 func (m *Metrics) ObserveOrphan(rule string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

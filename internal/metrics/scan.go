@@ -20,8 +20,8 @@ type scanCollector struct {
 	rules  atomic.Pointer[[]string]
 	status atomic.Pointer[report.Status]
 
-	processes, memory, cpu, oldest, overdue *prometheus.Desc
-	updates, waiting, unreadable, timestamp *prometheus.Desc
+	processes, unjudged, memory, cpu, oldest, overdue *prometheus.Desc
+	updates, waiting, unreadable, timestamp           *prometheus.Desc
 }
 
 func newScanCollector() *scanCollector {
@@ -31,6 +31,8 @@ func newScanCollector() *scanCollector {
 	c := &scanCollector{
 		processes: desc("reaperd_processes",
 			"Processes that match a rule, or follow it as descendants.", "rule", "verdict"),
+		unjudged: desc("reaperd_unjudged_processes",
+			"Processes with the verdict unknown. Always 0 for a rule that only reports.", "rule"),
 		memory: desc("reaperd_orphan_memory_bytes", "Resident memory that orphans hold now.", "rule"),
 		cpu:    desc("reaperd_orphan_cpu_cores", "Processor cores that orphans use now.", "rule"),
 		oldest: desc("reaperd_oldest_orphan_age_seconds", "Time since the oldest orphan was started.", "rule"),
@@ -50,7 +52,7 @@ func newScanCollector() *scanCollector {
 // Describe implements [prometheus.Collector].
 func (c *scanCollector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		c.processes, c.memory, c.cpu, c.oldest, c.overdue, c.updates, c.waiting, c.unreadable, c.timestamp,
+		c.processes, c.unjudged, c.memory, c.cpu, c.oldest, c.overdue, c.updates, c.waiting, c.unreadable, c.timestamp,
 	} {
 		out <- desc
 	}
@@ -69,6 +71,7 @@ func (c *scanCollector) Collect(out chan<- prometheus.Metric) {
 		for _, verdict := range processVerdicts {
 			gauge(c.processes, sum.byVerdict[verdict], rule, verdict)
 		}
+		gauge(c.unjudged, sum.unjudged, rule)
 		gauge(c.memory, sum.memory, rule)
 		gauge(c.cpu, sum.cpu, rule)
 		gauge(c.oldest, sum.oldest, rule)
@@ -93,10 +96,11 @@ func (c *scanCollector) Collect(out chan<- prometheus.Metric) {
 	gauge(c.timestamp, timestamp)
 }
 
-// ruleSum adds up the processes of one rule. All but byVerdict count only the orphans.
+// ruleSum adds up the processes of one rule.
 type ruleSum struct {
 	byVerdict                             map[string]float64
-	memory, cpu, oldest, overdue, waiting float64
+	unjudged                              float64
+	memory, cpu, oldest, overdue, waiting float64 // of its orphans
 }
 
 func sumUp(processes []report.Process, rule string) ruleSum {
@@ -107,13 +111,17 @@ func sumUp(processes []report.Process, rule string) ruleSum {
 			continue
 		}
 		sum.byVerdict[p.Verdict]++
+		reportOnly := p.Action == string(policy.Report)
+		if p.Verdict == "unknown" && !reportOnly {
+			sum.unjudged++
+		}
 		if p.Verdict != "orphaned" {
 			continue
 		}
 		sum.memory += float64(p.MemoryBytes)
 		sum.cpu += p.CPUCores
 		sum.oldest = max(sum.oldest, p.AgeSeconds)
-		if p.Countdown == nil || p.Action != string(policy.Terminate) {
+		if p.Countdown == nil || reportOnly {
 			continue
 		}
 		sum.overdue = max(sum.overdue, p.Countdown.OrphanedSeconds-p.GraceSeconds)
