@@ -1,0 +1,165 @@
+package scan
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+)
+
+const (
+	// PROX_FDTYPE_*
+	xnuTypeVnode  = 1
+	xnuTypeSocket = 2
+	xnuTypePipe   = 6
+
+	// PROC_PIDFD*INFO
+	xnuVnodeInfo  = 1
+	xnuSocketInfo = 3
+	xnuPipeInfo   = 6
+
+	xnuVnodeSize = 176
+	xnuPipeSize  = 184
+)
+
+type xnuDescriptor struct {
+	fd   int
+	kind uint32
+}
+
+func (k xnuKernel) descriptors(pid int) ([]xnuDescriptor, error) {
+	raw, err := k.array(xnuCallPIDInfo, pid, xnuListFDs, 8)
+	if err != nil {
+		return nil, xnuError("the open files", err)
+	}
+	descriptors := make([]xnuDescriptor, 0, len(raw)/8)
+	for ; len(raw) > 0; raw = raw[8:] {
+		descriptors = append(descriptors, xnuDescriptor{fd: int(xnuOrder.Uint32(raw)), kind: xnuOrder.Uint32(raw[4:])})
+	}
+	return descriptors, nil
+}
+
+// xnuClosedSince reports whether the error says that a descriptor was closed, and perhaps reused, after it was listed.
+func xnuClosedSince(err error) bool {
+	return errors.Is(err, syscall.EBADF) || errors.Is(err, syscall.ENOTSOCK)
+}
+
+func (k xnuKernel) socket(pid, fd int) (xnuSocket, error) {
+	raw, err := k.record(xnuCallFDInfo, pid, xnuSocketInfo, fd, xnuSocketSize)
+	if err != nil {
+		return xnuSocket{}, xnuError("a socket", err)
+	}
+	return xnuParseSocket(raw)
+}
+
+// pipe returns the end that the process holds, and what is known of the other.
+func (k xnuKernel) pipe(pid, fd int) (End, Stream, error) {
+	const handleAt, peerAt, statusAt, atEOF = 160, 168, 176, 0x80
+	raw, err := k.record(xnuCallFDInfo, pid, xnuPipeInfo, fd, xnuPipeSize)
+	if err != nil {
+		return 0, Stream{}, xnuError("a pipe", err)
+	}
+	near, far := End(xnuOrder.Uint64(raw[handleAt:])), End(xnuOrder.Uint64(raw[peerAt:]))
+	// The last close of one end clears the other's peer and sets its EOF flag, under one lock. Both are required, so
+	// that a kernel which blanks the handles does not make every pipe look lost.
+	if near == 0 || far == 0 && xnuOrder.Uint32(raw[statusAt:])&atEOF == 0 {
+		return 0, Stream{}, errors.New("the kernel hides the handles of pipes")
+	}
+	return near, Stream{Kind: Channel, Lost: far == 0, Far: far}, nil
+}
+
+// vnodeKind tells regular files and the null device from terminals, named FIFOs and the rest.
+func (k xnuKernel) vnodeKind(pid, fd int, nullDevice uint32) (StreamKind, error) {
+	const modeAt, deviceAt = 28, 140
+	raw, err := k.record(xnuCallFDInfo, pid, xnuVnodeInfo, fd, xnuVnodeSize)
+	if errors.Is(err, syscall.ENOENT) { // revoked, as a terminal is when its window closes
+		return Device, nil
+	}
+	if err != nil {
+		return Device, xnuError("an open file", err)
+	}
+	format := xnuOrder.Uint16(raw[modeAt:]) & syscall.S_IFMT
+	if format == syscall.S_IFREG || format == syscall.S_IFCHR && xnuOrder.Uint32(raw[deviceAt:]) == nullDevice {
+		return Inert, nil
+	}
+	return Device, nil
+}
+
+func (k xnuKernel) streams(pid int, nullDevice uint32) ([3]Stream, error) {
+	var streams [3]Stream
+	descriptors, err := k.descriptors(pid)
+	if err != nil {
+		return streams, err
+	}
+	for _, d := range descriptors {
+		if d.fd >= len(streams) {
+			continue
+		}
+		stream := &streams[d.fd]
+		switch d.kind {
+		case xnuTypePipe:
+			_, *stream, err = k.pipe(pid, d.fd)
+		case xnuTypeSocket:
+			var socket xnuSocket
+			socket, err = k.socket(pid, d.fd)
+			*stream = socket.stream()
+		case xnuTypeVnode:
+			stream.Kind, err = k.vnodeKind(pid, d.fd, nullDevice)
+		default:
+			stream.Kind = Device
+		}
+		// A stream that was replaced meanwhile is an error too: what replaced it may have a peer.
+		if err != nil {
+			return [3]Stream{}, fmt.Errorf("descriptor %d: %w", d.fd, err)
+		}
+	}
+	return streams, nil
+}
+
+func (k xnuKernel) ends(pid int) ([]End, error) {
+	descriptors, err := k.descriptors(pid)
+	if err != nil {
+		return nil, err
+	}
+	var ends []End
+	for _, d := range descriptors {
+		var held xnuSocket
+		switch d.kind {
+		case xnuTypePipe:
+			held.End, _, err = k.pipe(pid, d.fd)
+		case xnuTypeSocket:
+			held, err = k.socket(pid, d.fd)
+		default:
+			continue
+		}
+		if err == nil {
+			ends = append(ends, held.End)
+		} else if !xnuClosedSince(err) {
+			return nil, err
+		}
+	}
+	return ends, nil
+}
+
+// activeSockets returns the listening and connected TCP and Unix stream sockets, each once.
+func (k xnuKernel) activeSockets(pid int) ([]xnuSocket, error) {
+	descriptors, err := k.descriptors(pid)
+	if err != nil {
+		return nil, err
+	}
+	var sockets []xnuSocket
+	seen := make(map[End]bool)
+	for _, d := range descriptors {
+		if d.kind != xnuTypeSocket {
+			continue
+		}
+		socket, err := k.socket(pid, d.fd)
+		if err != nil && !xnuClosedSince(err) {
+			return nil, err
+		}
+		if socket.active && !seen[socket.End] {
+			seen[socket.End] = true
+			sockets = append(sockets, socket)
+		}
+	}
+	return sockets, nil
+}
