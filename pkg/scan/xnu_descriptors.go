@@ -38,11 +38,6 @@ func (k xnuKernel) descriptors(pid int) ([]xnuDescriptor, error) {
 	return descriptors, nil
 }
 
-// xnuClosedSince reports whether the error says that a descriptor was closed, and perhaps reused, after it was listed.
-func xnuClosedSince(err error) bool {
-	return errors.Is(err, syscall.EBADF) || errors.Is(err, syscall.ENOTSOCK)
-}
-
 func (k xnuKernel) socket(pid, fd int) (xnuSocket, error) {
 	raw, err := k.record(xnuCallFDInfo, pid, xnuSocketInfo, fd, xnuSocketSize)
 	if err != nil {
@@ -94,72 +89,73 @@ func (k xnuKernel) streams(pid int, nullDevice uint32) ([3]Stream, error) {
 		if d.fd >= len(streams) {
 			continue
 		}
-		stream := &streams[d.fd]
+		stream := Stream{Kind: Device}
 		switch d.kind {
 		case xnuTypePipe:
-			_, *stream, err = k.pipe(pid, d.fd)
+			_, stream, err = k.pipe(pid, d.fd)
 		case xnuTypeSocket:
 			var socket xnuSocket
 			socket, err = k.socket(pid, d.fd)
-			*stream = socket.stream()
+			stream = socket.stream()
 		case xnuTypeVnode:
 			stream.Kind, err = k.vnodeKind(pid, d.fd, nullDevice)
-		default:
-			stream.Kind = Device
 		}
 		// A stream that was replaced meanwhile is an error too: what replaced it may have a peer.
 		if err != nil {
 			return [3]Stream{}, fmt.Errorf("descriptor %d: %w", d.fd, err)
 		}
+		streams[d.fd] = stream
 	}
 	return streams, nil
 }
 
-func (k xnuKernel) ends(pid int) ([]End, error) {
+// eachChannel visits every socket of the process and, if asked, every pipe, of which it gives only the End.
+func (k xnuKernel) eachChannel(pid int, withPipes bool, visit func(xnuSocket)) error {
 	descriptors, err := k.descriptors(pid)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var ends []End
 	for _, d := range descriptors {
 		var held xnuSocket
-		switch d.kind {
-		case xnuTypePipe:
-			held.End, _, err = k.pipe(pid, d.fd)
-		case xnuTypeSocket:
+		switch {
+		case d.kind == xnuTypeSocket:
 			held, err = k.socket(pid, d.fd)
+		case d.kind == xnuTypePipe && withPipes:
+			held.End, _, err = k.pipe(pid, d.fd)
 		default:
 			continue
 		}
-		if err == nil {
-			ends = append(ends, held.End)
-		} else if !xnuClosedSince(err) {
-			return nil, err
+		if errors.Is(err, syscall.EBADF) || errors.Is(err, syscall.ENOTSOCK) { // closed since it was listed
+			continue
 		}
+		if err != nil {
+			return err
+		}
+		visit(held)
+	}
+	return nil
+}
+
+func (k xnuKernel) ends(pid int) ([]End, error) {
+	var ends []End
+	if err := k.eachChannel(pid, true, func(held xnuSocket) { ends = append(ends, held.End) }); err != nil {
+		return nil, err
 	}
 	return ends, nil
 }
 
 // activeSockets returns the listening and connected TCP and Unix stream sockets, each once.
 func (k xnuKernel) activeSockets(pid int) ([]xnuSocket, error) {
-	descriptors, err := k.descriptors(pid)
-	if err != nil {
-		return nil, err
-	}
 	var sockets []xnuSocket
 	seen := make(map[End]bool)
-	for _, d := range descriptors {
-		if d.kind != xnuTypeSocket {
-			continue
-		}
-		socket, err := k.socket(pid, d.fd)
-		if err != nil && !xnuClosedSince(err) {
-			return nil, err
-		}
+	err := k.eachChannel(pid, false, func(socket xnuSocket) {
 		if socket.active && !seen[socket.End] {
 			seen[socket.End] = true
 			sockets = append(sockets, socket)
 		}
+	})
+	if err != nil {
+		return nil, err
 	}
 	return sockets, nil
 }

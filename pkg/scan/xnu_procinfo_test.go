@@ -91,6 +91,7 @@ func FuzzXNUKernelAnswers(f *testing.F) {
 	f.Add([]byte{1, 0, 0, 0, 6, 0, 0, 0}, xnuPipeFile(1, 2, 0).info)
 	f.Add([]byte{2, 0, 0, 0, 1, 0, 0, 0}, xnuVnodeFile(0o20666, xnuTestNull).info)
 	f.Add([]byte{0, 0, 0, 0, 2, 0, 0, 0}, xnuUnixFile(1, 0, 0, 0x2030, "").info)
+	f.Add([]byte{0, 0, 0, 0, 6, 0, 0, 0, 0, 0, 0, 0, 5, 0, 0, 0}, xnuPipeFile(1, 0, 0x80).info) // one descriptor twice
 	f.Fuzz(func(t *testing.T, list, record []byte) {
 		kernel := xnuKernel(func(call, _, flavor, _ int, buffer []byte) (int, error) {
 			if call == xnuCallListPIDs || call == xnuCallPIDInfo && flavor == xnuListFDs {
