@@ -38,6 +38,8 @@ stalled:
   after: 10m
   action: report # or ignore, or interrupt: one SIGINT to the Pulumi CLI
 
+# To use one of the samples below, put it in the place of the empty list above it.
+
 # Names of more programs that adopt orphans, besides pid 1, systemd, tini and the like.
 adopters: []
 # adopters: [ci-agent]

@@ -56,7 +56,11 @@ func (l Loaded) StateDir() (string, error) {
 // none does it return the defaults: falling back from a broken file would drop that file's protect.
 func Load(flag string) (Loaded, error) {
 	if named := NamedFile(flag); named != "" {
-		return loadFile(named)
+		loaded, err := loadFile(named)
+		if err != nil && flag == "" {
+			err = fmt.Errorf("%w ($%s names this file)", err, FileVariable)
+		}
+		return loaded, err
 	}
 	if own, err := UserFile(); err == nil {
 		return loadFirst(own, SystemFile)

@@ -9,15 +9,10 @@ import (
 
 // Init writes [Example] to the named file, else to the user's or for root the system's, and returns that file.
 // If it exists, the error is [io/fs.ErrExist].
-func Init(flag string) (file string, err error) {
-	switch file = NamedFile(flag); {
-	case file != "":
-	case os.Geteuid() == 0:
-		file = SystemFile
-	default:
-		if file, err = UserFile(); err != nil {
-			return "", fmt.Errorf("%w: name the file with --config", err)
-		}
+func Init(flag string) (string, error) {
+	file, err := initTarget(flag)
+	if err != nil {
+		return "", fmt.Errorf("%w: name the file with --config", err)
 	}
 	// The policy holds no secret, and a user without a file of their own reads the system's.
 	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
@@ -33,4 +28,14 @@ func Init(flag string) (file string, err error) {
 		return file, fmt.Errorf("write the config file: %w", errors.Join(err, os.Remove(file)))
 	}
 	return file, nil
+}
+
+func initTarget(flag string) (string, error) {
+	if named := NamedFile(flag); named != "" {
+		return named, nil
+	}
+	if os.Geteuid() == 0 {
+		return SystemFile, nil
+	}
+	return UserFile()
 }

@@ -26,6 +26,10 @@ func openRegular(path string, flags int) (*os.File, fs.FileInfo, error) {
 	return file, info, nil
 }
 
+func linksOf(info fs.FileInfo) int {
+	return int(info.Sys().(*syscall.Stat_t).Nlink)
+}
+
 func ownerOf(info fs.FileInfo) int {
 	return int(info.Sys().(*syscall.Stat_t).Uid)
 }

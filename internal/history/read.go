@@ -89,7 +89,6 @@ func (l *Log) addLine(line []byte, since time.Time) {
 	case err != nil || action.Version < 1 || action.PID < 1 || action.Time.IsZero():
 		l.Torn++
 	case !action.Time.Before(since):
-		action.Time = action.Time.UTC()
 		l.Actions = append(l.Actions, action)
 	}
 }

@@ -151,6 +151,8 @@ func makePrivate(file *os.File, info fs.FileInfo) error {
 	case owner == folderOwner:
 	case owner != self:
 		return fmt.Errorf("%s belongs to uid %d, who does not own its folder", file.Name(), owner)
+	case linksOf(info) > 1:
+		return fmt.Errorf("%s is a hard link in the folder of uid %d", file.Name(), folderOwner)
 	case self == 0 && info.Size() == 0:
 		// Under sudo with the user's state_dir, a new file of root's would lock that user's daemon out.
 		// Root may lack CAP_CHOWN, and then keeps the file: the line matters more.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/bmatcuk/doublestar/v4"
@@ -148,6 +149,9 @@ func decodeText(v yamlValue) (string, error) {
 	if err := v.expect(yaml.ScalarNode, "one value"); err != nil {
 		return "", err
 	}
+	if first, _ := utf8.DecodeRuneInString(v.Value); unicode.Is(unicode.Quotation_Mark, first) && first > unicode.MaxASCII {
+		return "", v.errorf(`%s has typographic quotes, which YAML takes as part of the text: use "`, v.Value)
+	}
 	// What cannot be seen would make a selector miss without a word.
 	if strings.TrimSpace(v.Value) != v.Value || strings.ContainsFunc(v.Value, isInvisibleRune) {
 		return "", v.errorf("%q has an invisible character, or a space at one end", v.Value)
@@ -255,12 +259,17 @@ func decodeNameGlob(v yamlValue) (string, error) {
 	return pattern, err
 }
 
+// maxGlobBraces bounds the time for a match, which doubles with each pair.
+const maxGlobBraces = 8
+
 func validateGlob(pattern string) error {
 	switch {
 	case pattern == "":
 		return errors.New(`the glob is empty; "*" matches any name`)
 	case strings.HasPrefix(pattern, "!"):
 		return errors.New(`a glob cannot be negated; for the character itself write \!`)
+	case strings.Count(pattern, "{") > maxGlobBraces:
+		return fmt.Errorf("too many { in one glob (more than %d): write a list of globs", maxGlobBraces)
 	case !doublestar.ValidatePattern(pattern):
 		return errors.New(`bad glob: each [ and { needs its ] and }, and \ needs a character after it`)
 	}

@@ -73,12 +73,22 @@ func decodeFileEncoding(data []byte) (string, error) {
 		text = string(utf16.Decode(units))
 	}
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimLeft(text, "\uFEFF"))
-	for i, line := range strings.Split(text, "\n") {
-		if !utf8.ValidString(line) || strings.ContainsFunc(line, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		switch content := strings.TrimLeft(line, " \t"); {
+		case !utf8.ValidString(line) || strings.ContainsFunc(line, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }):
 			return "", fmt.Errorf("line %d: a control character, or text in an unknown encoding: save the file as UTF-8", i+1)
+		case strings.HasPrefix(content, "\u00a0"):
+			return "", fmt.Errorf("line %d: a non-breaking space, as from a web page, is used for indentation: YAML allows only spaces", i+1)
+		case content == "" || content[0] == '#':
+			// YAML allows a tab on such a line, and yaml.v3 does not.
+			lines[i] = strings.ReplaceAll(line, "\t", " ")
+		case strings.HasPrefix(line, "%YAML 1.2"):
+			// yaml.v3 knows only this directive. The versions differ in how they type scalars, which is not used here.
+			lines[i] = "%YAML 1.1"
 		}
 	}
-	return text, nil
+	return strings.Join(lines, "\n"), nil
 }
 
 // utf16ByteOrder knows UTF-16 by its mark, or by a first character in ASCII. It returns nil for anything else.

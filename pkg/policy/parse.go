@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"net"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -140,48 +139,4 @@ func decodeLogLevel(v yamlValue) (slog.Level, error) {
 func decodeLogIsJSON(v yamlValue) (bool, error) {
 	format, err := decodeChoice("text", "json")(v)
 	return format == "json", err
-}
-
-func (p *Policy) decodeSelectors(v yamlValue, resolve func(string) string) ([]selector, error) {
-	if v.Node == nil {
-		return nil, nil
-	}
-	return decodeList(v, func(entry yamlValue) (selector, error) { return p.decodeSelector(entry, resolve) })
-}
-
-func (p *Policy) decodeSelector(v yamlValue, resolve func(string) string) (selector, error) {
-	var s selector
-	err := v.someFields(yamlFields{
-		"user":    decodeInto(&s.user, decodeGlobs(decodeGlob)),
-		"project": decodeInto(&s.project, decodeGlobs(decodeGlob)),
-		"stack":   decodeInto(&s.stack, decodeGlobs(decodeGlob)),
-		"rule":    decodeInto(&s.rule, decodeGlobs(p.decodeRuleGlob)),
-		"path":    decodeInto(&s.path, decodeGlobs(decodePathGlob)),
-	})
-	s.resolvedPath = resolvePathGlobs(s.path, resolve)
-	return s, err
-}
-
-// decodeRuleGlob refuses a name that selects nothing, since a slip in protect would leave processes unprotected.
-func (p *Policy) decodeRuleGlob(v yamlValue) (string, error) {
-	pattern, err := decodeGlob(v)
-	if err != nil {
-		return "", err
-	}
-	if names := p.RuleNames(); !slices.ContainsFunc(names, globs{pattern}.match) {
-		return "", v.errorf("%q matches no rule; %s", pattern, suggestOrList(pattern, names))
-	}
-	return pattern, nil
-}
-
-func decodePathGlob(v yamlValue) (string, error) {
-	text, err := decodeText(v)
-	if err != nil {
-		return "", err
-	}
-	pattern, err := cleanPathGlob(text)
-	if err != nil {
-		return "", v.errorf("%q: %w", text, err)
-	}
-	return pattern, nil
 }

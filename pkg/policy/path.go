@@ -35,7 +35,7 @@ func cleanPathGlob(text string) (string, error) {
 	switch {
 	case strings.HasPrefix(text, "~"):
 		return "", errTildeInPath
-	case !path.IsAbs(text) && !strings.HasPrefix(text, "**"):
+	case !path.IsAbs(text) && !strings.HasPrefix(text+"/", "**/"):
 		return "", errors.New(`a path must start with "/", or with "**/" for any folder above; ` +
 			"it is not relative to anything, and variables are not expanded")
 	case slices.Contains(strings.Split(text, "/"), ".."):
