@@ -1,0 +1,102 @@
+# Code generated from deploy/prometheus/alerts.yaml. DO NOT EDIT.
+#   go test ./test/fleet -run TestPrometheusRuleEqualsTheAlerts -update
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: reaperd
+spec:
+  groups:
+    - name: reaperd
+      rules:
+        - alert: ReaperdDown
+          expr: up{job="reaperd", may_sleep!="true"} == 0
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "reaperd on {{ $labels.instance }} does not answer"
+            runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperddown
+        - alert: ReaperdScansStale
+          expr: |
+            time() - reaperd_last_scan_timestamp_seconds > 3 * reaperd_scan_interval_seconds + 60
+            and changes(reaperd_last_scan_timestamp_seconds[5m]) == 0
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "reaperd on {{ $labels.instance }} has stopped scanning"
+            runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdscansstale
+        - alert: ReaperdScansFailing
+          expr: |
+            rate(reaperd_scan_errors_total{kind="scan"}[10m])
+            > ignoring (kind) rate(reaperd_scan_duration_seconds_count[10m]) / 4
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "Scans on {{ $labels.instance }} keep failing"
+            runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdscansfailing
+        - alert: ReaperdSelfTestFailed
+          expr: reaperd_self_test_successful == 0
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: "reaperd on {{ $labels.instance }} failed its self-test and ends nothing"
+            runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdselftestfailed
+        - alert: ReaperdOrphanOverdue
+          expr: |
+            reaperd_orphan_overdue_seconds
+            > ignoring (rule) group_left () 2 * reaperd_scan_interval_seconds + reaperd_term_timeout_seconds + 60
+          labels: {severity: warning}
+          annotations:
+            summary: "An orphan of {{ $labels.rule }} on {{ $labels.instance }} is {{ $value | humanizeDuration }} past its grace"
+            runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdorphanoverdue
+        - alert: ReaperdKillFailed
+          expr: increase(reaperd_reap_failures_total[15m]) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: "An orphan of {{ $labels.rule }} on {{ $labels.instance }} could not be ended ({{ $labels.reason }})"
+            runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdkillfailed
+        - alert: ReaperdOrphanRateHigh
+          expr: |
+            sum without (rule) (increase(reaperd_orphans_found_total[1h])) > 30
+            unless sum without (rule) (increase(reaperd_orphans_found_total[1h]))
+            <= 4 * sum without (rule) (increase(reaperd_orphans_found_total[1d] offset 1h)) / 24
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.instance }} is leaking unusually many orphans"
+            runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdorphanratehigh
+        - alert: ReaperdUpdateStalled
+          expr: reaperd_updates{verdict="stalled"} > 0
+          for: 2m
+          labels: {severity: warning}
+          annotations:
+            summary: "A Pulumi update on {{ $labels.instance }} seems to hang"
+            runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdupdatestalled
+        - alert: ReaperdProcessesUnjudged
+          expr: reaperd_unjudged_processes > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "Processes of {{ $labels.rule }} on {{ $labels.instance }} cannot be judged"
+            runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdprocessesunjudged
+        - alert: ReaperdProcessesUnreadable
+          expr: |
+            reaperd_unreadable_processes > 0 and reaperd_running_as_root == 1
+            or ignoring (kind) increase(reaperd_scan_errors_total{kind="read"}[5m]) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "reaperd on {{ $labels.instance }} cannot read some processes"
+            runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdprocessesunreadable
+        - alert: ReaperdReloadFailed
+          expr: reaperd_config_last_reload_successful == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "reaperd on {{ $labels.instance }} refused its new configuration"
+            runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdreloadfailed
+        - alert: ReaperdHistoryWriteFailed
+          expr: increase(reaperd_history_write_errors_total[15m]) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: "reaperd on {{ $labels.instance }} cannot write its history"
+            runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdhistorywritefailed
