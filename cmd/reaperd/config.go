@@ -21,6 +21,19 @@ func (f *globalFlags) load() (config.Loaded, error) {
 	return loaded, nil
 }
 
+// loadWithStateDir is load for a command that needs the state folder too.
+func (f *globalFlags) loadWithStateDir() (config.Loaded, string, error) {
+	loaded, err := f.load()
+	if err != nil {
+		return loaded, "", err
+	}
+	stateDir, err := loaded.StateDir()
+	if err != nil {
+		return loaded, "", usageError{err}
+	}
+	return loaded, stateDir, nil
+}
+
 func newConfigCommand(flags *globalFlags) *cobra.Command {
 	group := &cobra.Command{
 		Use:   "config",
@@ -47,13 +60,9 @@ A mistake is reported with its line and key, and the exit status is 2.`,
 		Example: "  reaperd config check\n  reaperd config check --config new.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			loaded, err := flags.load()
+			loaded, stateDir, err := flags.loadWithStateDir()
 			if err != nil {
 				return err
-			}
-			stateDir, err := loaded.StateDir()
-			if err != nil {
-				return usageError{err}
 			}
 			verdict := loaded.Path + " is valid"
 			if loaded.Path == "" {

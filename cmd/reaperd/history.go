@@ -40,13 +40,9 @@ for that of the system's daemon, use sudo.`,
 				}
 				from = time.Now().Add(-span)
 			}
-			loaded, err := flags.load()
+			_, stateDir, err := flags.loadWithStateDir()
 			if err != nil {
 				return err
-			}
-			stateDir, err := loaded.StateDir()
-			if err != nil {
-				return usageError{err}
 			}
 			log, err := history.Read(stateDir, from)
 			if err != nil {

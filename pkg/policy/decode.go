@@ -267,7 +267,7 @@ func validateGlob(pattern string) error {
 	case pattern == "":
 		return errors.New(`the glob is empty; "*" matches any name`)
 	case strings.HasPrefix(pattern, "!"):
-		return errors.New(`a glob cannot be negated; for the character itself write \!`)
+		return errors.New(`a glob cannot be negated; \! is the character itself`)
 	case strings.Count(pattern, "{") > maxGlobBraces:
 		return fmt.Errorf("too many { in one glob (more than %d): write a list of globs", maxGlobBraces)
 	case !doublestar.ValidatePattern(pattern):

@@ -19,7 +19,7 @@ import (
 
 // readYAMLDocument returns the root of the one document in a file, or nil if the file says nothing.
 func readYAMLDocument(data []byte) (*yaml.Node, error) {
-	text, err := decodeFileEncoding(data)
+	text, err := normalizeYAMLText(data)
 	if err != nil {
 		return nil, err
 	}
@@ -59,8 +59,11 @@ func parseYAMLStream(text string) (documents []*yaml.Node, err error) {
 	}
 }
 
-// decodeFileEncoding returns UTF-8 with plain line ends. yaml.v3 would name no line for a bad character.
-func decodeFileEncoding(data []byte) (string, error) {
+var nonBreakingSeparator = regexp.MustCompile(`^(\s*|[^#]*[-:,] *)\x{a0}`)
+
+// normalizeYAMLText returns UTF-8 with plain line ends. It refuses the slips for which yaml.v3 would give
+// no line or a puzzling cause.
+func normalizeYAMLText(data []byte) (string, error) {
 	text := string(data)
 	if order := utf16ByteOrder(data); order != nil {
 		if len(data)%2 != 0 {
@@ -78,8 +81,10 @@ func decodeFileEncoding(data []byte) (string, error) {
 		switch content := strings.TrimLeft(line, " \t"); {
 		case !utf8.ValidString(line) || strings.ContainsFunc(line, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }):
 			return "", fmt.Errorf("line %d: a control character, or text in an unknown encoding: save the file as UTF-8", i+1)
-		case strings.HasPrefix(content, "\u00a0"):
-			return "", fmt.Errorf("line %d: a non-breaking space, as from a web page, is used for indentation: YAML allows only spaces", i+1)
+		case strings.HasPrefix(content, "```"):
+			return "", fmt.Errorf("line %d: a Markdown fence was copied with the text: remove it", i+1)
+		case nonBreakingSeparator.MatchString(line):
+			return "", fmt.Errorf("line %d: a non-breaking space, as from a web page, stands where YAML needs a plain one", i+1)
 		case content == "" || content[0] == '#':
 			// YAML allows a tab on such a line, and yaml.v3 does not.
 			lines[i] = strings.ReplaceAll(line, "\t", " ")

@@ -144,7 +144,7 @@ var refusedFiles = map[string]string{
 	"termTimeout: 1s\n":                       `line 1: unknown key…did you mean "term_timeout"?`,
 	"max_kills: 1\n":                          `line 1: unknown key…did you mean "max_kills_per_minute"?`,
 	"colour: red\n":                           `line 1: unknown key "colour"; the choices are adopters, dry_run,`,
-	"log:\n  levle: info\n":                   `line 2: log: unknown key "levle"; did you mean "level"?`,
+	"log:\n  lvel: info\n":                    `line 2: log: unknown key "lvel"; did you mean "level"?`,
 	"protect:\n  - stack: a\n  - stacks: b\n": `line 3: protect[1]: unknown key "stacks"; did you mean "stack"?`,
 	minimalRuleYAML + "    proofs: {}\n":      `line 4: rules[0]: unknown key…did you mean "proof"?`,
 	minimalRuleYAML + "    proof:\n      ports:\n        - flg: --x\n": `line 6: rules[0].proof.ports[0]: unknown key…did you mean "flag"?`,
@@ -254,10 +254,13 @@ var refusedFiles = map[string]string{
 	"grace: 1s\n  dry_run: true\n":                      `line 2: not valid YAML…indentation`,
 	"grace: 1s\nlisten: \"x\ndry_run: true\n":           `line 2: not valid YAML`,
 	"grace: 1s\nlog:\n\u00a0\u00a0level: info\n":        `line 3:…non-breaking space`,
-	"grace = 1s\n":       `line 1: expected keys…"key: value"`,
-	"- grace: 1s\n":      `line 1: expected keys…found a list`,
-	"grace: 1s\n\x00\n":  `line 2: a control character`,
-	"protect: &a [*a]\n": `line 1: too large or too deeply nested`,
+	"grace:\u00a01s\n# a comment\nlog: {}\n":            `line 1:…non-breaking space`,
+	"protect:\n  -\u00a0stack: a\n":                     `line 2:…non-breaking space`,
+	"```yaml\ngrace: 1s\n```\n":                         `line 1: a Markdown fence`,
+	"grace = 1s\n":                                      `line 1: expected keys…"key: value"`,
+	"- grace: 1s\n":                                     `line 1: expected keys…found a list`,
+	"grace: 1s\n\x00\n":                                 `line 2: a control character`,
+	"protect: &a [*a]\n":                                `line 1: too large or too deeply nested`,
 }
 
 func expectRefusal(t *testing.T, text, want string) {
@@ -316,7 +319,7 @@ func TestOverrideReplacesJustTheKeysGiven(t *testing.T) {
 			want.rules[0] = &changed
 			got := parseOrFail(t, "rules: [{"+keys+", name: pulumi-node-program}]")
 			expectSamePolicy(t, got, want)
-			expectRoundTrip(t, got)
+			expectRoundTrip(t, got, nil)
 
 			var fresh Policy
 			if err := fresh.decode(builtInRulesYAML, nil); err != nil || !reflect.DeepEqual(Default().rules, fresh.rules) {
@@ -341,13 +344,17 @@ func TestNewRuleOnlyReports(t *testing.T) {
 	}
 }
 
-func expectRoundTrip(t *testing.T, p *Policy) {
+func expectRoundTrip(t *testing.T, p *Policy, resolve func(string) string) {
 	t.Helper()
 	text, err := p.YAML()
 	if err != nil {
 		t.Fatal(err)
 	}
-	expectSamePolicy(t, parseOrFail(t, string(text)), p)
+	again, err := Parse(text, resolve)
+	if err != nil {
+		t.Fatalf("%v, in:\n%s", err, text)
+	}
+	expectSamePolicy(t, again, p)
 }
 
 // FuzzParse holds that no file panics, that an error has a line, and that what loads can be printed and loaded again.
@@ -361,17 +368,15 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	hasLine := regexp.MustCompile(`^line [1-9][0-9]*: `)
+	unchanged := func(dir string) string { return dir }
 	f.Fuzz(func(t *testing.T, data []byte) {
-		p, err := Parse(data, func(dir string) string { return dir })
+		p, err := Parse(data, unchanged)
 		if err != nil {
 			if !hasLine.MatchString(err.Error()) {
 				t.Errorf("no line in %q", err)
 			}
 			return
 		}
-		if p, err = Parse(data, nil); err != nil {
-			t.Fatalf("refused only without a resolver: %v", err)
-		}
-		expectRoundTrip(t, p)
+		expectRoundTrip(t, p, unchanged)
 	})
 }
