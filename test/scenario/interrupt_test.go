@@ -1,0 +1,90 @@
+package scenario
+
+import (
+	"bufio"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/creack/pty"
+
+	"github.com/reaperd/reaperd/internal/report"
+	h "github.com/reaperd/reaperd/test/internal/harness"
+)
+
+func TestInterruptTakesAnyPidOfTheUpdate(t *testing.T) {
+	each(t, map[string]func(*h.Update) *h.Process{
+		"the CLI":             func(u *h.Update) *h.Process { return u.CLI },
+		"the program":         func(u *h.Update) *h.Process { return u.Program },
+		"the program's child": func(u *h.Update) *h.Process { return u.Esbuild },
+		"the provider":        func(u *h.Update) *h.Process { return u.Provider },
+	}, func(t *testing.T, w *h.World, pick func(*h.Update) *h.Process) {
+		other := w.StartUpdate(h.UpdateSpec{Stack: "prod"})
+		u := w.StartUpdate(h.UpdateSpec{Provider: true, Esbuild: true})
+		result := w.Expect(0, "interrupt", pick(u).Arg(), "--yes")
+		assertContains(t, result.Stdout+result.Stderr, "shop/dev", u.CLI.Arg())
+		if u.CLI.Alive() {
+			t.Errorf("the command did not wait for the CLI to exit: %v", result)
+		}
+		u.CLI.AssertSignals("SIGINT")
+		u.Program.AssertSignals()
+		waitAction(w, u.CLI, report.Sent)
+		other.AssertUntouched()
+	})
+}
+
+func TestInterruptRefuses(t *testing.T) {
+	w := parallelWorld(t)
+	u := w.StartUpdate(h.UpdateSpec{})
+	stranger := w.Start(h.Spec{Argv: []string{"vim"}})
+	left := w.StartOrphan(h.Spec{})
+
+	piped := w.Command("interrupt", u.CLI.Arg())
+	piped.Stdin = strings.NewReader("yes\n")
+	if result := w.RunCommand(piped); result.Code != 2 || !strings.Contains(result.Stderr, "--yes") {
+		t.Errorf("without a terminal it should ask for --yes: %v", result)
+	}
+	for _, p := range []*h.Process{stranger, left} {
+		assertContains(t, w.Expect(1, "interrupt", p.Arg(), "--yes").Stderr, p.Arg())
+	}
+	assertUntouched(append(u.Members(), stranger, left)...)
+}
+
+func TestInterruptAsksOnATerminal(t *testing.T) {
+	type answer struct {
+		typed   string
+		signals []string
+	}
+	each(t, map[string]answer{
+		"yes":          {"y\n", []string{"SIGINT"}},
+		"no":           {"n\n", nil},
+		"just enter":   {"\n", nil},
+		"end of input": {"\x04", nil},
+	}, func(t *testing.T, w *h.World, c answer) {
+		u := w.StartUpdate(h.UpdateSpec{})
+		cmd := w.Command("interrupt", u.Program.Arg())
+		terminal, err := pty.Start(cmd)
+		must(t, err)
+		defer terminal.Close()
+		w.Track(cmd.Process.Pid, "reaperd interrupt")
+
+		screen := bufio.NewReader(terminal)
+		var question string
+		for !strings.HasSuffix(question, "[y/N]") {
+			more, err := screen.ReadString(']')
+			if question += more; err != nil {
+				t.Fatalf("no question in:\n%s", question)
+			}
+		}
+		assertContains(t, question, "shop/dev", "Ctrl-C")
+		u.AssertUntouched()
+
+		_, err = terminal.WriteString(c.typed)
+		must(t, err)
+		_, _ = io.Copy(io.Discard, screen) // Linux ends it with EIO
+		if err := cmd.Wait(); (err == nil) != (c.signals != nil) {
+			t.Errorf("it ended with: %v", err)
+		}
+		u.CLI.AssertSignals(c.signals...)
+	})
+}

@@ -1,0 +1,40 @@
+// @ts-check
+// A Pulumi program that does what the words in $STEPS say, in order, and then writes the file "ready".
+const { spawn } = require("node:child_process");
+const fs = require("node:fs");
+const pulumi = require("@pulumi/pulumi");
+
+/** @type {(output: import("@pulumi/pulumi").Output<string>) => Promise<string>} */
+const settled = (output) => new Promise((resolve) => output.apply(resolve));
+
+/** @type {(name: string) => Promise<string>} */
+const component = (name) => settled(new pulumi.ComponentResource("test:index:Thing", name).urn);
+
+/** @type {Record<string, () => unknown>} */
+const steps = {
+  first: () => component("first"),
+  second: () => component("second"),
+  // A resource of a dynamic provider that never finishes deleting it.
+  dynamic: () => {
+    const provider = { create: async () => ({ id: "1", outs: {} }), delete: () => new Promise(() => {}) };
+    return settled(new (class extends pulumi.dynamic.Resource {})(provider, "dynamic", {}).id);
+  },
+  log: () =>
+    setInterval(() => {
+      console.log("tick");
+      pulumi.log.info("tick");
+    }, 100),
+  timer: () => setInterval(() => {}, 3600_000),
+  child: () => spawn("sleep", ["3600"]),
+  // With this, a SIGTERM makes the engine delete whatever is not registered yet.
+  "exit-on-term": () => process.on("SIGTERM", () => process.exit(0)),
+  // The update stays live until the test writes the file "finish".
+  wait: () => {
+    const timer = setInterval(() => fs.existsSync("finish") && clearInterval(timer), 200);
+  },
+};
+
+module.exports = async () => {
+  for (const step of (process.env.STEPS ?? "").split(" ").filter(Boolean)) await steps[step]();
+  fs.writeFileSync("ready", "");
+};

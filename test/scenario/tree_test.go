@@ -1,0 +1,114 @@
+package scenario
+
+import (
+	"testing"
+
+	"github.com/reaperd/reaperd/internal/report"
+	h "github.com/reaperd/reaperd/test/internal/harness"
+)
+
+func TestDescendantThatStaysBehind(t *testing.T) {
+	type staying struct {
+		verdict string
+		spec    h.Spec
+	}
+	each(t, map[string]staying{
+		"a build daemon that left the session": {"protected", h.Spec{Argv: []string{"java", "GradleDaemon"}, Session: true}},
+		"an ssh tunnel that left the session":  {"protected", h.Spec{Argv: []string{"ssh", "-fN", "bastion"}, Session: true}},
+		"one that opted out":                   {"protected", h.Spec{Argv: []string{"worker"}, Env: []string{"REAPERD_PROTECT=1"}}},
+		"one whose own rule only reports":      {"orphaned", terraformProvider()},
+	}, func(t *testing.T, w *h.World, c staying) {
+		assertStaysBehind(t, w, c.verdict, c.spec)
+	})
+}
+
+// assertStaysBehind checks that an orphan's child, and all below it, is left when the orphan and another child end.
+func assertStaysBehind(t *testing.T, w *h.World, verdict string, spec h.Spec) {
+	program := w.StartOrphan(h.Spec{Group: true})
+	goes := program.Start(h.Spec{Argv: []string{"esbuild"}})
+	stays := program.Start(spec)
+	below := stays.Start(h.Spec{Argv: []string{"helper"}})
+	if got := stays.In(w.Scan()); got.Verdict != verdict {
+		t.Errorf("%v has the verdict %q (%s), want %q", stays, got.Verdict, got.Reason, verdict)
+	}
+	d := w.StartDaemon()
+	assertEndedBy(t, w, d, nodeRule, program, goes)
+	d.WaitScans(pastGrace)
+	assertUntouched(stays, below)
+}
+
+func TestDescendantIsRememberedAfterItsParentHasGone(t *testing.T) {
+	w := parallelWorld(t)
+	program := w.StartOrphan(h.Spec{})
+	child := program.Start(h.Spec{Argv: []string{"esbuild"}, Group: true, IgnoreSignals: true})
+	d := w.StartDaemon()
+	child.WaitGone()
+	child.AssertSignals("SIGTERM")
+	d.WaitMetric(1, reaped, label("signal", "SIGKILL"))
+	if action := waitAction(w, child, report.Ended); !action.Descendant || action.Rule != nodeRule {
+		t.Errorf("want a descendant under %s: %+v", nodeRule, action)
+	}
+}
+
+func TestDescendantIsRememberedWhenItsParentExitsInTheGrace(t *testing.T) {
+	w := parallelWorld(t)
+	w.Configure("grace: 1h")
+	program := w.StartOrphan(h.Spec{})
+	middle := program.Start(h.Spec{Argv: []string{"npm"}, Group: true})
+	child := middle.Start(h.Spec{Argv: []string{"esbuild"}})
+	d := w.StartDaemon()
+	d.WaitVerdict(child, "orphaned")
+	middle.Kill()
+	d.WaitScans(2)
+	reload(w, d)
+	assertEndedBy(t, w, d, nodeRule, program, child)
+}
+
+func TestChildForkedDuringTheEndingDoesNotEscape(t *testing.T) {
+	late := &h.Spec{Argv: []string{"cleanup"}}
+	each(t, map[string]h.Spec{
+		"when its parent lives until SIGKILL": {ForkOnTerm: late, IgnoreSignals: true},
+		"when its parent exits at once":       {ForkOnTerm: late},
+	}, func(_ *testing.T, w *h.World, program h.Spec) {
+		u := w.StartUpdate(h.UpdateSpec{Program: program})
+		u.Crash(h.EngineAndHost)
+		w.StartDaemon()
+		child := u.Program.Forked()
+		u.Program.WaitGone()
+		child.WaitGone()
+	})
+}
+
+func TestBystanderInAnOrphansGroupIsSpared(t *testing.T) {
+	w := parallelWorld(t)
+	script := w.Start(h.Spec{Argv: []string{"bash", "ci.sh"}, Session: true})
+	program := script.Start(h.Spec{Argv: deadProgramArgv(), Streams: h.OutputPipes})
+	bystander := script.Start(h.Spec{Argv: []string{"postgres"}})
+	script.Kill()
+	d := w.StartDaemon()
+	assertEndedBy(t, w, d, nodeRule, program)
+	later := bystander.Start(h.Spec{Argv: []string{"postgres", "worker"}})
+	d.WaitScans(pastGrace)
+	assertUntouched(bystander, later)
+}
+
+func TestZombieIsShownWithItsParent(t *testing.T) {
+	w := parallelWorld(t)
+	parent := w.Start(h.Spec{Argv: []string{"tail", "-f", "/dev/null"}, KeepZombies: true})
+	host := parent.Start(deadPlugin("pulumi-language-nodejs"))
+	program := parent.Start(h.Spec{Argv: deadProgramArgv()})
+	d := w.StartDaemon()
+	host.Kill()
+	program.Kill()
+
+	// Only an earlier scan tells a dead program from any other node. A host is known by its cut-off name.
+	assertContains(t, d.WaitVerdict(program, "zombie").Reason, parent.Arg(), "init")
+	if entry := host.In(w.Scan()); entry.Verdict != "zombie" || entry.Rule != hostRule {
+		t.Errorf("a cold scan has %+v", entry)
+	}
+	outlastCanary(w, d)
+	parent.AssertUntouched()
+	if history := w.History(); len(history) != 1 {
+		t.Errorf("want only the canary in the history: %+v", history)
+	}
+}
