@@ -6,6 +6,8 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+
+	"github.com/reaperd/reaperd/internal/terminal"
 )
 
 // globalFlags are the flags that every command takes.
@@ -30,8 +32,16 @@ Exit status: 0 success, 1 failure, 2 a mistake in the command line or the config
 	root.PersistentFlags().StringVar(&flags.config, "config", "",
 		"the policy `FILE` (default: $REAPERD_CONFIG, ~/.config/reaperd/config.yaml, /etc/reaperd/config.yaml, built-in)")
 	root.AddCommand(
+		newScanCommand(flags),
+		newReapCommand(flags),
+		newRunCommand(flags),
+		newExplainCommand(flags),
+		newStatusCommand(flags),
+		newInterruptCommand(flags),
 		newHistoryCommand(flags),
 		newConfigCommand(flags),
+		newServiceCommand(flags),
+		newDoctorCommand(flags),
 		newVersionCommand(),
 	)
 	return root
@@ -72,7 +82,17 @@ func refuseUnknownSubcommands(root *cobra.Command) {
 }
 
 func writeJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
+	encoder := json.NewEncoder(terminal.SafeJSON{Writer: w})
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
+}
+
+// show writes a command's result as JSON or for a person.
+func show[T any](cmd *cobra.Command, asJSON bool, result T, forPerson func(*terminal.Printer, T)) error {
+	if asJSON {
+		return writeJSON(cmd.OutOrStdout(), result)
+	}
+	printer := terminal.NewPrinter(cmd.OutOrStdout())
+	forPerson(printer, result)
+	return printer.Err()
 }

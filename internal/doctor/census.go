@@ -1,0 +1,70 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/shirou/gopsutil/v3/process"
+
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// census compares reaperd's reading of the process table with gopsutil's, which shares no code with it.
+type census struct {
+	listed     int   // by gopsutil
+	read       int   // by reaperd, with their arguments
+	unreadable int   // by reaperd
+	missed     []int // listed and readable, yet not found by the scan
+}
+
+func checkCensus(ctx context.Context, scanner *scan.Scanner) Finding {
+	scanner.Watch(func([]string, string) bool { return true })
+	// A process in the middle of an exec can slip through one scan, but not through two.
+	first, firstErr := takeCensus(ctx, scanner)
+	second, secondErr := takeCensus(ctx, scanner)
+	if err := errors.Join(firstErr, secondErr); err != nil {
+		return Finding{Fault, "processes", err.Error(), "run it where the process table can be listed; on Linux, mount /proc"}
+	}
+	second.missed = slices.DeleteFunc(second.missed, func(pid int) bool { return !slices.Contains(first.missed, pid) })
+	return judgeCensus(second, os.Geteuid() == 0)
+}
+
+func takeCensus(ctx context.Context, scanner *scan.Scanner) (census, error) {
+	pids, err := process.PidsWithContext(ctx)
+	if err != nil {
+		return census{}, err
+	}
+	snapshot, err := scanner.Rescan()
+	if err != nil {
+		return census{}, err
+	}
+	c := census{listed: len(pids), read: len(snapshot.Watched()), unreadable: snapshot.Unreadable()}
+	for _, pid := range pids {
+		if _, found := slices.BinarySearch(snapshot.Watched(), int(pid)); found {
+			continue
+		}
+		if _, err := snapshot.Args(int(pid)); err == nil {
+			c.missed = append(c.missed, int(pid))
+		}
+	}
+	return c, nil
+}
+
+func judgeCensus(c census, root bool) Finding {
+	const check = "processes"
+	detail := fmt.Sprintf("read %d; gopsutil lists %d, with kernel threads", c.read, c.listed)
+	switch {
+	case len(c.missed) > 0:
+		return Finding{Fault, check, fmt.Sprintf("%s; the scan misses %d, such as pid %d", detail, len(c.missed), c.missed[0]),
+			"report this output as a bug"}
+	case c.unreadable > 0 && root:
+		return Finding{Warning, check, fmt.Sprintf("%s; %d cannot be read, and are spared", detail, c.unreadable),
+			"look for processes stuck in the kernel (state D or U in ps), or a security module that denies the read"}
+	case c.unreadable > 0:
+		detail += fmt.Sprintf("; %d cannot be read without root, and are spared", c.unreadable)
+	}
+	return Finding{Level: OK, Check: check, Detail: detail}
+}

@@ -1,0 +1,162 @@
+package service
+
+import (
+	"flag"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"howett.net/plist"
+
+	"github.com/reaperd/reaperd/internal/config"
+)
+
+var update = flag.Bool("update", false, "rewrite the files under deploy/")
+
+func TestDeployedFilesComeFromTheTemplates(t *testing.T) {
+	const linux, mac = "/usr/bin/reaperd", "/usr/local/bin/reaperd"
+	for name, want := range map[string]string{
+		"systemd/system/reaperd.service": renderUnit(definition{scope: System, executable: linux, config: config.SystemFile}),
+		"systemd/user/reaperd.service":   renderUnit(definition{scope: User, executable: linux}),
+		"launchd/system/" + launchdLabel + ".plist": renderPlist(
+			definition{scope: System, executable: mac, config: config.SystemFile, logFile: "/var/log/reaperd.log"}),
+		"launchd/user/" + launchdLabel + ".plist": renderPlist(
+			definition{scope: User, executable: mac, logFile: "/Users/USERNAME/Library/Logs/reaperd.log"}),
+	} {
+		path := filepath.Join("../../deploy", name)
+		if *update {
+			must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+			must(t, os.WriteFile(path, []byte(want), 0o644))
+		}
+		if got := read(t, path); got != want {
+			t.Errorf("deploy/%s is stale: run `go test ./internal/service -update`", name)
+		}
+		if strings.HasSuffix(name, ".plist") && !parsePlist(t, want).RunAtLoad {
+			t.Errorf("deploy/%s does not start at load", name)
+		}
+	}
+}
+
+type job struct {
+	Label                string
+	ProgramArguments     []string
+	EnvironmentVariables map[string]string
+	RunAtLoad            bool
+	KeepAlive            map[string]bool
+	StandardErrorPath    string
+}
+
+func parsePlist(t *testing.T, text string) job {
+	t.Helper()
+	var parsed job
+	if format, err := plist.Unmarshal([]byte(text), &parsed); err != nil || format != plist.XMLFormat {
+		t.Fatalf("format %d, %v:\n%s", format, err, text)
+	}
+	return parsed
+}
+
+func awkwardPaths() []string {
+	pieces := []string{
+		" ", "%", "%h", "$", "${HOME}", "&", "&amp;", `"`, "'", `\`, `\n`, "<", ">", ";", "#", "é", "a", "--", "{{", "}}",
+		"@RUN@", "@LOG@", " --config ", "<string>--config</string>",
+	}
+	random := rand.New(rand.NewPCG(5, 5))
+	var paths []string
+	for _, piece := range pieces {
+		paths = append(paths, "/a"+piece+"b")
+	}
+	for range 200 {
+		path := "/"
+		for range 1 + random.IntN(6) {
+			path += pieces[random.IntN(len(pieces))]
+		}
+		paths = append(paths, path)
+	}
+	return paths
+}
+
+func TestPlistCarriesAnyPath(t *testing.T) {
+	for _, path := range awkwardPaths() {
+		for _, scope := range []Scope{User, System} {
+			text := renderPlist(definition{
+				scope: scope, executable: path + "/reaperd", config: path, logFile: path + ".log", env: []variable{{"XDG_CONFIG_HOME", path}},
+			})
+			got := parsePlist(t, text)
+			want := []string{path + "/reaperd", "service", "run", "--log-file", path + ".log", "--config", path}
+			if !slices.Equal(got.ProgramArguments, want) || got.StandardErrorPath != path+".log" ||
+				got.EnvironmentVariables["XDG_CONFIG_HOME"] != path || configInPlist(text) != path {
+				t.Fatalf("%q came back as %+v, with the config %q", path, got, configInPlist(text))
+			}
+		}
+	}
+}
+
+func TestConfigIsReadBackFromAUnit(t *testing.T) {
+	for _, path := range awkwardPaths() {
+		for _, file := range []string{path, ""} {
+			unit := renderUnit(definition{scope: User, executable: path + "/reaperd", config: file})
+			if got := configInUnit(unit); got != file {
+				t.Fatalf("got %q, want %q from:\n%s", got, file, unit)
+			}
+		}
+	}
+}
+
+// test/system has a real systemd run such lines.
+func TestExecLine(t *testing.T) {
+	for _, c := range []struct {
+		words []string
+		want  string
+	}{
+		{[]string{"/usr/bin/reaperd", "run"}, `/usr/bin/reaperd run`},
+		{[]string{"/a b&c/100%/reaperd", `/$x"y\z`}, `"/a b&c/100%%/reaperd" "/$$x\"y\\z"`},
+		{[]string{"/o'brien/reaperd", ";"}, `/bin/sh -c "exec \"$$0\" \"$$@\"" "/o'brien/reaperd" ";"`},
+	} {
+		if got := execLine(c.words); got != c.want {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
+	}
+}
+
+func TestTextThatNoFileCanHoldIsRefused(t *testing.T) {
+	for _, bad := range []string{"/a\nExecStartPre=/b", "/a\x1b", "/a\xff", "/a\uffff"} {
+		for _, d := range []definition{{executable: bad}, {config: bad}, {writable: bad}, {logFile: bad}, {env: []variable{{"A", bad}}}} {
+			if d.checkText() == nil {
+				t.Errorf("%+v was accepted", d)
+			}
+		}
+	}
+}
+
+func TestUnitState(t *testing.T) {
+	for shown, want := range map[string]State{
+		"LoadState=not-found ActiveState=inactive":                                   {Phase: NotInstalled},
+		"LoadState=not-found ActiveState=active MainPID=7":                           {Phase: Running, PID: 7},
+		"ActiveState=reloading MainPID=7 UnitFileState=enabled FragmentPath=/a=b":    {Phase: Running, PID: 7, Enabled: true, File: "/a=b"},
+		"ActiveState=activating SubState=start MainPID=7":                            {Phase: Starting, PID: 7},
+		"ActiveState=activating SubState=auto-restart Result=watchdog":               {Phase: Failed, Detail: "watchdog"},
+		"ActiveState=failed SubState=failed Result=exit-code ExecMainStatus=2":       {Phase: Failed, Detail: "exit 2"},
+		"LoadState=loaded ActiveState=inactive SubState=dead UnitFileState=disabled": {Phase: Stopped},
+	} {
+		if got := unitState(properties(strings.ReplaceAll(shown, " ", "\n"), "")); got != want {
+			t.Errorf("%s: got %+v, want %+v", shown, got, want)
+		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	must(t, err)
+	return string(text)
+}
