@@ -29,7 +29,3 @@ func literalPrefix(pattern string) string {
 	}
 	return pattern
 }
-
-func isLiteral(pattern string) bool {
-	return !strings.ContainsAny(pattern, globMetacharacters)
-}

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+
+	"github.com/reaperd/reaperd/internal/config"
+	"github.com/reaperd/reaperd/internal/history"
+	"github.com/reaperd/reaperd/internal/reaper"
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/pkg/policy"
+)
+
+// loadToAct is load for the commands that signal, which must not ignore the policy of the user behind sudo.
+func (f *globalFlags) loadToAct() (config.Loaded, error) {
+	if err := config.CheckSudo(f.config); err != nil {
+		return config.Loaded{}, usageError{err}
+	}
+	return f.load()
+}
+
+func newLogger(w io.Writer, p *policy.Policy) (*slog.Logger, *slog.LevelVar) {
+	level := new(slog.LevelVar)
+	level.Set(p.LogLevel)
+	options := &slog.HandlerOptions{Level: level}
+	if p.LogJSON {
+		return slog.New(slog.NewJSONHandler(terminal.SafeJSON{Writer: w}, options)), level
+	}
+	return slog.New(slog.NewTextHandler(w, options)), level
+}
+
+// newOneOffReaper returns a reaper for a command that acts once, and writes to the same history as the daemon.
+func newOneOffReaper(logTo io.Writer, loaded config.Loaded) (*reaper.Reaper, error) {
+	log, _ := newLogger(logTo, loaded.Policy)
+	log.Info("using the policy", "config", loaded.Source(), "dry_run", loaded.Policy.DryRun)
+	events := &historyOnly{log: log}
+	dir, err := loaded.StateDir()
+	if events.err = err; err == nil {
+		events.history = history.Open(dir)
+	}
+	return reaper.New(loaded.Policy, dir, log, events)
+}
+
+// historyOnly stands in for the daemon's metrics, which a command does not have.
+type historyOnly struct {
+	log     *slog.Logger
+	history *history.Writer
+	err     error
+	warned  bool
+}
+
+func (h *historyOnly) ObserveAction(action report.Action) {
+	err := h.err
+	if h.history != nil {
+		err = errors.Join(err, h.history.Append(action))
+	}
+	if err != nil && !h.warned {
+		h.warned = true
+		h.log.Error("cannot write the history", "error", err)
+	}
+}
+
+func (*historyOnly) ObserveOrphan(string)       {}
+func (*historyOnly) ObserveHeldBack()           {}
+func (*historyOnly) ObserveReadErrors(_, _ int) {}

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reaperd/reaperd/internal/config"
+	"github.com/reaperd/reaperd/internal/daemon"
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/state"
+	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// lookOnce is the look of the commands that change nothing.
+func lookOnce(p *policy.Policy, options policy.Options) (policy.Findings, *scan.Snapshot, error) {
+	scanner, err := scan.New()
+	if err != nil {
+		return policy.Findings{}, nil, err
+	}
+	scanner.Watch(p.Selects)
+	snapshot, err := scanner.Rescan()
+	if err != nil {
+		return policy.Findings{}, nil, err
+	}
+	return new(policy.Judge).Look(p, snapshot, options), snapshot, nil
+}
+
+// askDaemon returns nil if there is none to ask. One that runs and does not answer is worth a warning.
+func askDaemon(cmd *cobra.Command, loaded config.Loaded) *report.Status {
+	status, err := daemon.Find(cmd.Context(), loaded)
+	if err != nil && !errors.Is(err, state.ErrNoDaemon) {
+		terminal.NewPrinter(cmd.ErrOrStderr()).Linef("reaperd: warning: %v", err)
+	}
+	return status
+}
+
+func parsePID(text string) (int, error) {
+	pid, err := strconv.ParseUint(text, 10, 31)
+	if err != nil || pid == 0 {
+		return 0, usageError{fmt.Errorf("%q is not a pid: it must be a whole number above zero", text)}
+	}
+	return int(pid), nil
+}

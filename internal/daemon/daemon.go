@@ -1,0 +1,217 @@
+// Package daemon keeps a reaper running: its timing, reloads, status, HTTP and the word to the service manager.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/config"
+	"github.com/reaperd/reaperd/internal/history"
+	"github.com/reaperd/reaperd/internal/metrics"
+	"github.com/reaperd/reaperd/internal/reaper"
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/state"
+	"github.com/reaperd/reaperd/internal/version"
+	"github.com/reaperd/reaperd/internal/web"
+	"github.com/reaperd/reaperd/pkg/policy"
+)
+
+// Options are what a Daemon is started with.
+type Options struct {
+	Config config.Loaded
+	// Override applies the command line to a policy, at the start and after each reload.
+	Override func(*policy.Policy) *policy.Policy
+	Log      *slog.Logger
+	LogLevel *slog.LevelVar
+}
+
+// Daemon is made by Start, driven by Run and ended by Close.
+type Daemon struct {
+	Options
+	policy   *policy.Policy
+	stateDir string
+	reaper   *reaper.Reaper
+	metrics  *metrics.Metrics
+	history  *history.Writer
+	board    *board
+	closers  []func()
+}
+
+// Start claims the state folder and the port, and signals nothing yet.
+func Start(options Options) (_ *Daemon, err error) {
+	d := &Daemon{Options: options, policy: options.Override(options.Config.Policy), metrics: metrics.New()}
+	defer func() {
+		if err != nil {
+			d.Close()
+		}
+	}()
+	d.board = newBoard(report.Daemon{PID: os.Getpid(), UID: os.Geteuid(), Version: version.String(), Started: time.Now().UTC()})
+	d.applyPolicy()
+	if err := d.openState(); err != nil {
+		return nil, err
+	}
+	if d.reaper, err = reaper.New(d.policy, d.stateDir, d.Log, events{d.metrics, d}); err != nil {
+		return nil, err
+	}
+	listen, err := d.openHTTP()
+	if err != nil {
+		return nil, err
+	}
+	d.board.update(func(self *report.Daemon) {
+		self.StateDir, self.System, self.Listen = d.stateDir, d.stateDir == config.SystemStateDir, listen
+	})
+	d.Log.Info("started", "version", version.String(), "config", d.Config.Source(), "state_dir", d.stateDir,
+		"listen", listen, "dry_run", d.policy.DryRun, "interval", d.policy.Interval, "grace", d.policy.Grace)
+	return d, nil
+}
+
+// openState fails where someone has to correct the set-up. A full disk, or a host without the usual folder, costs the
+// history and the interrupts but not the reaping.
+func (d *Daemon) openState() error {
+	dir, err := d.Config.StateDir()
+	if err == nil {
+		d.stateDir, d.history = dir, history.Open(dir)
+		var lock io.Closer
+		if lock, err = state.Lock(dir); err == nil {
+			d.closers = append(d.closers, func() { _ = lock.Close() }) // the lock ends with the process anyway
+		}
+	}
+	diskFull := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+	switch {
+	case errors.Is(err, state.ErrLocked):
+		return fmt.Errorf("state_dir %s: %w; stop it, or give this one a state_dir of its own", dir, err)
+	case err != nil && d.policy.StateDir != "" && !diskFull:
+		return fmt.Errorf("state_dir: %w", err)
+	case err == nil:
+		var stop func()
+		if stop, err = state.Serve(dir, d.board.status); err == nil {
+			d.closers = append(d.closers, stop)
+		}
+	}
+	if err != nil {
+		d.Log.Warn("cannot use the state folder, so `reaperd status` will not find this daemon; reaping goes on", "error", err)
+		d.board.setProblem("state", "cannot use the state folder: "+err.Error())
+	}
+	return nil
+}
+
+func (d *Daemon) openHTTP() (address string, err error) {
+	p := d.policy
+	if p.Listen == "" {
+		return "", nil
+	}
+	server, err := web.Listen(web.Options{
+		Address: p.Listen, ConfigFile: p.WebConfigFile, PublicStatus: p.WebPublicStatus,
+		Metrics: d.metrics.Handler(), Status: d.board.status, Logger: d.Log,
+	})
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE) && p.Listen == policy.Default().Listen:
+		d.Log.Warn("the default port is in use, perhaps by another reaperd; going on without HTTP", "listen", p.Listen)
+		d.board.setProblem("http", "the default port "+p.Listen+" is in use, so there is no HTTP")
+		return "", nil
+	case errors.Is(err, syscall.EADDRINUSE):
+		return "", fmt.Errorf("listen: %s is already in use; choose another address, or \"\" for no HTTP", p.Listen)
+	case err != nil:
+		return "", fmt.Errorf("listen: %w", err)
+	}
+	d.closers = append(d.closers, func() {
+		if err := server.Close(); err != nil {
+			d.Log.Warn("HTTP did not stop cleanly", "error", err)
+		}
+	})
+	return server.Address(), nil
+}
+
+// Run scans until the context ends, and reloads the configuration for each value that it receives.
+func (d *Daemon) Run(ctx context.Context, reload <-chan os.Signal) {
+	d.scan()
+	d.notify(notifyReady)
+	go d.feedWatchdog(ctx)
+
+	nextScan := time.Now().Add(d.policy.Interval)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		timer.Reset(d.reaper.NextPoll(time.Until(nextScan)))
+		select {
+		case <-ctx.Done():
+			d.notify(notifyStopping)
+			d.reaper.Close()
+			d.Log.Info("stopped")
+			return
+		case <-reload:
+			d.reload()
+			nextScan = time.Now()
+		case <-timer.C:
+		}
+		if early := d.reaper.Poll(); (early || !time.Now().Before(nextScan)) && ctx.Err() == nil {
+			d.scan()
+			nextScan = time.Now().Add(d.policy.Interval)
+		}
+	}
+}
+
+func (d *Daemon) scan() {
+	selfTest := d.reaper.SelfTest()
+	d.metrics.SetSelfTest(selfTest == nil)
+	d.noteProblem(problemSelfTest, "the self-test failed, so nothing will be signalled", selfTest)
+
+	started := time.Now()
+	err := d.reaper.Cycle()
+	d.noteProblem("scan", "cannot scan", err)
+	if err != nil {
+		d.metrics.ObserveScanErrors(metrics.ErrorScan, 1)
+		return
+	}
+	status := d.reaper.Status()
+	d.board.publish(status)
+	d.metrics.ObserveScan(status, time.Since(started))
+}
+
+// noteProblem logs when a problem starts and when it ends, not each time that it is met.
+func (d *Daemon) noteProblem(key, what string, err error) {
+	switch {
+	case err != nil && d.board.setProblem(key, what+": "+err.Error()):
+		d.Log.Error(what, "error", err)
+	case err == nil && d.board.setProblem(key, ""):
+		d.Log.Info("recovered", "from", what)
+	}
+}
+
+// Close gives up the port and the state folder.
+func (d *Daemon) Close() {
+	for i := len(d.closers) - 1; i >= 0; i-- {
+		d.closers[i]()
+	}
+}
+
+// events passes what the reaper does to the metrics, the history and the status.
+type events struct {
+	*metrics.Metrics
+	daemon *Daemon
+}
+
+func (e events) ObserveAction(action report.Action) {
+	d := e.daemon
+	err := errors.New("there is no state folder")
+	if d.history != nil {
+		err = d.history.Append(action)
+	}
+	if err != nil {
+		e.ObserveHistoryError()
+	}
+	d.noteProblem("history", "cannot write the history; reaping goes on", err)
+	d.board.addAction(action)
+	e.Metrics.ObserveAction(action)
+}
+
+func (e events) ObserveReadErrors(failed, denied int) {
+	e.ObserveScanErrors(metrics.ErrorRead, failed)
+	e.ObserveScanErrors(metrics.ErrorDenied, denied)
+}

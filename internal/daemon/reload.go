@@ -1,0 +1,55 @@
+package daemon
+
+import (
+	"github.com/reaperd/reaperd/internal/config"
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/pkg/policy"
+)
+
+// reload reads the file in use again. If that has vanished, it is an error: another file or the defaults might spare
+// less. A daemon on the defaults looks in the usual places.
+func (d *Daemon) reload() {
+	d.notify(notifyReloading)
+	defer d.notify(notifyReady)
+	loaded, err := config.Load(d.Config.Path)
+	d.metrics.SetReload(err == nil)
+	if err != nil {
+		const what = "reload failed; keeping the old policy"
+		d.board.setProblem("reload", what+": "+err.Error())
+		d.Log.Error(what, "error", err)
+		return
+	}
+	next := d.Override(loaded.Policy)
+	for _, key := range keepFixedKeys(d.policy, next) {
+		d.Log.Warn("a changed key needs a restart; keeping its old value", "key", key)
+	}
+	d.Config, d.policy = loaded, next
+	d.reaper.SetPolicy(next)
+	d.applyPolicy()
+	d.board.setProblem("reload", "")
+	d.Log.Info("reloaded", "config", loaded.Source(), "dry_run", next.DryRun)
+}
+
+func (d *Daemon) applyPolicy() {
+	d.LogLevel.Set(d.policy.LogLevel)
+	d.metrics.SetPolicy(d.policy)
+	d.board.update(func(self *report.Daemon) {
+		self.Config, self.DryRun, self.IntervalSeconds = d.Config.Path, d.policy.DryRun, d.policy.Interval.Seconds()
+	})
+}
+
+// keepFixedKeys puts back the values that only a restart can change, and returns the keys that differed.
+func keepFixedKeys(running, next *policy.Policy) (differed []string) {
+	keep(&differed, "listen", running.Listen, &next.Listen)
+	keep(&differed, "state_dir", running.StateDir, &next.StateDir)
+	keep(&differed, "log.format", running.LogJSON, &next.LogJSON)
+	keep(&differed, "web.config_file", running.WebConfigFile, &next.WebConfigFile)
+	keep(&differed, "web.public_status", running.WebPublicStatus, &next.WebPublicStatus)
+	return differed
+}
+
+func keep[T comparable](differed *[]string, key string, running T, next *T) {
+	if *next != running {
+		*differed, *next = append(*differed, key), running
+	}
+}

@@ -1,0 +1,114 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/reaperd/reaperd/pkg/policy"
+)
+
+// NewStatus describes the findings of one look. Its Processes and Updates are in the order of the findings.
+func NewStatus(findings policy.Findings, unreadable int) *Status {
+	status := &Status{
+		Schema: Schema, Time: time.Now().UTC(), Unreadable: unreadable,
+		Processes: make([]Process, len(findings.Processes)), Updates: make([]Update, len(findings.Updates)),
+	}
+	for i := range findings.Processes {
+		f := &findings.Processes[i]
+		status.Processes[i] = Process{
+			Subject: NewSubject(f), Verdict: string(f.Verdict), Reason: f.Reason, Addresses: f.Addresses,
+			Depth: f.Depth, Update: f.Update, Action: string(f.Action), GraceSeconds: f.Grace.Seconds(),
+		}
+	}
+	for i := range findings.Updates {
+		status.Updates[i] = NewUpdate(&findings.Updates[i])
+	}
+	return status
+}
+
+// NewSubject names the process of a finding.
+func NewSubject(f *policy.Finding) Subject {
+	p := &f.Process
+	return Subject{
+		PID: p.PID, PPID: p.PPID, Rule: f.Rule, Descendant: f.Owner != p.ID,
+		Executable: f.Executable, Script: f.Script, Project: f.Project, Stack: f.Stack, Directory: f.Directory,
+		UID: p.UID, User: f.User,
+		AgeSeconds: p.Age.Round(time.Millisecond).Seconds(), CPUSeconds: p.CPU.Seconds(), CPUCores: f.Cores, MemoryBytes: p.RSS,
+	}
+}
+
+// NewUpdate describes an update.
+func NewUpdate(u *policy.Update) Update {
+	update := Update{
+		Subject: NewSubject(&u.Finding), Operation: u.Operation,
+		Verdict: string(u.Verdict), Reason: u.Reason, IdleSeconds: u.Idle.Round(time.Millisecond).Seconds(),
+	}
+	for _, child := range u.Holding {
+		update.Holding = append(update.Holding, Child{PID: child.Process.PID, Executable: child.Executable})
+	}
+	return update
+}
+
+// ListChildren names them in one line.
+func ListChildren(children []Child) string {
+	names := make([]string, len(children))
+	for i, child := range children {
+		names[i] = fmt.Sprintf("%s (%d)", child.Executable, child.PID)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Process returns the entry for a pid, or nil.
+func (s *Status) Process(pid int) *Process {
+	for i := range s.Processes {
+		if s.Processes[i].PID == pid {
+			return &s.Processes[i]
+		}
+	}
+	return nil
+}
+
+// UpdateOf returns the update that a pid is the CLI or a member of, or nil.
+func (s *Status) UpdateOf(pid int) *Update {
+	if member := s.Process(pid); member != nil {
+		pid = member.Update
+	}
+	for i := range s.Updates {
+		if s.Updates[i].PID == pid {
+			return &s.Updates[i]
+		}
+	}
+	return nil
+}
+
+// Learn takes from a daemon's status what only watching over time can show: stalls and countdowns.
+func (s *Status) Learn(daemon *Status) {
+	s.Daemon = daemon.Daemon
+	for i := range s.Updates {
+		ours := &s.Updates[i]
+		if theirs := daemon.UpdateOf(ours.PID); theirs != nil && s.same(ours.Subject, daemon, theirs.Subject) {
+			ours.Verdict, ours.Reason = theirs.Verdict, theirs.Reason
+			ours.IdleSeconds, ours.Interrupted = theirs.IdleSeconds, theirs.Interrupted
+		}
+	}
+	for i := range s.Processes {
+		ours := &s.Processes[i]
+		theirs := daemon.Process(ours.PID)
+		if theirs == nil || !s.same(ours.Subject, daemon, theirs.Subject) {
+			continue
+		}
+		if ours.Verdict == string(policy.Live) && theirs.Verdict == string(policy.Stalled) {
+			ours.Verdict, ours.Reason = theirs.Verdict, theirs.Reason
+		}
+		if ours.Verdict == theirs.Verdict {
+			ours.Countdown = theirs.Countdown
+		}
+	}
+}
+
+// same guards against a pid that was reused since the other status was made.
+func (s *Status) same(ours Subject, other *Status, theirs Subject) bool {
+	const tolerance = 30 // seconds; an age is read some time before its status is dated
+	return ours.PID == theirs.PID && ours.AgeSeconds-theirs.AgeSeconds > s.Time.Sub(other.Time).Seconds()-tolerance
+}
