@@ -1,6 +1,8 @@
 package scenario
 
 import (
+	"bytes"
+	"io"
 	"maps"
 	"os"
 	"os/exec"
@@ -17,7 +19,7 @@ import (
 func TestScanOfACleanHost(t *testing.T) {
 	w := h.New(t)
 	table := w.Expect(0, "scan", "--check").Stdout
-	if h.Isolated() && (strings.Contains(table, "PID") || !strings.Contains(table, "No ")) {
+	if h.Isolated() && (strings.Contains(table, "PID") || !strings.Contains(table, "no orphans")) {
 		t.Errorf("want plain words and no table:\n%s", table)
 	}
 	assertContains(t, w.Expect(0, "scan", "--json").Stdout, `"schema": 1`, `"processes": [`, `"updates": [`)
@@ -124,7 +126,7 @@ func TestReapEscalatesAndPrintsJSON(t *testing.T) {
 	if stubborn.AssertSignals("SIGTERM"); stubborn.Alive() {
 		t.Errorf("it survived: %v", result)
 	}
-	actions := h.Decode[struct{ Actions []report.Action }](t, result.Stdout).Actions
+	actions := h.Decode[report.Reaping](t, result.Stdout).Actions
 	if !slices.ContainsFunc(actions, func(a report.Action) bool {
 		return a.PID == stubborn.PID && a.Outcome == report.Ended && a.Signal == "SIGKILL"
 	}) {
@@ -157,10 +159,7 @@ func TestExplain(t *testing.T) {
 		w.StartOrphan(h.Spec{Argv: []string{"vim"}}):              {"rules"},
 	} {
 		assertContains(t, w.Expect(0, "explain", p.Arg()).Stdout, want...)
-		if got := h.Decode[struct {
-			Schema     int
-			Conditions []struct{}
-		}](t, w.Expect(0, "explain", p.Arg(), "--json").Stdout); got.Schema != 1 || len(got.Conditions) == 0 {
+		if got := h.Decode[report.Explanation](t, w.Expect(0, "explain", p.Arg(), "--json").Stdout); got.Schema != 1 || len(got.Conditions) == 0 {
 			t.Errorf("the JSON on %v: %+v", p, got)
 		}
 		p.AssertUntouched()
@@ -229,4 +228,17 @@ func TestDemo(t *testing.T) {
 	}
 	assertContains(t, result.Stdout, "orphaned", "SIGTERM")
 	bystander.AssertUntouched()
+}
+
+func TestColourOnATerminal(t *testing.T) {
+	each(t, map[string]string{"by default": "", "not under NO_COLOR": "1"}, func(t *testing.T, w *h.World, noColor string) {
+		w.StartOrphan(h.Spec{})
+		cmd := w.Command("scan")
+		cmd.Env = append(cmd.Env, "TERM=xterm", "NO_COLOR="+noColor)
+		screen, _ := io.ReadAll(onTerminal(t, w, cmd)) // Linux ends it with EIO
+		must(t, cmd.Wait())
+		if !bytes.Contains(screen, []byte("orphaned")) || bytes.Contains(screen, []byte("\x1b[")) != (noColor == "") {
+			t.Errorf("the screen: %q", screen)
+		}
+	})
 }

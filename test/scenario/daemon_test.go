@@ -283,3 +283,16 @@ func TestHistorySurvivesSIGKILL(t *testing.T) {
 	waitAction(w, stubborn, report.Ended)
 	waitAction(w, ended, report.Ended)
 }
+
+func TestLogFile(t *testing.T) {
+	w := parallelWorld(t)
+	file := filepath.Join(w.Home, "logs", "reaperd.log")
+	left := w.StartOrphan(h.Spec{})
+	d := w.StartDaemon("--log-file", file)
+	d.WaitMetric(1, reaped)
+	d.Shutdown()
+	assertContains(t, readFile(t, file), "pid="+left.Arg())
+	if log := d.Log(); log != "" {
+		t.Errorf("it also logged to stderr:\n%s", log)
+	}
+}

@@ -3,6 +3,8 @@ package scenario
 import (
 	"bufio"
 	"io"
+	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -51,40 +53,70 @@ func TestInterruptRefuses(t *testing.T) {
 }
 
 func TestInterruptAsksOnATerminal(t *testing.T) {
-	type answer struct {
+	type reply struct {
 		typed   string
 		signals []string
 	}
-	each(t, map[string]answer{
+	each(t, map[string]reply{
 		"yes":          {"y\n", []string{"SIGINT"}},
 		"no":           {"n\n", nil},
 		"just enter":   {"\n", nil},
 		"end of input": {"\x04", nil},
-	}, func(t *testing.T, w *h.World, c answer) {
+	}, func(t *testing.T, w *h.World, c reply) {
 		u := w.StartUpdate(h.UpdateSpec{})
-		cmd := w.Command("interrupt", u.Program.Arg())
-		terminal, err := pty.Start(cmd)
-		must(t, err)
-		defer terminal.Close()
-		w.Track(cmd.Process.Pid, "reaperd interrupt")
-
-		screen := bufio.NewReader(terminal)
-		var question string
-		for !strings.HasSuffix(question, "[y/N]") {
-			more, err := screen.ReadString(']')
-			if question += more; err != nil {
-				t.Fatalf("no question in:\n%s", question)
-			}
-		}
+		question, answer := askedToInterrupt(t, w, u.Program)
 		assertContains(t, question, "shop/dev", "Ctrl-C")
 		u.AssertUntouched()
-
-		_, err = terminal.WriteString(c.typed)
-		must(t, err)
-		_, _ = io.Copy(io.Discard, screen) // Linux ends it with EIO
-		if err := cmd.Wait(); (err == nil) != (c.signals != nil) {
+		if err := answer(c.typed); (err == nil) != (c.signals != nil) {
 			t.Errorf("it ended with: %v", err)
 		}
 		u.CLI.AssertSignals(c.signals...)
 	})
+}
+
+func TestInterruptReportsACLIThatGoesOn(t *testing.T) {
+	w := parallelWorld(t)
+	u := w.StartUpdate(h.UpdateSpec{CLI: h.Spec{IgnoreSignals: true}})
+	assertContains(t, w.Expect(1, "interrupt", u.CLI.Arg(), "--yes", "--wait", "500ms").Stdout, "still running")
+	assertContains(t, w.Expect(1, "interrupt", u.CLI.Arg(), "--yes").Stderr, "already")
+	u.CLI.AssertSignals("SIGINT")
+	assertUntouched(u.Host, u.Program)
+}
+
+func TestInterruptLooksAgainAfterTheAnswer(t *testing.T) {
+	w := parallelWorld(t)
+	u := w.StartUpdate(h.UpdateSpec{})
+	_, answer := askedToInterrupt(t, w, u.Program)
+	successor := u.CLI.Exec("vim", "notes.txt")
+	if answer("y\n") == nil {
+		t.Error("it claims to have interrupted the update")
+	}
+	successor.AssertUntouched()
+}
+
+// askedToInterrupt runs the command on a terminal up to its question. The answer waits for it to end.
+func askedToInterrupt(t *testing.T, w *h.World, p *h.Process) (question string, answer func(typed string) error) {
+	cmd := w.Command("interrupt", p.Arg())
+	terminal := onTerminal(t, w, cmd)
+	screen := bufio.NewReader(terminal)
+	for !strings.HasSuffix(question, "[y/N]") {
+		more, err := screen.ReadString(']')
+		if question += more; err != nil {
+			t.Fatalf("no question in:\n%s", question)
+		}
+	}
+	return question, func(typed string) error {
+		_, err := terminal.WriteString(typed)
+		must(t, err)
+		_, _ = io.Copy(io.Discard, screen) // Linux ends it with EIO
+		return cmd.Wait()
+	}
+}
+
+func onTerminal(t *testing.T, w *h.World, cmd *exec.Cmd) *os.File {
+	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 50, Cols: 200})
+	must(t, err)
+	t.Cleanup(func() { _ = terminal.Close() })
+	w.Track(cmd.Process.Pid, "reaperd")
+	return terminal
 }

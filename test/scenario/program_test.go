@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
 	h "github.com/reaperd/reaperd/test/internal/harness"
@@ -196,4 +197,30 @@ func TestDryRunSignalsNothing(t *testing.T) {
 		w.Expect(0, append([]string{"reap", "--now"}, c.flags...)...)
 		u.AssertUntouched()
 	})
+}
+
+func TestStoppedProgramIsContinuedToTakeItsSIGTERM(t *testing.T) {
+	w := parallelWorld(t)
+	w.Configure("term_timeout: 1h")
+	stopped := w.StartOrphan(h.Spec{IgnoreSignals: true})
+	stopped.Stop()
+	w.StartDaemon()
+	w.Eventually("SIGTERM and SIGCONT", func() bool {
+		return slices.Equal(slices.Sorted(slices.Values(stopped.Signals())), []string{"SIGCONT", "SIGTERM"})
+	})
+}
+
+func TestDefaultTimings(t *testing.T) {
+	w := parallelWorld(t)
+	w.ConfigureWithDefaultTimings()
+	live := w.StartUpdate(h.UpdateSpec{})
+	dead := w.StartUpdate(h.UpdateSpec{})
+	d := w.StartDaemon()
+	crashed := time.Now()
+	dead.Crash(h.EngineAndHost)
+	assertEndedBy(t, w, d, nodeRule, dead.Program)
+	if took := waitAction(w, dead.Program, report.Ended).Time.Sub(crashed); took < 10*time.Second {
+		t.Errorf("it ended after %v, within its grace", took)
+	}
+	live.AssertUntouched()
 }

@@ -9,6 +9,9 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/reaperd/reaperd/internal/report"
 	h "github.com/reaperd/reaperd/test/internal/harness"
 )
 
@@ -102,14 +105,33 @@ func TestTracedOrphanIsSparedUntilTheDebuggerLeaves(t *testing.T) {
 	program.WaitGone()
 }
 
-func TestWithoutRootOnlyOwnProcessesAreCovered(t *testing.T) {
-	w := parallelWorld(t)
+func commandsOfAlice(t *testing.T, w *h.World, capabilities ...uintptr) func(args ...string) *exec.Cmd {
 	must(t, os.Chown(w.Home, alice, alice))
-	asAlice := func(args ...string) *exec.Cmd {
+	return func(args ...string) *exec.Cmd {
 		cmd := w.Command(args...)
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: alice, Gid: alice}}
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: alice, Gid: alice}, AmbientCaps: capabilities}
 		return cmd
 	}
+}
+
+func TestOrphanThatCannotBeSignalledIsAFailure(t *testing.T) {
+	w := parallelWorld(t)
+	allSeeing := commandsOfAlice(t, w, unix.CAP_SYS_PTRACE, unix.CAP_DAC_READ_SEARCH) // but without CAP_KILL
+	survivor := w.StartOrphan(h.Spec{UID: bob})
+	if result := w.RunCommand(allSeeing("reap")); result.Code != 1 || !strings.Contains(result.Stdout, survivor.Arg()) {
+		t.Errorf("want exit 1, and the survivor named: %v", result)
+	}
+	d := w.Launch(allSeeing("run"))
+	d.WaitReady()
+	d.WaitMetric(1, failures, label("rule", nodeRule), label("reason", "permission"))
+	waitPhase(w, d, survivor, report.PhaseFailed)
+	w.StartOrphan(h.Spec{UID: alice}).WaitGone()
+	survivor.AssertUntouched()
+}
+
+func TestWithoutRootOnlyOwnProcessesAreCovered(t *testing.T) {
+	w := parallelWorld(t)
+	asAlice := commandsOfAlice(t, w)
 	others := w.StartUpdate(h.UpdateSpec{CLI: h.Spec{UID: bob}, Provider: true})
 	others.Crash(h.EngineAndHost)
 	// She cannot see who holds this port.

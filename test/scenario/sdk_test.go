@@ -14,7 +14,6 @@ import (
 	h "github.com/reaperd/reaperd/test/internal/harness"
 )
 
-// The program of the old SDK spins once it is orphaned. That of the new one may stay idle.
 const (
 	oldSDK = "3.86.0"
 	newSDK = "3.215.0"

@@ -3,6 +3,7 @@ package scenario
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -240,4 +241,24 @@ func TestNoInterruptWithoutItsRecord(t *testing.T) {
 	u := w.StartUpdate(h.UpdateSpec{})
 	assertContains(t, w.Expect(1, "interrupt", u.CLI.Arg(), "--yes").Stderr, w.StateDir)
 	u.AssertUntouched()
+}
+
+func TestDaemonInterruptsOnlyOnceItCanWriteTheRecord(t *testing.T) {
+	w := parallelWorld(t)
+	w.Configure(interruptStalls)
+	obstacle := filepath.Join(w.StateDir, "interrupts")
+	must(t, os.MkdirAll(w.StateDir, 0o700))
+	must(t, os.WriteFile(obstacle, nil, 0o600))
+	u := w.StartUpdate(h.UpdateSpec{})
+	d := w.StartDaemon()
+	waitStalled(w, d, u.CLI)
+	d.WaitLog(obstacle)
+	d.WaitScans(pastGrace)
+	u.AssertUntouched()
+
+	must(t, os.Remove(obstacle))
+	d.Shutdown()
+	w.StartDaemon()
+	u.CLI.WaitGone()
+	u.CLI.AssertSignals("SIGINT")
 }

@@ -112,3 +112,31 @@ func TestZombieIsShownWithItsParent(t *testing.T) {
 		t.Errorf("want only the canary in the history: %+v", history)
 	}
 }
+
+func TestDescendantWithALongerGraceWaitsWithAllBelowIt(t *testing.T) {
+	w := parallelWorld(t)
+	w.Configure("rules: []")
+	host := w.StartOrphan(deadPlugin("pulumi-language-nodejs"))
+	provider := host.Start(deadPlugin("node", h.SDK+"/cmd/run-plugin/index.js", "/srv/component"))
+	below := provider.Start(h.Spec{Argv: []string{"helm"}})
+	d := w.StartDaemon()
+	assertEndedBy(t, w, d, hostRule, host)
+	d.WaitScans(pastGrace)
+	assertUntouched(provider, below)
+	reload(w, d)
+	d.WaitMetric(2, reaped, label("rule", providerRule))
+}
+
+func TestWrappedProviderIsKilledAfterItsWrapperHasGone(t *testing.T) {
+	w := parallelWorld(t)
+	engine := h.UnusedAddress()
+	provider := w.StartOrphan(h.Spec{
+		Wrapper: []string{"pulumi-resource-pulumi-python", engine}, Argv: []string{"python3", "-u", "-m", "pulumi.dynamic", engine},
+		Streams: h.Pipes, IgnoreSignals: true,
+	})
+	d := w.StartDaemon()
+	provider.WaitGone()
+	provider.AssertSignals("SIGTERM")
+	d.WaitMetric(1, reaped, label("signal", "SIGKILL"))
+	assertMetric(t, d, 1, reaped, label("signal", "SIGTERM"))
+}

@@ -19,11 +19,12 @@ const steps = {
     const provider = { create: async () => ({ id: "1", outs: {} }), delete: () => new Promise(() => {}) };
     return settled(new (class extends pulumi.dynamic.Resource {})(provider, "dynamic", {}).id);
   },
+  // Without an engine, a failed registration turns the log to stderr. That is dead too, and the program spins.
   log: () =>
     setInterval(() => {
-      console.log("tick");
       pulumi.log.info("tick");
-    }, 100),
+      component(`tick-${Date.now()}`);
+    }, 250),
   timer: () => setInterval(() => {}, 3600_000),
   child: () => spawn("sleep", ["3600"]),
   // With this, a SIGTERM makes the engine delete whatever is not registered yet.
