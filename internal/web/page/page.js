@@ -232,7 +232,7 @@ function stallNotes(update) {
   const held = (update.holding ?? []).map((child) => `${baseName(child.executable)} (${child.pid})`).join(", ");
   return [
     held ? element("div", "", `Its program still holds ${held}`) : "",
-    element("div", "next warn", "A suspicion. To cancel: ", element("code", "", `reaperd interrupt ${update.pid}`)),
+    element("div", "next warn", "To cancel it: ", element("code", "", `reaperd interrupt ${update.pid}`)),
   ];
 }
 
@@ -304,7 +304,7 @@ function drawTotals(status) {
     total("Orphans", orphans.length, "bad", orphans.length ? `${bytes(memory)}, ${cores.toFixed(1)} cores` : ""),
     total("Stalled updates", stalled, "warn"),
     total("Live updates", updates.length - stalled, "good"),
-    total("Cannot be judged", unknown + status.unreadable, "warn", status.unreadable ? `${status.unreadable} unreadable` : ""));
+    total("Cannot be judged", unknown + status.unreadable, "warn", status.unreadable ? `of which ${status.unreadable} unreadable` : ""));
   document.title = orphans.length + stalled ? `(${orphans.length + stalled}) reaperd` : "reaperd";
 }
 
