@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -11,7 +12,30 @@ func checkPrivileges() Findings {
 	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
 		return Findings{{Warning, "privileges", "capget: " + err.Error(), "allow that call in the seccomp filter"}}
 	}
-	return Findings{judgePrivileges(os.Geteuid(), capabilities(sets[0].Effective))}
+	findings := Findings{judgePrivileges(os.Geteuid(), capabilities(sets[0].Effective))}
+	if err := tryBorrowing(); err != nil && os.Geteuid() == 0 {
+		findings = append(findings, Finding{Warning, "privileges",
+			"pidfd_getfd: " + err.Error() + "; without CAP_DAC_OVERRIDE, other users' pipes cannot be read and their plugins are spared",
+			"allow that call, or add CapabilityBoundingSet=CAP_DAC_OVERRIDE with `sudo systemctl edit reaperd`"})
+	}
+	return findings
+}
+
+// tryBorrowing makes the call with which the system's service reads another user's pipe.
+func tryBorrowing() error {
+	// Yama lets a process at itself, so the trial below would not show this.
+	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); string(scope) == "3\n" {
+		return errors.New("kernel.yama.ptrace_scope is 3")
+	}
+	pidfd, err := unix.PidfdOpen(os.Getpid(), 0)
+	if err != nil {
+		return err
+	}
+	borrowed, err := unix.PidfdGetfd(pidfd, pidfd, 0)
+	if err == nil {
+		err = unix.Close(borrowed)
+	}
+	return errors.Join(err, unix.Close(pidfd))
 }
 
 func checkVisibility() Findings {

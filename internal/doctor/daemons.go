@@ -125,7 +125,7 @@ func checkOwnDaemon(ctx context.Context, loaded config.Loaded, services []servic
 	const restart = "see its log for the cause, then restart it"
 	switch {
 	case served:
-	case err == nil && status.Daemon != nil:
+	case err == nil:
 		findings = append(findings, judgeDaemon(status.Daemon, restart, "restart it with the binary that it should run")...)
 	case !errors.Is(err, state.ErrNoDaemon):
 		findings = append(findings, Finding{Fault, "daemon", fmt.Sprintf("the one in %s does not answer: %v", dir, err), restart})

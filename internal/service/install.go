@@ -103,7 +103,7 @@ func (in *installation) writeDefinition() error {
 
 	if in.packaged(in.before.State) {
 		// A file of our own would hide the package's, and all its upgrades.
-		if packaged, err := os.ReadFile(in.before.File); err != nil || string(packaged) != text {
+		if !in.matchesPackage() {
 			return fmt.Errorf("%s already provides this service, with another binary or other settings\n"+
 				"Change them with `systemctl --%s edit %s` and use `%s`, or remove the package that owns the file",
 				in.before.File, in.scope, unitName, in.scope.command("restart"))
@@ -125,6 +125,14 @@ func (in *installation) writeDefinition() error {
 		return fmt.Errorf("installing %s: %w", path, err)
 	}
 	return os.Chmod(path, publicFile) // the library follows the umask, and launchd rejects a plist that a group can write
+}
+
+// matchesPackage looks past a link such as /bin to /usr/bin, and leaves another state folder to a drop-in.
+func (in *installation) matchesPackage() bool {
+	d := in.plan.definition
+	d.executable, d.writable = config.ResolveDir(d.executable), ""
+	packaged, err := os.ReadFile(in.before.File)
+	return err == nil && string(packaged) == in.manager.render(d)
 }
 
 // create writes a new file, and its folder if need be.

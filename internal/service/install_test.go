@@ -140,10 +140,15 @@ func TestInterruptedInstallLeavesNothing(t *testing.T) {
 	f := newFixture(t)
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
+	answers := 0
 	f.query = func(ctx context.Context, dir string) (*report.Status, error) {
 		status, err := f.stand.query(ctx, dir)
 		if err == nil {
+			answers++
+		}
+		if answers == 2 {
 			interrupt()
+			return nil, ctx.Err()
 		}
 		return status, err
 	}

@@ -160,8 +160,6 @@ func (s *Service) askDaemon(ctx context.Context, stateDir string, pid int) (*rep
 	switch {
 	case err != nil:
 		return nil, err
-	case status.Daemon == nil:
-		return nil, state.ErrNoDaemon
 	case status.Daemon.PID != pid:
 		return nil, rivalError{status.Daemon.PID, stateDir}
 	}
@@ -264,6 +262,9 @@ func (s *Service) waitHealthy(ctx context.Context, stateDir string) error {
 			return false, nil
 		}
 		daemon, err := s.askDaemon(ctx, stateDir, current.PID)
+		if ctx.Err() != nil && obstacle != nil {
+			return false, nil // the last full answer says more than a question that was cut off
+		}
 		if obstacle = err; err == nil && !daemon.Healthy {
 			obstacle = errors.New(strings.Join(append([]string{"it runs, but is not healthy"}, daemon.Problems...), ": "))
 		}
