@@ -15,7 +15,7 @@ func TestCrashLeavesNothing(t *testing.T) {
 		"of the engine and the host":                h.EngineAndHost,
 		"of the engine":                             h.Engine,
 		"of the engine, with a host that serves on": h.EngineOfOldHost,
-	}, func(t *testing.T, w *h.World, crash h.Crash) {
+	}, func(_ *testing.T, w *h.World, crash h.Crash) {
 		live := w.StartUpdate(h.UpdateSpec{Stack: "prod", Provider: true, Esbuild: true})
 		dead := w.StartUpdate(h.UpdateSpec{Provider: true, Esbuild: true})
 		d := w.StartDaemon()

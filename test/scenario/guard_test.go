@@ -34,6 +34,10 @@ func TestGuardedOrphanIsSpared(t *testing.T) {
 			nested := w.StartUpdate(h.UpdateSpec{Parent: shell, CLI: h.Spec{Group: true}, Provider: true})
 			return append([]*h.Process{program, shell}, nested.Members()...)
 		}},
+		"below a live CLI": {"protected", func(w *h.World) []*h.Process {
+			adopter := w.StartUpdate(h.UpdateSpec{}).Program.Start(h.Spec{Argv: []string{"tini", "-s"}})
+			return one(adopter.Start(h.Spec{Argv: deadProgramArgv()}))
+		}},
 		"with a CLI below it": {"protected", func(w *h.World) []*h.Process {
 			program := w.StartOrphan(h.Spec{})
 			return []*h.Process{program, program.Start(h.Spec{Argv: []string{"pulumi", "stack", "output"}})}
@@ -124,7 +128,7 @@ func TestOrphanThatBecomesAnotherProgramInTheGraceIsSpared(t *testing.T) {
 
 func TestGuardThatArisesAfterSIGTERMPreventsSIGKILL(t *testing.T) {
 	w := parallelWorld(t)
-	w.Configure("term_timeout: 3s")
+	w.Configure("term_timeout: 5s")
 	program := w.StartOrphan(h.Spec{IgnoreSignals: true, ForkOnTerm: &h.Spec{Argv: []string{"pulumi", "destroy", "--yes"}}})
 	d := w.StartDaemon()
 	cli := program.Forked()

@@ -92,11 +92,15 @@ func (w *World) prepare(spec Spec) *Process {
 	}
 	w.makeDir(dir)
 	w.makeDir(filepath.Join(dir, "bin"))
-	w.check(os.Symlink(w.standIn, p.files.named(spec.Argv[0])))
+	// The link gives the process its name. On macOS only a hard link does, and that cannot cross file systems.
+	if link := p.files.named(spec.Argv[0]); os.Link(w.standIn, link) != nil {
+		w.check(os.Symlink(w.standIn, link))
+	}
 	if spec.Wrapper != nil {
+		w.makeDir(filepath.Dir(p.files.script(spec.Wrapper[0])))
 		// The last line keeps the shell from replacing itself with its child.
 		script := "#!/bin/sh\n'" + strings.ReplaceAll(w.standIn, "'", `'\''`) + "'\nexit $?\n"
-		w.check(writeFile(p.files.named(spec.Wrapper[0]), []byte(script), 0o755))
+		w.check(writeFile(p.files.script(spec.Wrapper[0]), []byte(script), 0o755))
 	}
 	var encoded bytes.Buffer
 	w.check(gob.NewEncoder(&encoded).Encode(planned))

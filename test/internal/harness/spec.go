@@ -13,7 +13,7 @@ import (
 
 // Spec describes a stand-in. By default it idles, and exits on SIGTERM, SIGINT, SIGHUP and SIGQUIT.
 type Spec struct {
-	// Argv is free: argv[0] need not exist. On Linux its last element also becomes the kernel's name of the process.
+	// Argv is free: argv[0] need not exist. Its last element also becomes the kernel's name of the process.
 	Argv []string
 	// Env is added to the parent's environment.
 	Env []string
@@ -75,6 +75,10 @@ func (c controlFiles) named(name string) string {
 	return filepath.Join(string(c), "bin", filepath.Base(name))
 }
 
+func (c controlFiles) script(name string) string {
+	return filepath.Join(string(c), "scripts", filepath.Base(name))
+}
+
 // plan is what a stand-in reads at its start. It is a gob, since JSON would mend arguments that are not UTF-8.
 type plan struct {
 	Spec
@@ -106,7 +110,7 @@ func spawn(files controlFiles, env []string) (child *os.Process, far []*os.File,
 	case p.Via != nil:
 		cmd = exec.Command(p.Via[0], slices.Concat(p.Via[1:], []string{"/usr/bin/env", variable, p.Binary})...)
 	case p.Wrapper != nil:
-		cmd = exec.Command("/bin/sh", append([]string{files.named(p.Wrapper[0])}, p.Wrapper[1:]...)...)
+		cmd = exec.Command("/bin/sh", append([]string{files.script(p.Wrapper[0])}, p.Wrapper[1:]...)...)
 	}
 	cmd.Dir = p.Dir
 	cmd.Env = slices.Concat(env, p.Env, []string{variable})
