@@ -1,0 +1,106 @@
+package state
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+var cli = scan.ID{PID: 4242, Start: 987654}
+
+func TestOnlyOneClaimSucceeds(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "new")
+	var won atomic.Int32
+	var claims sync.WaitGroup
+	for range 8 {
+		claims.Go(func() {
+			if err := OpenInterrupts(dir, "boot-a").Claim(cli); err == nil {
+				won.Add(1)
+			} else if !errors.Is(err, ErrInterrupted) {
+				t.Error(err)
+			}
+		})
+	}
+	if claims.Wait(); won.Load() != 1 {
+		t.Errorf("%d claims succeeded", won.Load())
+	}
+	if err := OpenInterrupts(dir, "boot-b").Claim(cli); err != nil {
+		t.Errorf("the same pid after a reboot: %v", err)
+	}
+	if err := OpenInterrupts(dir, "boot-a").Claim(scan.ID{PID: cli.PID, Start: cli.Start + 1}); err != nil {
+		t.Errorf("a reused pid: %v", err)
+	}
+}
+
+func TestARecordOfVersion1StillCounts(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS("testdata/v1")); err != nil {
+		t.Fatal(err)
+	}
+	records := OpenInterrupts(dir, "boot-a")
+	if err := records.Claim(cli); !errors.Is(err, ErrInterrupted) || !records.Has(cli) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAClaimThatCannotBeWrittenFails(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "interrupts"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := OpenInterrupts(dir, "boot-a").Claim(cli); err == nil || errors.Is(err, ErrInterrupted) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheLockNamesItsHolder(t *testing.T) {
+	dir := t.TempDir()
+	first, err := Lock(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Lock(dir); !errors.Is(err, ErrLocked) || !strings.Contains(err.Error(), strconv.Itoa(os.Getpid())) {
+		t.Errorf("while held: got %v", err)
+	}
+	_ = first.Close()
+	second, err := Lock(dir)
+	if err != nil {
+		t.Fatalf("once released: %v", err)
+	}
+	_ = second.Close()
+}
+
+func TestQueryReachesAFolderOfAnyLength(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), strings.Repeat("long", 30))
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	stop, err := Serve(dir, func() *report.Status {
+		return &report.Status{Schema: report.Schema, Daemon: &report.Daemon{PID: 7}}
+	})
+	if runtime.GOOS != "linux" {
+		if err == nil || !strings.Contains(err.Error(), "longer than") {
+			t.Errorf("got %v", err)
+		}
+		return
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if status, err := Query(t.Context(), dir); err != nil || status.Daemon.PID != 7 {
+		t.Errorf("got %+v, %v", status, err)
+	}
+	stop()
+	if _, err := Query(t.Context(), dir); !errors.Is(err, ErrNoDaemon) {
+		t.Errorf("once stopped: got %v", err)
+	}
+}
