@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// cliNames covers Nix's wrapper and copies kept by version. Mistaking another program for the CLI only spares more.
+// cliNames covers Nix's wrapper and copies kept by version. It is loose, since a match spares; see isEngine.
 var cliNames = globs{"pulumi", ".pulumi-wrapped", "pulumi-[0-9]*", "pulumi-v[0-9]*", "pulumi_*"}
 
 func (c *command) isCLI() bool {
@@ -27,6 +27,7 @@ var cliGrammar = rule{switches: globs{
 
 // invocation is what the CLI was asked to do.
 type invocation struct {
+	exactName bool
 	operation string
 	labels    labels
 }
@@ -36,6 +37,7 @@ func (c *command) invocation() (found invocation, debugger bool) {
 	if c.interpreted {
 		words = c.rest
 	}
+	found.exactName = c.program == "pulumi" || (c.interpreted && baseName(c.script) == "pulumi")
 	values := cliGrammar.splitArguments(words)
 	first, _ := values.get(source{position: 1})
 	found.operation = operations[first]

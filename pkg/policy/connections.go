@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"net/netip"
 	"strconv"
 
@@ -9,21 +10,32 @@ import (
 
 // circle is a set of processes, with the sockets by which a connection can be traced to one of them.
 type circle struct {
-	pids map[int]bool
-	ends map[scan.End]bool
-	tcp  map[[2]netip.AddrPort]bool // local, remote
+	pids  map[int]bool
+	ends  map[scan.End]bool
+	tcp   map[[2]netip.AddrPort]bool // local, remote
+	ports map[uint16]bool            // on which it listens
+	err   error                      // some of its sockets may be missing
 }
 
 func newCircle() *circle {
-	return &circle{pids: map[int]bool{}, ends: map[scan.End]bool{}, tcp: map[[2]netip.AddrPort]bool{}}
+	return &circle{pids: map[int]bool{}, ends: map[scan.End]bool{}, tcp: map[[2]netip.AddrPort]bool{}, ports: map[uint16]bool{}}
+}
+
+func (c *circle) noteError(err error) {
+	if err != nil && !errors.Is(err, scan.ErrGone) {
+		c.err = err
+	}
 }
 
 func (c *circle) add(pid int, sockets []scan.Socket) {
 	c.pids[pid] = true
 	for _, socket := range sockets {
-		if socket.Unix {
+		switch {
+		case socket.Unix:
 			c.ends[socket.End] = true
-		} else if !socket.Listening {
+		case socket.Listening:
+			c.ports[socket.Local.Port()] = true
+		default:
 			c.tcp[[2]netip.AddrPort{socket.Local, socket.Remote}] = true
 		}
 	}
@@ -40,22 +52,13 @@ func (c *circle) contains(connection scan.Socket) bool {
 	return c.pids[connection.PeerPID]
 }
 
-// accepted returns the connections in which a process is the server. For TCP those are the ones on a port that it
-// listens on. A Unix connection has a name on the server's side only.
-func accepted(sockets []scan.Socket) []scan.Socket {
-	ports := map[uint16]bool{}
-	for _, socket := range sockets {
-		if socket.Listening && !socket.Unix {
-			ports[socket.Local.Port()] = true
-		}
+// serves reports whether the circle is the server's side of a connection. For TCP that is the side whose port one of
+// them listens on, since a worker can serve on its parent's. A Unix connection has a name on the server's side only.
+func (c *circle) serves(connection scan.Socket) bool {
+	if connection.Unix {
+		return connection.Name != ""
 	}
-	var connections []scan.Socket
-	for _, socket := range sockets {
-		if !socket.Listening && ((socket.Unix && socket.Name != "") || (!socket.Unix && ports[socket.Local.Port()])) {
-			connections = append(connections, socket)
-		}
-	}
-	return connections
+	return c.ports[connection.Local.Port()]
 }
 
 // describeSocket leaves out a Unix socket's path, which is free text.

@@ -164,15 +164,24 @@ func (l *look) noClient(n *node, t *tree) Condition {
 	if err != nil {
 		return unreadable("its connections", err)
 	}
-	for _, connection := range accepted(sockets) {
-		if !l.circleOf(t).contains(connection) {
-			return fails("it serves a client outside its tree " + describeSocket(connection))
+	own := newCircle()
+	own.add(n.PID, sockets)
+	for _, socket := range sockets {
+		if socket.Listening {
+			continue
+		}
+		switch company := l.circleOf(t); {
+		case company.contains(socket):
+		case own.serves(socket), company.serves(socket):
+			return fails("it serves a client outside its tree " + describeSocket(socket))
+		case company.err != nil:
+			return unreadable("the listeners of its tree", company.err)
 		}
 	}
 	return holds("it serves no client outside its tree")
 }
 
-// circleOf gathers the sockets of an orphaned tree. What it cannot read is left out, and so counts as outside.
+// circleOf gathers the sockets of an orphaned tree. What it cannot read counts as outside.
 func (l *look) circleOf(t *tree) *circle {
 	if c := l.circles[t.root]; c != nil {
 		return c
@@ -188,10 +197,12 @@ func (l *look) circleOf(t *tree) *circle {
 		if c.pids[top.PID] || !l.inside(top, t) {
 			continue
 		}
-		below, _ := l.descendants(top)
+		below, err := l.descendants(top)
+		c.noteError(err)
 		for _, member := range append(below, top) {
 			if !c.pids[member.PID] && l.inside(member, t) {
-				sockets, _ := l.facts.Sockets(member.PID)
+				sockets, err := l.facts.Sockets(member.PID)
+				c.noteError(err)
 				c.add(member.PID, sockets)
 			}
 		}

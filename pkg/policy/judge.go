@@ -74,9 +74,10 @@ type look struct {
 	nodes    map[int]*node
 	subjects []*node // those that match a rule
 	clis     []*node
+	unread   []*node // those that might match a rule, or whose engine is not known for certain
 	strays   map[int]*tree
 	circles  map[scan.ID]*circle
-	peers    map[engineKey][]*node
+	peers    map[engineKey][]labels
 	shelters map[*node]*node // from each ancestor of a CLI or of reaperd, to that process
 }
 
@@ -106,7 +107,11 @@ func (j *Judge) look(p *Policy, f facts, options Options) Findings {
 		} else if n.match != nil {
 			l.subjects = append(l.subjects, n)
 		}
+		if n.err != nil && (pid != options.Explain || n.match != nil) {
+			l.unread = append(l.unread, n)
+		}
 	}
+	l.groupPeers()
 	start = append(start, l.findStrays()...)
 
 	findings := l.list(start)

@@ -1,6 +1,9 @@
 package policy
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // labels say which deployment a process works for. An empty field is unknown.
 type labels struct {
@@ -36,19 +39,34 @@ func (l *look) labelsOf(n *node) labels {
 	if found.complete() {
 		return found
 	}
-	cli := l.nearest(n, func(above *node) bool {
-		if sameUser(n.Process, above.Process) {
+	top := l.nearest(n, func(above *node) bool {
+		if above.err == nil && sameUser(n.Process, above.Process) {
 			found = found.or(above.ownLabels())
 		}
-		return above.cli // a nested update has a stack of its own
+		return above.cli || above.err != nil // a nested update has a stack of its own
 	})
-	if key, ok := l.engineKeyOf(n); ok {
-		found = found.or(agreed(l.peersOf(key)))
+	if top != nil && !top.cli {
+		return found
 	}
-	if cli != nil {
-		found = found.or(cli.invocation.labels)
+	if key, ok := l.engineKeyOf(n); ok && !l.peersInDoubt(n) {
+		found = found.or(agreed(l.peers[key]))
+	}
+	if top != nil {
+		found = found.or(top.invocation.labels)
 	}
 	return found
+}
+
+// peersInDoubt reports whether a process that might disagree with the others could not be read. What is learnt from
+// peers is kept for good, so it has to wait for a look that sees them all.
+func (l *look) peersInDoubt(n *node) bool {
+	return slices.ContainsFunc(l.unread, func(other *node) bool {
+		if other.Start == 0 {
+			return true // not even its user is known
+		}
+		engine := other.match.engine()
+		return other.UID == n.UID && (engine == nil || engine.text == n.match.engine().text)
+	})
 }
 
 func (l *look) engineKeyOf(n *node) (engineKey, bool) {
@@ -66,26 +84,25 @@ func (l *look) engineKeyOf(n *node) (engineKey, bool) {
 	return engineKey{engine.text, n.UID, n.memory.network, l.nearest(n, isCLI)}, true
 }
 
-func (l *look) peersOf(key engineKey) []*node {
-	if l.peers == nil {
-		l.peers = map[engineKey][]*node{}
-		for _, n := range l.subjects {
-			if n.ownLabels() == (labels{}) {
-				continue
-			}
-			if key, ok := l.engineKeyOf(n); ok {
-				l.peers[key] = append(l.peers[key], n)
-			}
+// groupPeers sorts the processes that have labels by their engine.
+func (l *look) groupPeers() {
+	l.peers = map[engineKey][]labels{}
+	for _, n := range l.subjects {
+		if n.ownLabels() == (labels{}) {
+			continue
+		}
+		if key, ok := l.engineKeyOf(n); ok {
+			l.peers[key] = append(l.peers[key], n.ownLabels())
+		} else if n.match.engine() != nil {
+			l.unread = append(l.unread, n)
 		}
 	}
-	return l.peers[key]
 }
 
-// agreed returns the labels that the processes share, and none if any two disagree.
-func agreed(nodes []*node) labels {
+// agreed returns the labels that the claims share, and none if any two disagree.
+func agreed(claims []labels) labels {
 	var shared labels
-	for _, n := range nodes {
-		own := n.ownLabels()
+	for _, own := range claims {
 		if shared.or(own) != own.or(shared) {
 			return labels{}
 		}

@@ -82,7 +82,7 @@ func (l *look) identify(n *node) {
 	case errors.Is(err, scan.ErrGone):
 		n.exiting = true
 		return
-	case errors.Is(err, scan.ErrDenied) && !n.memory.matched && n.memory.tree == nil:
+	case errors.Is(err, scan.ErrDenied) && !n.memory.matched && n.memory.tree == nil && !l.likeReadable(n):
 		// macOS shows no other user's arguments. The name still tells a CLI, and no tree takes another user's process.
 		n.cli = cliNames.match(n.Name)
 		return
@@ -107,6 +107,19 @@ func (l *look) identify(n *node) {
 		word, _, _ := strings.Cut(c.program, " ")
 		n.executable = clip(word)
 	}
+}
+
+// likeReadable reports whether a refusal to show the process is out of the ordinary: its user is reaperd's, or that of
+// a parent whose arguments could be read.
+func (l *look) likeReadable(n *node) bool {
+	for _, pid := range []int{l.facts.Self(), n.PPID} {
+		if other, err := l.facts.Process(pid); err == nil && sameUser(other, n.Process) {
+			if _, err := l.facts.Args(pid); err == nil {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // parent returns nil for a process whose parent is the kernel, outside the PID namespace, or unknown.
@@ -142,6 +155,10 @@ func (l *look) nearest(n *node, test func(*node) bool) *node {
 		}
 	}
 	return nil
+}
+
+func (l *look) isAbove(ancestor, n *node) bool {
+	return l.nearest(n, func(above *node) bool { return above == ancestor }) != nil
 }
 
 func isCLI(n *node) bool { return n.cli }

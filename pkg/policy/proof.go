@@ -106,7 +106,7 @@ func (p *prover) excuse(a address, listener scan.Socket) Condition {
 
 // mayBeEngine recognises an engine under another name by its place: above the process, with no rule of its own.
 func (p *prover) mayBeEngine(holder *node) bool {
-	return holder.match == nil && p.nearest(p.subject, func(above *node) bool { return above == holder }) != nil
+	return holder.match == nil && p.isAbove(holder, p.subject)
 }
 
 // excuseStranger wants a second proof, because a plugin started by hand can be older than the engine that uses it.
@@ -150,7 +150,7 @@ func (p *prover) pipes() Condition {
 		if stream.Kind != scan.Channel || stream.Lost {
 			continue
 		}
-		if condition := p.farEndInside(streamNames[fd], stream.Far); condition.Result != Holds {
+		if condition := p.farEndInside(fd, stream.Far); condition.Result != Holds {
 			return condition
 		}
 		evidence = "its pipes lead nowhere outside the orphaned tree"
@@ -158,7 +158,9 @@ func (p *prover) pipes() Condition {
 	return holds(evidence)
 }
 
-func (p *prover) farEndInside(stream string, far scan.End) Condition {
+// farEndInside does not excuse a reader that the process started itself, as in `> >(tee log)`: an engine reads from above.
+func (p *prover) farEndInside(fd int, far scan.End) Condition {
+	stream := streamNames[fd]
 	condition := fails("the far end of its " + stream + " is still open")
 	for pid, err := range p.facts.Holders(far, p.subject.PID) {
 		if err != nil {
@@ -168,7 +170,8 @@ func (p *prover) farEndInside(stream string, far scan.End) Condition {
 		if holder.dead() {
 			continue
 		}
-		if !p.inside(holder, p.tree) {
+		ownReader := fd > 0 && (holder == p.subject || p.isAbove(p.subject, holder))
+		if ownReader || !p.inside(holder, p.tree) {
 			return fails(fmt.Sprintf("the far end of its %s is held by %s", stream, holder))
 		}
 		condition = holds("")

@@ -150,6 +150,9 @@ func (l *look) waitingFor(u *update) string {
 		inside.add(n.PID, sockets)
 		held[n] = sockets
 	}
+	if engine := u.isEngine(held[u.cli]); engine.Result != Holds {
+		return engine.Evidence
+	}
 	for _, n := range u.members {
 		for _, socket := range held[n] {
 			if !socket.Listening && !inside.contains(socket) {

@@ -47,6 +47,20 @@ func (l *look) treeOf(n *node) *tree {
 	return t
 }
 
+// isLateFork reports whether a matched process is a copy that a condemned one forked on its way out. It goes with that
+// tree as a plain descendant does; with a grace of its own, an orphan could live for ever by forking at each SIGTERM.
+func (l *look) isLateFork(n *node) bool {
+	t := n.memory.tree
+	if !n.known && len(l.judge.memories) > 0 {
+		t = l.strays[n.PID]
+		if parent := l.parent(n); parent != nil && l.decide(parent).tree != nil {
+			t = parent.standing.tree
+		}
+	}
+	return t != nil && t.condemned && !n.memory.matched && t.rule.name == n.match.rule.name && sameCompany(n.Process, t.owner) &&
+		slices.EqualFunc(t.addresses, n.match.addresses, func(a, b address) bool { return a.text == b.text })
+}
+
 // findTree returns the tree of a process that matches no rule, and the process whose verdict it follows.
 // There is no such leader once the tree's owner has gone.
 func (l *look) findTree(n *node) (t *tree, leader *node, relation string) {
@@ -58,7 +72,7 @@ func (l *look) findTree(n *node) (t *tree, leader *node, relation string) {
 	if t == nil && parent != nil && !parent.dead() && parent.err == nil && parent.Group != n.Group {
 		t, relation = l.strays[n.PID], "forked during the ending of "
 	}
-	if t == nil {
+	if t == nil || l.belowAnotherRule(n, t) {
 		return nil, nil, ""
 	}
 	relation += strconv.Itoa(t.owner.PID)
@@ -79,6 +93,13 @@ func (l *look) findTree(n *node) (t *tree, leader *node, relation string) {
 	}
 	t.rule = current
 	return t, nil, relation
+}
+
+// belowAnotherRule reports whether a process that was in the tree has come to lie below one with a verdict of its own,
+// or one that may have.
+func (l *look) belowAnotherRule(n *node, t *tree) bool {
+	above := l.nearest(n, func(above *node) bool { return above.match != nil || above.err != nil })
+	return above != nil && above.ID != t.owner.ID && above.Start >= t.owner.Start
 }
 
 // inside reports whether a process belongs to the orphaned tree that t is part of.
@@ -163,7 +184,10 @@ func (l *look) findStrays() []*node {
 				return false
 			}
 			// A group's number is its first leader's pid. A new process with that pid means a new group.
-			if leader := l.node(group); !leader.gone && !leader.known && leader.Start > t.owner.Start {
+			switch leader := l.node(group); {
+			case leader.err != nil:
+				return false
+			case !leader.gone && !leader.known && leader.Start > t.owner.Start:
 				return true
 			}
 			occupied := false

@@ -39,7 +39,11 @@ func (l *look) gatherUpdates() map[*node]*update {
 		updates[cli] = u
 	}
 	for _, n := range l.subjects {
-		if u := updates[l.decide(n).engine]; u != nil && l.nearest(n, isCLI) == nil && !slices.Contains(u.members, n) {
+		// Anyone can name an address, and an old orphan can do so by chance. Those are spared, but have no say here.
+		u := updates[l.decide(n).engine]
+		if u == nil || !sameUser(n.Process, u.cli.Process) || n.Start < u.cli.Start {
+			n.standing.engine = nil
+		} else if l.nearest(n, isCLI) == nil && !slices.Contains(u.members, n) {
 			below, err := l.descendants(n)
 			if u.members = append(append(u.members, n), below...); err != nil {
 				u.err = err
@@ -53,6 +57,21 @@ func (l *look) gatherUpdates() map[*node]*update {
 		}
 	}
 	return updates
+}
+
+// isEngine is the stricter test that a CLI must pass to be signalled. The loose one, by name, is for sparing.
+func (u *update) isEngine(sockets []scan.Socket) Condition {
+	if u.cli.invocation.exactName && u.cli.invocation.operation != "" {
+		return holds("it is pulumi " + u.cli.invocation.operation)
+	}
+	own := newCircle()
+	own.add(u.cli.PID, sockets)
+	for _, n := range u.members {
+		if engine := n.match.engine(); engine != nil && own.ports[engine.targets[0].Port()] {
+			return holds("it listens on " + engine.String())
+		}
+	}
+	return fails(u.cli.String() + " is not known to run an engine")
 }
 
 // isProgram knows a .NET or Java program, which no rule matches, as the child of a language host.
@@ -72,21 +91,22 @@ func (l *look) describeUpdate(u *update, members []Finding) Update {
 	out.Owner, out.Update = cli.ID, cli.PID
 
 	subject := selectable{node: cli}
+	claims := []labels{cli.memory.labels, cli.invocation.labels}
 	explained := cli.PID == l.Explain
 	for _, member := range members {
 		n := l.node(member.Process.PID)
 		explained = explained || n.PID == l.Explain
 		out.Executing = out.Executing || l.isProgram(n) || n.ruleName() == providerRule
 		if n.match != nil {
-			subject.labels = subject.labels.or(labels{member.Project, member.Stack})
+			claims = append(claims, labels{member.Project, member.Stack})
 			subject.rules = append(subject.rules, member.Rule)
 		}
 		if parent := l.parent(n); parent != nil && !n.dead() && l.isProgram(parent) {
 			out.Holding = append(out.Holding, member)
 		}
 	}
-	subject.labels = subject.labels.or(cli.memory.labels).or(cli.invocation.labels)
-	cli.memory.labels = subject.labels
+	subject.labels = agreed(claims)
+	cli.memory.labels = cli.memory.labels.or(subject.labels)
 	out.Project, out.Stack = subject.labels.project, subject.labels.stack
 
 	l.measureStall(u, &out)
@@ -114,7 +134,7 @@ func (l *look) interruptGuards(u *update, subject selectable) []step {
 				return unreadable("the processes of its update", u.err)
 			}
 			for _, n := range u.members {
-				if own.Result != Holds || n.match == nil {
+				if own.Result != Holds || (n.match == nil && !l.isProgram(n)) {
 					continue
 				}
 				if own = guard(n); own.Result != Holds {
@@ -125,6 +145,13 @@ func (l *look) interruptGuards(u *update, subject selectable) []step {
 		}
 	}
 	return []step{
+		{"is-engine", func() Condition {
+			sockets, err := l.facts.Sockets(cli.PID)
+			if err != nil {
+				return unreadable("the listeners of the CLI", err)
+			}
+			return u.isEngine(sockets)
+		}},
 		{"not-init", func() Condition { return notInit(cli) }},
 		{"not-reaperd", func() Condition { return l.notReaperd(cli) }},
 		{"not-stopped", func() Condition {

@@ -60,9 +60,10 @@ func (l *look) decide(n *node) *standing {
 		if n.match != nil || n.memory.rule != "" {
 			l.pass(n, s, Unknown, step{"readable", func() Condition { return unreadable("it", n.err) }})
 		}
-	case n.match != nil:
+	case n.match != nil && !l.isLateFork(n):
 		l.decideMatched(n, s)
 	default:
+		n.match = nil
 		l.decideDescendant(n, s)
 	}
 	return s
@@ -105,9 +106,12 @@ func (l *look) decideMatched(n *node, s *standing) {
 		if !t.condemned {
 			t.proof = summarize(s.conditions)
 		}
-	} else if l.Describe && s.verdict == Live && !p.isAdopted && n.match.engine() != nil {
-		if ports := p.ports(); ports.Result == Fails {
-			s.reason = ports.Evidence
+	} else if s.verdict == Live && !p.isAdopted && n.match.engine() != nil {
+		// The verdict is settled, but a plugin that was started by hand belongs to the update whose address it names.
+		if l.Describe || (len(l.clis) > 0 && l.nearest(n, isCLI) == nil) {
+			if ports := p.ports(); ports.Result == Fails {
+				s.reason = ports.Evidence
+			}
 		}
 	}
 	if l.pass(n, s, Protected, l.guards(n, s, t)...) {
