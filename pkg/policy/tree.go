@@ -79,7 +79,7 @@ func (l *look) findTree(n *node) (t *tree, leader *node, relation string) {
 
 	owner := l.node(t.owner.PID)
 	if owner.ID == t.owner.ID && !owner.dead() {
-		if owner != n && l.decide(owner).tree == t {
+		if s := l.decide(owner); owner != n && (s.tree == t || s.verdict == Unknown) {
 			return t, owner, relation
 		}
 		// The owner is no orphan after all, or has become another program. Only a signalled one gains nothing by that.
@@ -122,7 +122,7 @@ func keptTree(n *node) *tree {
 	switch {
 	case s.verdict == Orphaned:
 		return s.tree
-	case earlier != nil && earlier.condemned && s.verdict == Unknown:
+	case s.verdict == Unknown:
 		return earlier // a passing doubt must not let it escape
 	}
 	return nil

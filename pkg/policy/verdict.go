@@ -155,6 +155,7 @@ func (l *look) decideDescendant(n *node, s *standing) {
 			return
 		}
 	} else if ahead := leader.standing; ahead.verdict != Orphaned {
+		s.tree = ahead.tree
 		l.pass(n, s, Protected, step{"follows", func() Condition {
 			spared := fails(relation + "; " + strconv.Itoa(leader.PID) + " is spared")
 			if ahead.verdict == Unknown {
