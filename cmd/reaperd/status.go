@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -53,7 +54,7 @@ func printDaemonStatus(p *terminal.Printer, status *report.Status) {
 		health += ", in a dry run"
 	}
 	p.Linef("reaperd %s (pid %d, uid %d) is %s. It has run for %s and scans every %s.", d.Version, d.PID, d.UID, health,
-		terminal.Duration(max(0, status.Time.Sub(d.Started).Seconds())), terminal.Duration(d.IntervalSeconds))
+		terminal.Duration(max(0, status.Time.Sub(d.Started).Seconds())), time.Duration(d.IntervalSeconds*float64(time.Second)))
 	if d.Config == "" {
 		p.Linef("Policy: the built-in defaults")
 	} else {

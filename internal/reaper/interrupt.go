@@ -8,6 +8,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/state"
+	"github.com/reaperd/reaperd/internal/terminal"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
@@ -75,7 +76,7 @@ func (r *Reaper) AwaitExit(ctx context.Context, id scan.ID) bool {
 func objection(u *policy.Update) error {
 	for _, condition := range u.Conditions {
 		if condition.Result != policy.Holds {
-			return errors.New(condition.Evidence)
+			return errors.New(terminal.Escape(condition.Evidence))
 		}
 	}
 	return errors.New("its guards were not checked")
@@ -118,7 +119,7 @@ func (r *Reaper) claimAndSend(cli scan.ID) error {
 	if r.policy.DryRun {
 		return kill.ErrDryRun
 	}
-	if time.Since(r.lookedAt) > maxLookAge {
+	if time.Now().After(r.freshUntil) {
 		return errStaleLook
 	}
 	records, err := r.interrupts()
@@ -132,7 +133,7 @@ func (r *Reaper) claimAndSend(cli scan.ID) error {
 		return fmt.Errorf("nothing was sent, since the interrupt could not be recorded: %w", err)
 	}
 	// Writing durably can be slow on a busy disk, so this second bound is the wider one.
-	if err = errStaleLook; time.Since(r.lookedAt) <= maxLookAge+killTimeout {
+	if err = errStaleLook; time.Since(r.freshUntil) <= killTimeout {
 		err = r.sender.Send(cli, kill.Interrupt)
 	}
 	if err != nil {

@@ -56,7 +56,8 @@ func (r *Reaper) Once(ctx context.Context, scope Scope) (*report.Reaping, error)
 	}
 	r.grace = func(*policy.Finding) time.Duration { return betweenLooks }
 	r.admit = func(f *policy.Finding) bool {
-		return !results.finished[f.Process.PID] && (admitted[f.Process.ID] || admitted[f.Owner])
+		verdict, wasThere := admitted[f.Process.ID]
+		return !results.finished[f.Process.PID] && (verdict || (!wasThere && admitted[f.Owner]))
 	}
 	err := r.drive(ctx)
 	r.Close()

@@ -27,7 +27,9 @@ type orphan struct {
 	current bool           // that was the latest look
 	tree    *tree
 	seen    time.Duration
-	phase   report.Phase
+	// wasSpared is set if the look before had another verdict. It then has its own grace, however old its tree's is.
+	wasSpared bool
+	phase     report.Phase
 
 	signal    kill.Signal // the last one sent
 	sentAt    time.Duration
@@ -43,13 +45,18 @@ func (r *Reaper) track() {
 	for _, o := range r.orphans {
 		o.current = false
 	}
-	unbroken := map[scan.ID]bool{}
+	unbroken, spared := map[scan.ID]bool{}, map[scan.ID]bool{}
 	for i := range r.findings.Processes {
 		f := &r.findings.Processes[i]
 		o := r.orphans[f.Process.ID]
 		if f.Verdict != policy.Orphaned {
-			if o != nil && o.signal == kill.Term && (f.Verdict == policy.Live || f.Verdict == policy.Protected) {
+			certain := f.Verdict == policy.Live || f.Verdict == policy.Protected
+			if certain && o != nil && o.signal == kill.Term {
 				r.spare(o, f.Reason)
+			}
+			// A passing doubt must not buy a whole grace for a member of a tree that is being ended.
+			if certain || r.trees[f.Owner] == nil || !r.trees[f.Owner].ending {
+				spared[f.Process.ID] = true
 			}
 			continue
 		}
@@ -62,12 +69,13 @@ func (r *Reaper) track() {
 			t.proof = f.Reason
 		}
 		if o == nil {
-			o = &orphan{seen: now, phase: report.PhaseGrace}
+			o = &orphan{seen: now, wasSpared: r.spared[f.Process.ID], phase: report.PhaseGrace}
 			r.orphans[f.Process.ID] = o
 			r.noteOrphan(f)
 		}
 		o.finding, o.current, o.tree = *f, true, t
 	}
+	r.spared = spared
 	for id, o := range r.orphans {
 		if !o.current && o.signal == "" {
 			delete(r.orphans, id)
@@ -104,7 +112,7 @@ func (r *Reaper) due() []*orphan {
 			if now >= o.sentAt+r.policy.TermTimeout || (o.forkedLate(now) && now >= o.tree.killsAt) {
 				ready = append(ready, o)
 			}
-		case !o.tree.ending && now < o.tree.since+r.grace(&o.finding):
+		case (o.wasSpared || !o.tree.ending) && now < o.since()+r.grace(&o.finding):
 			o.phase = report.PhaseGrace
 		case o.finding.Action != policy.Terminate:
 			r.report(o)
@@ -119,10 +127,18 @@ func (r *Reaper) due() []*orphan {
 	return append(ready, r.ration(first)...)
 }
 
+// since is when its grace began.
+func (o *orphan) since() time.Duration {
+	if o.wasSpared {
+		return max(o.seen, o.tree.since)
+	}
+	return o.tree.since
+}
+
 // forkedLate is true of a process that started after its tree's first signal. It gets no timeout of its own, or a tree
 // could live for ever by forking.
 func (o *orphan) forkedLate(now time.Duration) bool {
-	return o.tree.ending && o.seen > o.tree.signalled && o.finding.Process.Age < now-o.tree.signalled
+	return o.tree.ending && !o.wasSpared && o.seen > o.tree.signalled && o.finding.Process.Age < now-o.tree.signalled
 }
 
 func (r *Reaper) ration(waiting []*orphan) []*orphan {
@@ -183,7 +199,7 @@ func (r *Reaper) scheduleWake() {
 			consider(o.sentAt + r.policy.TermTimeout)
 			consider(o.tree.killsAt)
 		case o.phase == report.PhaseGrace && r.admit(&o.finding):
-			consider(o.tree.since + r.grace(&o.finding))
+			consider(o.since() + r.grace(&o.finding))
 		}
 	}
 }

@@ -44,10 +44,11 @@ type Reaper struct {
 	findings   policy.Findings
 	unreadable int
 	judgedAt   time.Duration // on the watch clock, when the latest look began
-	lookedAt   time.Time     // when it ended
+	freshUntil time.Time     // after which it must not be acted on
 
 	trees   map[scan.ID]*tree   // by owner
 	orphans map[scan.ID]*orphan // also those that were signalled and are not yet confirmed gone
+	spared  map[scan.ID]bool    // at the latest look
 	limiter limiter
 	stalls  map[scan.ID]*stall
 	wakeAt  time.Duration // when a grace or a timeout next runs out; 0 if none does
@@ -136,6 +137,7 @@ func (r *Reaper) NextPoll(limit time.Duration) time.Duration {
 func (r *Reaper) look(read func() (*scan.Snapshot, error), options policy.Options) error {
 	r.judgedAt = r.clock.advance(r.policy.Interval)
 	options.Now = r.judgedAt
+	began := time.Now()
 	snapshot, err := read()
 	if err != nil {
 		// The verdicts have not held on consecutive scans, so every grace starts again.
@@ -144,7 +146,7 @@ func (r *Reaper) look(read func() (*scan.Snapshot, error), options policy.Option
 		return err
 	}
 	r.findings, r.unreadable = r.judge.Look(r.policy, snapshot, options), snapshot.Unreadable()
-	r.lookedAt = time.Now()
+	r.freshUntil = began.Add(min(time.Since(began)+maxLookAge, maxLookLength))
 	r.events.ObserveReadErrors(snapshot.Errors())
 	r.track()
 	r.trackStalls()
@@ -157,7 +159,7 @@ func (r *Reaper) Status() *report.Status {
 	for i := range status.Processes {
 		f := &r.findings.Processes[i]
 		if o := r.orphans[f.Process.ID]; o != nil && f.Verdict == policy.Orphaned {
-			orphaned := r.clock.now - o.tree.since
+			orphaned := r.clock.now - o.since()
 			status.Processes[i].Countdown = &report.Countdown{
 				Phase:            o.phase,
 				OrphanedSeconds:  orphaned.Round(time.Millisecond).Seconds(),

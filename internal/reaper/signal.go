@@ -12,6 +12,8 @@ import (
 const (
 	// maxLookAge keeps a daemon that was paused after its last look from acting on it.
 	maxLookAge = 2 * time.Second
+	// maxLookLength does the same for a pause in the middle of the look, which cannot be told from a slow host.
+	maxLookLength = 20 * time.Second
 	// announceAfter: most victims are gone by then, and get one line. For the others the history notes the signal
 	// first, in case the daemon does not live to see the end.
 	announceAfter = time.Second
@@ -22,6 +24,9 @@ const (
 
 // signal must follow a fresh look.
 func (r *Reaper) signal(due []*orphan) {
+	if time.Now().After(r.freshUntil) {
+		return
+	}
 	if !r.policy.DryRun {
 		owners := make([]scan.ID, len(due))
 		for i, o := range due {
@@ -32,7 +37,7 @@ func (r *Reaper) signal(due []*orphan) {
 	// Logging can block, so it waits until every signal is out.
 	var afterwards []func()
 	for _, o := range due {
-		if time.Since(r.lookedAt) > maxLookAge {
+		if time.Now().After(r.freshUntil) {
 			break
 		}
 		signal := kill.Term

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/scan"
@@ -36,6 +37,8 @@ type Condition struct {
 	Evidence string
 	// Setting says what would change a result that is not Holds, if anything can.
 	Setting string
+
+	gone bool // the doubt is only that the process exited while it was read
 }
 
 // Finding is the verdict on one process. Its strings come from other processes and are not safe to print as they are.
@@ -89,7 +92,7 @@ func holds(evidence string) Condition { return Condition{Result: Holds, Evidence
 func fails(evidence string) Condition { return Condition{Result: Fails, Evidence: evidence} }
 
 func unreadable(what string, err error) Condition {
-	return Condition{Result: Doubt, Evidence: "cannot read " + what + ": " + err.Error()}
+	return Condition{Result: Doubt, Evidence: "cannot read " + what + ": " + err.Error(), gone: errors.Is(err, scan.ErrGone)}
 }
 
 func (c Condition) changedBy(setting string) Condition {

@@ -43,7 +43,7 @@ func (l *look) withWrapped(n *node, guard func(*node) Condition) func() Conditio
 			if child.match == nil || child.match.rule != n.match.rule {
 				continue
 			}
-			if wrapped := guard(child); wrapped.Result != Holds {
+			if wrapped := guard(child); wrapped.Result != Holds && !wrapped.gone {
 				wrapped.Evidence = fmt.Sprintf("it wraps %s: %s", child, wrapped.Evidence)
 				return wrapped
 			}
@@ -112,7 +112,10 @@ func (l *look) noUpdateBelow(n *node, t *tree) Condition {
 			continue
 		}
 		listeners, listenErr := l.listeners(below, *engine, true)
-		if err = errors.Join(err, listenErr); len(listeners) > 0 {
+		if !errors.Is(listenErr, scan.ErrGone) {
+			err = errors.Join(err, listenErr)
+		}
+		if len(listeners) > 0 {
 			return fails(fmt.Sprintf("below it, %s belongs to a live update on %s", below, engine))
 		}
 	}

@@ -96,6 +96,10 @@ func (l *look) identify(n *node) {
 		n.match, n.err = l.policy.matchCommand(&c, func(names []string) (map[string]string, error) {
 			return l.facts.Env(n.PID, names)
 		})
+		if errors.Is(n.err, scan.ErrGone) {
+			n.match, n.err, n.exiting = nil, nil, true
+			return
+		}
 		n.cli = n.match == nil && cliNames.match(n.Name)
 	}
 	if n.cli {

@@ -14,7 +14,7 @@ const (
 	// minBurst covers the kernel's counting of CPU in ticks of 10 ms.
 	minBurst = 50 * time.Millisecond
 	// Connections are dear to read, so a quiet update's are read this many times in each stalled.after, and on every
-	// look once it is stalled.
+	// look once it is stalled, or if a stall would bring a signal.
 	connectionSamples = 20
 )
 
@@ -60,7 +60,7 @@ func (l *look) measureStall(u *update, out *Update) {
 		return
 	}
 	if excuse == "" {
-		if l.Now-idle.since >= after || l.Now-idle.sampledAt >= after/connectionSamples {
+		if l.policy.StalledAction == Interrupt || l.Now-idle.since >= after || l.Now-idle.sampledAt >= after/connectionSamples {
 			idle.sampledAt, idle.waiting = l.Now, l.waitingFor(u)
 		}
 		excuse = idle.waiting

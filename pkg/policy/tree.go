@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"time"
@@ -53,8 +54,8 @@ func (l *look) isLateFork(n *node) bool {
 	t := n.memory.tree
 	if !n.known && len(l.judge.memories) > 0 {
 		t = l.strays[n.PID]
-		if parent := l.parent(n); parent != nil && l.decide(parent).tree != nil {
-			t = parent.standing.tree
+		if parent := l.parent(n); parent != nil {
+			t = cmp.Or(l.decide(parent).tree, parent.memory.tree, t)
 		}
 	}
 	return t != nil && t.condemned && !n.memory.matched && t.rule.name == n.match.rule.name && sameCompany(n.Process, t.owner) &&
@@ -69,7 +70,11 @@ func (l *look) findTree(n *node) (t *tree, leader *node, relation string) {
 		return parent.standing.tree, parent, "child of " + strconv.Itoa(parent.PID)
 	}
 	t, relation = n.memory.tree, "was a descendant of the orphan "
-	if t == nil && parent != nil && !parent.dead() && parent.err == nil && parent.Group != n.Group {
+	switch {
+	case t != nil || parent == nil:
+	case parent.dead():
+		t = parent.memory.tree // a large process takes a while to exit, and keeps its children until then
+	case parent.err == nil && parent.Group != n.Group:
 		t, relation = l.strays[n.PID], "forked during the ending of "
 	}
 	if t == nil || l.belowAnotherRule(n, t) {
@@ -210,8 +215,9 @@ func (l *look) keepEndings() {
 		return
 	}
 	mixed := map[int]bool{}
+	inDoubt := func(n *node) bool { return n != nil && (n.dead() || n.err != nil || l.decide(n).verdict == Unknown) }
 	for pid := range l.strays {
-		if n := l.nodes[pid]; !n.dead() && l.decide(n).verdict != Orphaned {
+		if n := l.nodes[pid]; l.decide(n).verdict == "" && !inDoubt(n) && !inDoubt(l.parent(n)) {
 			mixed[n.Group] = true
 		}
 	}

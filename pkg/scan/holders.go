@@ -7,11 +7,14 @@ import (
 	"slices"
 )
 
-const (
-	// likelyAncestors bounds the search for a holder among the ancestors. An engine is two or three steps up.
-	likelyAncestors = 8
-	maxHolderHints  = 4096
-)
+// likelyAncestors bounds the search for a holder among the ancestors. An engine is two or three steps up.
+const likelyAncestors = 8
+
+// hint is the holder at which a caller last stopped.
+type hint struct {
+	pid        int
+	generation uint64
+}
 
 // holderIndex is the result of reading the descriptors of every process.
 type holderIndex struct {
@@ -35,9 +38,7 @@ func (s *Snapshot) Holders(end End, near int) iter.Seq2[int, error] {
 				return true
 			}
 			yielded[pid] = true
-			if len(s.scanner.holderHint) < maxHolderHints {
-				s.scanner.holderHint[end] = pid
-			}
+			s.scanner.holderHint[end] = hint{pid, s.scanner.generation}
 			return yield(pid, nil)
 		}
 		for _, pid := range s.likelyHolders(end, near) {
@@ -63,8 +64,8 @@ func (s *Snapshot) Holders(end End, near int) iter.Seq2[int, error] {
 
 func (s *Snapshot) likelyHolders(end End, near int) []int {
 	var pids []int
-	if hint := s.scanner.holderHint[end]; hint != 0 {
-		pids = append(pids, hint)
+	if last, ok := s.scanner.holderHint[end]; ok {
+		pids = append(pids, last.pid)
 	}
 	for range likelyAncestors {
 		process, err := s.Process(near)

@@ -33,7 +33,7 @@ type Scanner struct {
 
 	generation uint64
 	entries    map[int]*entry
-	holderHint map[End]int
+	holderHint map[End]hint // outlives a full pass, since each use checks it
 	userNames  map[uint32]userName
 }
 
@@ -43,7 +43,10 @@ func New() (*Scanner, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Scanner{system: sys, guard: newGuard(sys), filter: func([]string, string) bool { return false }}, nil
+	return &Scanner{
+		system: sys, guard: newGuard(sys), filter: func([]string, string) bool { return false },
+		entries: map[int]*entry{}, holderHint: map[End]hint{},
+	}, nil
 }
 
 // Watch sets the filter, which must be safe for concurrent use. It is given the arguments of a process or, for a
@@ -78,7 +81,7 @@ func (s *Scanner) Rescan() (*Snapshot, error) {
 	}
 	s.rescanned, s.listed, s.notYetSeen, s.denied = time.Now(), pids, nil, 0
 	s.watched, s.unsettled = map[int]bool{}, map[int]time.Time{}
-	s.entries, s.holderHint, s.userNames = map[int]*entry{}, map[End]int{}, map[uint32]userName{}
+	s.entries, s.userNames = map[int]*entry{}, map[uint32]userName{}
 	return s.sweep(pids), nil
 }
 
@@ -138,6 +141,7 @@ func (s *Scanner) noteBorn(born []int) {
 // sweep runs the filter over the pids and starts a snapshot.
 func (s *Scanner) sweep(pids []int) *Snapshot {
 	maps.DeleteFunc(s.entries, func(_ int, e *entry) bool { return e.generation != s.generation })
+	maps.DeleteFunc(s.holderHint, func(_ End, h hint) bool { return h.generation != s.generation })
 	s.generation++
 	snapshot := &Snapshot{scanner: s}
 

@@ -18,7 +18,6 @@ func (s *Scanner) SelfTest() (ID, error) {
 	if err != nil {
 		return ID{}, err
 	}
-	probe.entries, probe.holderHint = map[int]*entry{}, map[End]int{}
 	self, err := probe.testOwnProcess()
 	if err != nil {
 		return ID{}, fmt.Errorf("reading its own process: %w", err)

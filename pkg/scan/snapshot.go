@@ -8,7 +8,6 @@ import (
 	"os/user"
 	"slices"
 	"strconv"
-	"time"
 )
 
 // Larger command lines are read again when needed, so that nobody can fill the daemon's memory with them.
@@ -65,6 +64,12 @@ func (s *Snapshot) count(err error) {
 
 func ask[T any](s *Snapshot, fact string, pid int, read func(int) (T, error)) (T, error) {
 	value, err := guarded(s.scanner.guard, fact, pid, read)
+	if errors.Is(err, ErrDenied) && fact != "args" {
+		// Linux hands the files of a process that is exiting over to root.
+		if _, argsErr := guarded(s.scanner.guard, "args", pid, s.scanner.readArgs); errors.Is(argsErr, ErrGone) {
+			err = ErrGone
+		}
+	}
 	s.count(err)
 	return value, err
 }
@@ -225,11 +230,8 @@ func (s *Snapshot) Group(pgid int) ([]int, error) {
 	return s.everyPGID[pgid], nil
 }
 
-// everyPID lists the table in the middle of a scan. That restarts the system's record of births, so the next scan has
-// to be a full one.
 func (s *Snapshot) everyPID() ([]int, error) {
-	s.scanner.rescanned = time.Time{}
-	pids, err := s.scanner.system.list()
+	pids, err := s.scanner.system.pids()
 	s.count(err)
 	return pids, err
 }

@@ -16,6 +16,8 @@ type operatingSystem interface {
 	// born returns the pids that may have been given out since the previous call of list or born. Some may be gone or
 	// be threads. It returns false when it cannot tell, and the caller then lists everything.
 	born() ([]int, bool)
+	// pids returns every pid above zero, and has no bearing on born.
+	pids() ([]int, error)
 	// bootID differs between boots.
 	bootID() (string, error)
 

@@ -77,9 +77,11 @@ func (s *system) advanceLastPID() (before, now int) {
 	return before, now
 }
 
+func (s *system) pids() ([]int, error) { return s.readNumbers(".") }
+
 func (s *system) list() ([]int, error) {
 	_, last := s.advanceLastPID()
-	pids, err := s.readNumbers(".")
+	pids, err := s.pids()
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +99,7 @@ func (s *system) born() ([]int, bool) {
 		return nil, false
 	}
 	if now-before > maxProbedPIDs {
-		pids, err := s.readNumbers(".")
+		pids, err := s.pids()
 		return slices.DeleteFunc(pids, func(pid int) bool { return pid <= before || pid > now }), err == nil
 	}
 	pids := make([]int, now-before)
@@ -232,7 +234,7 @@ func (s *system) childrenFromTable(parent int) ([]int, error) {
 	if byParent != nil {
 		return byParent[parent], nil
 	}
-	pids, err := s.readNumbers(".")
+	pids, err := s.pids()
 	if err != nil {
 		return nil, err
 	}

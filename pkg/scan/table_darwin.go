@@ -70,6 +70,11 @@ func (s *system) list() ([]int, error) {
 	return s.table.list(table), nil
 }
 
+func (s *system) pids() ([]int, error) {
+	table, err := readKinfoTable()
+	return xnuNewestFirst(table, nil), err
+}
+
 func (s *system) born() ([]int, bool) {
 	table, err := readKinfoTable()
 	if err != nil {
