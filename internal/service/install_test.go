@@ -41,6 +41,7 @@ func newFixture(t *testing.T) fixture {
 	self, err := os.Executable()
 	must(t, err)
 	must(t, os.Symlink(self, filepath.Join(dir, "launchctl")))
+	t.Setenv("GORACE", "atexit_sleep_ms=0") // or each run of the stand-in takes a second under -race
 	f.configure("state_dir: /state\n")
 	f.Service = &Service{scope: User, query: f.stand.query, manager: &launchd{
 		scope: User, domain: "gui/501", path: f.plist, log: f.log, launchctl: filepath.Join(dir, "launchctl"),

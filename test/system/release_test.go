@@ -123,7 +123,7 @@ func TestGoInstall(t *testing.T) {
 func (a account) reapWith(binary string) {
 	a.t.Helper()
 	live, dead := a.startUpdate("prod"), a.startOrphans("dev")
-	a.run(binary + " reap --now --path " + quote(a.Dir+"/**"))
+	a.run(binary + " reap --now --path " + quote(a.Dir))
 	waitReaped(dead)
 	live.AssertUntouched()
 }
