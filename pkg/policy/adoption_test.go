@@ -1,0 +1,94 @@
+package policy
+
+import (
+	"testing"
+
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// staleProgram starts a program whose ports are closed, so that adoption alone decides.
+func (w *world) staleProgram(parent *row) *row {
+	return w.spawn(parent, programArgs(engineAt, monitorAt, "dev")...)
+}
+
+func TestAdoptedByPIDOne(t *testing.T) {
+	w := newWorld(t, "")
+	onHost, inContainer := w.staleProgram(w.rows[1]), w.staleProgram(w.container("sleep", "infinity"))
+	w.look().expectBecause(Orphaned, onHost, "adopted by pid 1")
+	w.expectBecause(Orphaned, inContainer, "pid 1 of its container")
+}
+
+func TestAdoptedByName(t *testing.T) {
+	for want, parents := range map[Verdict][]string{
+		Orphaned: {
+			"/usr/lib/systemd/systemd --user", "tini -s", "dumb-init", "docker-init", "containerd-shim-runc-v2", "conmon", "/init",
+			"Relay(12)", "ci-agent", "a-runner-with-a-long-name",
+		},
+		Live: {"bash", "systemd-run", "tinify", "ci-agent2", "vim tini"},
+	} {
+		for _, parent := range parents {
+			t.Run(parent, func(t *testing.T) {
+				w := newWorld(t, "adopters: [ci-agent, a-runner-with-a-long-name]")
+				program := w.staleProgram(w.spawn(w.login(alice), words(parent)...))
+				w.look().expect(want, program)
+			})
+		}
+	}
+}
+
+func TestAdoptedAcrossSessions(t *testing.T) {
+	w := newWorld(t, "")
+	supervisor := w.spawn(w.rows[1], "supervisor").setsid().as(alice)
+	adopted, leader := w.staleProgram(w.login(alice)), w.staleProgram(supervisor).setsid()
+	adopted.PPID = supervisor.PID
+	w.look().expectBecause(Orphaned, adopted, "another session")
+	w.expect(Live, leader)
+}
+
+func TestAdoptedWhenTheParentChanges(t *testing.T) {
+	w := newWorld(t, "")
+	supervisor := w.spawn(w.login(alice), "supervisor")
+	parent := w.spawn(supervisor, "make")
+	program := w.staleProgram(parent)
+	w.look().expectBecause(Live, program, "is alive")
+	w.exit(parent)
+	program.PPID = supervisor.PID
+	w.look().expect(Orphaned, program)
+	w.look().expect(Orphaned, program)
+
+	w.exit(program)
+	successor := w.spawnWithPID(program.PID, supervisor, program.args...)
+	w.look().expect(Live, successor)
+}
+
+func TestAdoptedWithItsOrphanedParent(t *testing.T) {
+	w, d := crashed(t, "")
+	w.look().expectBecause(Orphaned, d.program, "is orphaned")
+	w.expectBecause(Orphaned, d.dynamic, "is orphaned")
+
+	w, d = crashed(t, "")
+	d.wrapper.streams[1] = scan.Stream{}
+	w.look().expect(Live, d.wrapper, d.dynamic)
+}
+
+func TestNotAdoptedWhenTheParentIsOutOfSight(t *testing.T) {
+	w := newWorld(t, "")
+	shell := w.login(alice)
+	entered, racing, doubted := w.staleProgram(shell), w.staleProgram(shell), w.staleProgram(shell)
+	entered.PPID = 0  // by docker exec, seen from inside
+	racing.PPID = 999 // its parent went between two reads
+	w.breakFact("Process", shell)
+	w.look().expect(Live, entered)
+	w.expect(Unknown, racing, doubted)
+}
+
+func TestParentIsNotThoughtChangedAfterAFailedRead(t *testing.T) {
+	w := newWorld(t, "")
+	program := w.staleProgram(w.login(alice))
+	for range 2 {
+		w.breakFact("Process", program)
+		w.look().expectSpared(program)
+		clear(w.broken)
+		w.look().expect(Live, program)
+	}
+}

@@ -1,0 +1,304 @@
+package policy
+
+import (
+	"testing"
+	"time"
+
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+func TestDescendantsFollowTheNearestRule(t *testing.T) {
+	w, d := crashed(t, "grace: 7s")
+	worker := w.spawn(d.esbuild, "worker").setpgid()
+	dotnet := w.spawn(d.host, "dotnet", "app.dll")
+	provider := w.plugin(d.host, "pulumi-resource-command", engineAt)
+	terraform := w.plugin(d.provider, "terraform-provider-disk")
+	belowProvider, belowTerraform := w.spawn(provider, "sleep"), w.spawn(terraform, "sleep")
+	w.look()
+	for _, c := range []struct {
+		member, owner *row
+		rule          string
+		action        Action
+		grace         time.Duration
+	}{
+		{worker, d.program, "pulumi-node-program", Terminate, 7 * time.Second},
+		{dotnet, d.host, "pulumi-language-host", Terminate, 7 * time.Second},
+		{belowProvider, provider, "pulumi-provider", Terminate, 10 * time.Minute},
+		{belowTerraform, terraform, "terraform-provider", Report, 7 * time.Second},
+	} {
+		w.expect(Orphaned, c.member, c.owner)
+		for _, f := range []Finding{w.finding(c.member), w.finding(c.owner)} {
+			if f.Owner != c.owner.ID || f.Rule != c.rule || f.Action != c.action || f.Grace != c.grace {
+				t.Errorf("%d follows %d: %s, %s after %s; want %+v", f.Process.PID, f.Owner.PID, f.Rule, f.Action, f.Grace, c)
+			}
+		}
+	}
+}
+
+func TestIgnoredRuleHidesItsWholeTree(t *testing.T) {
+	w, d := crashed(t, "rules: [{name: pulumi-node-program, action: ignore}]")
+	w.look().expect(unlisted, d.program, d.esbuild)
+	w.expect(Orphaned, d.host)
+}
+
+func TestDescendantsThatStay(t *testing.T) {
+	for name, alter := range map[string]func(*row){
+		"left the session":           func(r *row) { r.setsid() },
+		"another user":               func(r *row) { r.as(bob) },
+		"another effective user":     func(r *row) { r.EUID = rootUID },
+		"guarded":                    func(r *row) { r.traced = true },
+		"own rule without address":   func(r *row) { r.exec("pulumi-resource-aws") },
+		"own rule whose proof fails": func(r *row) { r.exec("pulumi-resource-aws", engineAt).streams[1] = scan.Stream{} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, d := crashed(t, "")
+			child := w.spawn(d.program, "daemon")
+			alter(child)
+			grandchild := w.spawn(child, "worker")
+			w.look().expectSpared(child, grandchild)
+			w.expect(Orphaned, d.program, d.esbuild)
+			w.condemn(d.host, d.program)
+			w.kill(d.host, d.program)
+			w.look().expectSpared(child, grandchild)
+		})
+	}
+}
+
+func TestMembersAreRememberedFromTheOrphanedVerdictOn(t *testing.T) {
+	w, d := running(t, "")
+	backgrounded := w.spawn(d.esbuild, "tunnel")
+	w.look()
+	w.kill(d.esbuild, d.cli)
+	child := w.spawn(d.program, "sh")
+	grandchild := w.spawn(child, "worker")
+	w.look().expect(unlisted, backgrounded)
+
+	for _, gone := range [][]*row{{child}, {d.program, d.host}} {
+		w.kill(gone...)
+		w.look().expect(Orphaned, grandchild)
+		if f := w.finding(grandchild); f.Owner != d.program.ID || f.Stack != "dev" {
+			t.Errorf("it follows %d in stack %q, want the program's", f.Owner.PID, f.Stack)
+		}
+	}
+}
+
+func TestRememberedMemberIsStillJudged(t *testing.T) {
+	for name, alter := range map[string]change{
+		"it leaves the session": func(_ *world, d deployment) { d.esbuild.setsid() },
+		"it changes user":       func(_ *world, d deployment) { d.esbuild.as(bob) },
+		"it becomes a CLI":      func(_ *world, d deployment) { d.esbuild.exec("pulumi", "up") },
+		"a debugger attaches":   func(_ *world, d deployment) { d.esbuild.traced = true },
+		"a CLI takes the port":  func(w *world, d deployment) { w.listen(w.spawn(d.shell, "pulumi", "up"), engineAt) },
+		"its rule is protected": func(w *world, _ deployment) { w.policy = parseOrFail(w.t, "protect: [{stack: dev}]") },
+		"its pid changes hands": func(w *world, d deployment) {
+			w.exit(d.esbuild)
+			w.spawnWithPID(d.esbuild.PID, d.shell, "esbuild").setpgid().PPID = 1
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, d := crashed(t, "")
+			w.look().condemn(d.host, d.program)
+			w.kill(d.host, d.program)
+			w.look().expect(Orphaned, d.esbuild)
+			alter(w, d)
+			w.look().expectSpared(d.esbuild)
+		})
+	}
+}
+
+func TestRememberedMemberFollowsASparedOwner(t *testing.T) {
+	w, d := crashed(t, "")
+	worker := w.spawn(d.esbuild, "worker")
+	w.look()
+	w.kill(d.esbuild)
+	d.program.traced = true
+	w.look().expectSpared(worker)
+}
+
+func TestRememberedChildFollowsItsParentsNewRule(t *testing.T) {
+	w, d := crashed(t, "")
+	worker := w.spawn(d.esbuild, "worker")
+	w.look().expect(Orphaned, worker)
+	d.esbuild.exec("pulumi-resource-aws")
+	w.look().expect(Unknown, d.esbuild)
+	w.expectSpared(worker)
+}
+
+func TestDeniedArgumentsInATreeAreADoubt(t *testing.T) {
+	w, d := crashed(t, "")
+	child := w.spawn(d.program, "node", "--inspect", "server.js")
+	w.broken[fact{"Args", child.PID}] = scan.ErrDenied
+	w.look().expectSpared(child)
+}
+
+func TestCondemnedProcessIsNotSavedByClosingItsPipes(t *testing.T) {
+	w, d := crashed(t, "")
+	w.look().condemn(d.provider)
+	d.provider.streams, d.wrapper.streams = [3]scan.Stream{}, [3]scan.Stream{}
+	w.look().expect(Orphaned, d.provider)
+	w.expect(Live, d.wrapper)
+
+	w.breakFact("Args", d.provider)
+	w.look().expect(Unknown, d.provider)
+	clear(w.broken)
+	w.look().expect(Orphaned, d.provider)
+
+	w.listen(w.spawn(d.shell, "pulumi", "up"), engineAt)
+	w.look().expect(Live, d.provider)
+}
+
+func TestCondemnDoesNothingForASparedProcess(t *testing.T) {
+	w, d := running(t, "")
+	w.condemn(d.provider)
+	w.look().condemn(d.provider)
+	w.kill(d.cli)
+	d.provider.streams = [3]scan.Stream{}
+	w.look().expect(Live, d.provider)
+}
+
+func TestChildForkedOnTheWayOut(t *testing.T) {
+	for name, c := range map[string]struct {
+		before, after change
+		caught        bool
+	}{
+		"is caught": {caught: true},
+		"unless its group holds a process that is spared": {before: func(w *world, d deployment) {
+			w.spawn(d.provider, "server").env[optOutVariable] = "1"
+		}},
+		"unless its group holds a stranger": {before: func(w *world, d deployment) {
+			w.spawn(d.shell, "tee").Group = d.provider.Group
+		}},
+		"unless its group could not be listed": {before: func(w *world, d deployment) { w.breakFact("Group", d.provider) }},
+		"unless a member has been spared since": {after: func(w *world, d deployment) {
+			w.spawn(d.provider, "server").traced = true
+			w.look()
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, d := crashed(t, "")
+			if c.before != nil {
+				c.before(w, d)
+			}
+			w.look().condemn(d.provider)
+			clear(w.broken)
+			if c.after != nil {
+				c.after(w, d)
+			}
+			stray, ofTheWrapper := w.spawn(d.provider, "cleanup"), w.spawn(d.wrapper, "cleanup")
+			belowStray := w.spawn(stray, "sleep")
+			w.kill(d.provider, d.wrapper)
+			w.look().expectSpared(ofTheWrapper)
+			if c.caught {
+				w.expect(Orphaned, stray, belowStray)
+			} else {
+				w.expectSpared(stray, belowStray)
+			}
+		})
+	}
+}
+
+func TestReusedGroupNumberHoldsNoStrays(t *testing.T) {
+	for _, unreadable := range []string{"nothing", "Process"} {
+		t.Run(unreadable+" unreadable", func(t *testing.T) {
+			w, d := crashed(t, "")
+			w.look().condemn(d.provider)
+			w.kill(d.provider)
+			job := w.spawnWithPID(d.provider.PID, d.shell, "make").setpgid()
+			background := w.spawn(job, "server")
+			background.PPID = 1
+			w.breakFact(unreadable, job)
+			w.look().expectSpared(job, background)
+		})
+	}
+}
+
+func TestCopyForkedOnTheWayOutGetsNoGraceOfItsOwn(t *testing.T) {
+	for _, parentStays := range []bool{true, false} {
+		w, d := crashed(t, "")
+		early := w.spawn(d.wrapper, d.wrapper.args...)
+		w.look().condemn(d.provider)
+		late, other := w.spawn(d.provider, d.provider.args...), w.spawn(d.provider, "pulumi-resource-aws", "127.0.0.1:9")
+		other.setpgid()
+		if !parentStays {
+			w.kill(d.provider)
+		}
+		for range 2 {
+			w.look().expect(Orphaned, late, other, early)
+			for r, owner := range map[*row]*row{late: d.provider, other: other, early: early} {
+				if got := w.finding(r).Owner; got != owner.ID {
+					t.Fatalf("%d follows %d, want %d:\n%s", r.PID, got.PID, owner.PID, w)
+				}
+			}
+		}
+		w.listen(w.spawn(d.shell, "pulumi", "up"), engineAt)
+		w.look().expectSpared(late)
+		w.look().expect(Live, late)
+	}
+}
+
+func TestChildOfAParentThatIsSlowToExit(t *testing.T) {
+	w, d := crashed(t, "")
+	w.look().condemn(d.provider)
+	child := w.spawn(d.provider, "cleanup")
+	w.broken[fact{"Args", d.provider.PID}] = scan.ErrGone
+	w.look()
+	w.kill(d.provider)
+	w.look().expect(Orphaned, child)
+}
+
+func TestPassingDoubtLetsNoMemberEscape(t *testing.T) {
+	for name, doubt := range map[string]func(w *world, d deployment, worker *row){
+		"its parent went between two reads": func(_ *world, d deployment, worker *row) { worker.PPID = d.esbuild.PID },
+		"about its guards":                  func(w *world, _ deployment, worker *row) { w.breakFact("Sockets", worker) },
+		"about what it is":                  func(w *world, _ deployment, worker *row) { w.breakFact("Process", worker) },
+		"about its owner's proof":           func(w *world, d deployment, _ *row) { w.breakFact("Listeners", d.program) },
+		"about its owner's guards":          func(w *world, d deployment, _ *row) { w.breakFact("Traced", d.program) },
+		"about what its owner is":           func(w *world, d deployment, _ *row) { w.breakFact("Args", d.program) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, d := crashed(t, "")
+			worker := w.spawn(d.esbuild, "worker")
+			w.look()
+			w.kill(d.esbuild)
+			doubt(w, d, worker)
+			w.look().expect(Unknown, worker)
+			clear(w.broken)
+			worker.PPID = 1
+			w.look().expect(Orphaned, worker)
+		})
+	}
+}
+
+func TestZombies(t *testing.T) {
+	w := newWorld(t, "")
+	first := w.container("sleep", "infinity")
+	d := w.deploy(first, enginePort, "dev")
+	w.kill(d.cli)
+	w.linger(d.host)
+	w.linger(d.dynamic)
+	w.look().expectBecause(Zombie, d.host, "sleep") // by its cut-off name
+	w.expectBecause(Zombie, d.host, "init")
+	w.expect(unlisted, d.dynamic) // any node has that name
+	w.expect(Orphaned, d.program, d.wrapper)
+
+	w.condemn(d.program)
+	w.linger(d.program)
+	for range 2 {
+		w.look().expect(Zombie, d.program) // by an earlier look
+		if f := w.finding(d.program); f.Rule != "pulumi-node-program" || w.finding(d.host).Rule != "pulumi-language-host" {
+			t.Errorf("the rules are %q and %q", f.Rule, w.finding(d.host).Rule)
+		}
+		w.expect(Orphaned, d.esbuild)
+	}
+}
+
+func TestLoopsAndLongChainsAreSpared(t *testing.T) {
+	w, d := crashed(t, "")
+	d.host.PPID = d.esbuild.PID // a table that changed while it was read
+	last := d.provider
+	for range maxDepth + 1 {
+		last = w.spawn(last, "sh")
+	}
+	w.spawn(last, "pulumi", "up")
+	w.look().expectSpared(d.host, d.program, d.esbuild, d.provider, last)
+}
