@@ -13,19 +13,29 @@ const globMetacharacters = `*?[{\`
 
 func (g globs) match(text string) bool {
 	for _, pattern := range g {
-		// Every process on the host passes through here, and nearly all fail on the first byte.
-		if strings.HasPrefix(text, literalPrefix(pattern)) && doublestar.MatchUnvalidated(pattern, text) {
+		if startsAlike(pattern, text) && doublestar.MatchUnvalidated(pattern, text) {
 			return true
 		}
 	}
 	return false
 }
 
-// literalPrefix returns text with which every match of the pattern starts.
+// startsAlike is a shortcut. Every process on the host meets every rule's patterns, and nearly all differ at the first byte.
+func startsAlike(pattern, text string) bool {
+	if pattern == "" || text == "" || pattern[0] == text[0] {
+		return true
+	}
+	switch pattern[0] {
+	case '*', '?', '[', '{', '\\':
+		return true
+	}
+	return false
+}
+
+// literalPrefix returns the text before the first wildcard.
 func literalPrefix(pattern string) string {
 	if end := strings.IndexAny(pattern, globMetacharacters); end >= 0 {
-		// "dir/**" also matches "dir".
-		return strings.TrimSuffix(pattern[:end], "/")
+		return pattern[:end]
 	}
 	return pattern
 }

@@ -106,9 +106,10 @@ func (l *look) noUpdateBelow(n *node, t *tree) Condition {
 		if below.cli {
 			return running(below)
 		}
-		// An engine under another name shows in its plugins: they name an address of their own, and it is open.
-		engine := below.match.engine()
-		if engine == nil || (len(t.addresses) > 0 && engine.text == t.addresses[0].text) {
+		// An engine under another name shows in its plugins, whose address is open. That says nothing of a host's own
+		// program when a stranger has taken their port.
+		engine, parent := below.match.engine(), l.parent(below)
+		if engine == nil || (len(t.addresses) > 0 && engine.text == t.addresses[0].text && parent != nil && parent.match != nil) {
 			continue
 		}
 		listeners, listenErr := l.listeners(below, *engine, true)

@@ -57,7 +57,7 @@ func (l *look) measureStall(u *update, out *Update) {
 	if exempt := exemption(u, out); exempt != "" {
 		excuse = exempt
 	} else if !watched {
-		return
+		excuse = out.Reason // one look shows neither progress nor the lack of it
 	}
 	if excuse == "" {
 		if l.policy.StalledAction == Interrupt || l.Now-idle.since >= after || l.Now-idle.sampledAt >= after/connectionSamples {

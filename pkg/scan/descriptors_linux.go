@@ -80,7 +80,7 @@ func (d descriptor) borrow(inode uint64) (int, error) {
 		closeFD(pidfd)
 	}
 	if err != nil {
-		return -1, describe(d.path(), fmt.Errorf("pidfd_getfd: %w", err))
+		return -1, fmt.Errorf("pidfd_getfd of %w", describe(d.path(), err))
 	}
 	return fd, d.confirm(fd, inode)
 }
