@@ -1,0 +1,133 @@
+//go:build linux && root
+
+package soak
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/report"
+	h "github.com/reaperd/reaperd/test/internal/harness"
+)
+
+// rounds divide the soak. After each, the daemon comes to rest and is measured.
+const rounds = 5
+
+// gauge is a measure of the daemon that must end no higher than its value after the first round, times factor, plus
+// slack. The pool's make-up is random, and the daemon's memory follows it.
+type gauge struct {
+	metric        string
+	factor, slack float64
+}
+
+var gauges = []gauge{
+	{"go_goroutines", 1, 2},
+	{"process_open_fds", 1, 2},
+	{"go_memstats_heap_alloc_bytes", 1, 512 << 10},
+	{"process_resident_memory_bytes", 1.25, 2 << 20},
+}
+
+func TestSoak(t *testing.T) {
+	wanted, live := 60, 8
+	if *long {
+		wanted, live = 1200, 25
+	}
+	w := h.New(t)
+	w.Configure("max_kills_per_minute: 100000")
+	b := &host{w: w, random: rand.New(rand.NewPCG(*seed, 0))}
+	d := w.StartDaemon()
+	began := time.Now()
+	bystanders := b.startBystanders()
+	for range live {
+		b.pool = append(b.pool, b.startUpdate())
+	}
+
+	readings := map[string][]float64{}
+	for round := 1; round <= rounds && !t.Failed(); round++ {
+		for len(b.orphans) < wanted*round/rounds {
+			b.step()
+		}
+		b.waitReaped()
+		for metric, value := range measureAtRest(d) {
+			readings[metric] = append(readings[metric], value)
+		}
+	}
+
+	for _, u := range b.pool {
+		u.AssertUntouched()
+	}
+	for _, bystander := range bystanders {
+		bystander.AssertUntouched()
+	}
+	for _, o := range b.orphans {
+		if o.records {
+			o.AssertSignals("SIGTERM")
+		}
+	}
+	d.WaitMetric(float64(len(b.orphans)), "reaperd_reaped_total")
+	if failed := d.Metric("reaperd_reap_failures_total") + d.Metric("reaperd_scan_errors_total", `kind="scan"`); failed != 0 {
+		t.Errorf("%v endings or scans failed", failed)
+	}
+	t.Logf("seed %d: %d updates, %d at a time, left %d orphans in %v and %v scans", *seed, b.started, live, len(b.orphans),
+		time.Since(began).Round(time.Second), d.Metric("reaperd_scan_duration_seconds_count"))
+	for signal, times := range timesToReap(t, b.orphans, w.History()) {
+		slices.Sort(times)
+		t.Logf("%d ended by %s, after the crash: least %v, median %v, 99th percentile %v, most %v",
+			len(times), signal, times[0], times[len(times)/2], times[len(times)*99/100], times[len(times)-1])
+	}
+	for _, g := range gauges {
+		values := readings[g.metric]
+		t.Logf("%s after each round: %.0f", g.metric, values)
+		if values[len(values)-1] > values[0]*g.factor+g.slack {
+			t.Errorf("%s grows", g.metric)
+		}
+	}
+	if code := d.Shutdown(); code != 0 {
+		t.Errorf("the daemon exited with %d", code)
+	}
+}
+
+// measureAtRest takes the lowest of several readings, which leaves out most garbage and the scan under way.
+func measureAtRest(d *h.Daemon) map[string]float64 {
+	lowest := map[string]float64{}
+	for _, g := range gauges {
+		lowest[g.metric] = math.Inf(1)
+	}
+	d.WaitScans(2)
+	for range 40 {
+		for metric, value := range lowest {
+			lowest[metric] = min(value, d.Metric(metric))
+		}
+	}
+	return lowest
+}
+
+// timesToReap pairs the history with the orphans, one to one, and sorts the times by the signal that ended each.
+func timesToReap(t *testing.T, orphans []orphan, history []report.Action) map[string][]time.Duration {
+	waiting := map[int][]orphan{} // pids come round again in the long form
+	for _, o := range orphans {
+		waiting[o.PID] = append(waiting[o.PID], o)
+	}
+	times := map[string][]time.Duration{}
+	for _, action := range history {
+		queue := waiting[action.PID]
+		switch {
+		case len(queue) == 0 || action.Time.Before(queue[0].since):
+			t.Errorf("the history names a process that was no orphan: %+v", action)
+		case action.Outcome == report.Ended:
+			times[action.Signal] = append(times[action.Signal], action.Time.Sub(queue[0].since).Round(time.Millisecond))
+			waiting[action.PID] = queue[1:]
+		case action.Outcome != report.Sent:
+			t.Errorf("an ending went wrong: %+v", action)
+		}
+	}
+	for _, queue := range waiting {
+		for _, o := range queue {
+			t.Errorf("the history does not say that %v ended", o.Process)
+		}
+	}
+	return times
+}
