@@ -41,6 +41,8 @@ type Daemon struct {
 	history  *history.Writer
 	board    *board
 	closers  []func()
+
+	unjudgedAt time.Time
 }
 
 // Start claims the state folder and the port, and signals nothing yet.
@@ -172,6 +174,16 @@ func (d *Daemon) scan() {
 	status := d.reaper.Status()
 	d.board.publish(status)
 	d.metrics.ObserveScan(status, time.Since(started))
+	d.noteUnjudged(status)
+}
+
+// noteUnjudged logs at most hourly, since the number comes and goes with other users' processes.
+func (d *Daemon) noteUnjudged(status *report.Status) {
+	if unknown := status.Unknown(); unknown+status.Unreadable > 0 && time.Since(d.unjudgedAt) > time.Hour {
+		d.unjudgedAt = time.Now()
+		d.Log.Info("some processes cannot be judged, and are spared; `reaperd status` says why",
+			"unknown", unknown, "unreadable", status.Unreadable, "root", os.Geteuid() == 0)
+	}
 }
 
 // noteProblem logs when a problem starts and when it ends, not each time that it is met.

@@ -69,6 +69,17 @@ func (s *Status) Process(pid int) *Process {
 	return nil
 }
 
+// Unknown counts the processes with that verdict.
+func (s *Status) Unknown() int {
+	count := 0
+	for i := range s.Processes {
+		if s.Processes[i].Verdict == string(policy.Unknown) {
+			count++
+		}
+	}
+	return count
+}
+
 // UpdateOf returns the update that a pid is the CLI or a member of, or nil.
 func (s *Status) UpdateOf(pid int) *Update {
 	if member := s.Process(pid); member != nil {

@@ -151,13 +151,7 @@ func (p *Printer) orphanTotals(processes []report.Process) {
 
 // Blind says how many processes could not be judged.
 func (p *Printer) Blind(status *report.Status) {
-	unknown := 0
-	for _, process := range status.Processes {
-		if process.Verdict == string(policy.Unknown) {
-			unknown++
-		}
-	}
-	if unknown > 0 {
+	if unknown := status.Unknown(); unknown > 0 {
 		p.Linef("%s could not be judged, and will be spared. Other users' processes take root.", Count(unknown, "process", "processes"))
 	}
 	if status.Unreadable > 0 {

@@ -24,12 +24,12 @@ type Scanner struct {
 	guard  *guard
 	filter func(args []string, zombieName string) bool
 
-	rescanned  time.Time
-	watched    map[int]bool
-	unsettled  map[int]time.Time // pids to read again, each with the time after which one more read is the last
-	notYetSeen []int             // given out but not visible: either gone already, or still being forked
-	listed     []int             // by the last full pass, until the next scan has picked the young ones from it
-	denied     int
+	rescanned, swept time.Time
+	watched          map[int]bool
+	unsettled        map[int]time.Time // pids to read again, each with the time after which one more read is the last
+	notYetSeen       []int             // given out but not visible: either gone already, or still being forked
+	listed           []int             // by the last full pass, until the next scan has picked the young ones from it
+	denied           int
 
 	generation uint64
 	entries    map[int]*entry
@@ -58,7 +58,9 @@ func (s *Scanner) Watch(filter func(args []string, zombieName string) bool) {
 
 // Scan reads what is new since the previous scan. The previous Snapshot must not be used afterwards.
 func (s *Scanner) Scan() (*Snapshot, error) {
-	if s.rescanned.IsZero() || time.Since(s.rescanned) >= rescanEvery {
+	// The next scan is taken to be as far off as the previous one, so that a long interval does not overshoot.
+	gap := time.Since(s.swept)
+	if s.rescanned.IsZero() || time.Since(s.rescanned)+gap > rescanEvery {
 		return s.Rescan()
 	}
 	s.system.begin()
@@ -146,6 +148,7 @@ func (s *Scanner) sweep(pids []int) *Snapshot {
 	snapshot := &Snapshot{scanner: s}
 
 	filter, now := s.filter, time.Now()
+	s.swept = now
 	selects := func(pid int) (bool, error) {
 		args, err := s.readArgs(pid)
 		if !errors.Is(err, ErrGone) {
