@@ -113,20 +113,21 @@ func TestWhatPulumiDidNotLeaveIsSpared(t *testing.T) {
 		return func(w *h.World) []*h.Process {
 			p := w.Start(h.Spec{
 				Argv: []string{"./bin/pulumi-resource-aws", h.UnusedAddress()}, Session: true,
-				Via: []string{"/bin/sh", "-c", script + " & wait", "sh"},
+				Via: []string{"bash", "-c", script + " & wait", "bash"},
 			})
 			p.Parent().Kill()
 			return one(p)
 		}
 	}
 	each(t, map[string]sparing{
-		"a provider with no address":       {"unknown", orphan(h.Spec{Argv: []string{"./bin/pulumi-resource-aws"}, Streams: h.Pipes})},
-		"a stale provider under nohup":     {"live", byHand(`nohup "$@" >nohup.out 2>&1`)},
-		"a stale provider with no output":  {"live", byHand(`"$@" >/dev/null 2>&1`)},
-		"a stale provider piped to tee":    {"live", byHand(`"$@" 2>&1 | tee provider.log`)},
-		"a daemon that inherited the port": {"", orphan(h.Spec{Argv: []string{"java", "org.gradle.launcher.daemon.bootstrap.GradleDaemon"}, Env: inherited})},
-		"a tunnel that inherited the port": {"", orphan(h.Spec{Argv: []string{"ssh", "-N", "-L", "5432:db:5432", "bastion"}, Env: inherited})},
-		"a CLI without a parent":           {"", orphan(h.Spec{Argv: []string{"pulumi", "up", "--client=" + h.UnusedAddress()}, Env: inherited})},
+		"a provider with no address":          {"unknown", orphan(h.Spec{Argv: []string{"./bin/pulumi-resource-aws"}, Streams: h.Pipes})},
+		"a stale provider under nohup":        {"live", byHand(`nohup "$@" >nohup.out 2>&1`)},
+		"a stale provider with no output":     {"live", byHand(`"$@" >/dev/null 2>&1`)},
+		"a stale provider piped to tee":       {"live", byHand(`"$@" 2>&1 | tee provider.log`)},
+		"a stale provider whose child is tee": {"live", byHand(`nohup "$@" > >(tee provider.log) 2>&1`)},
+		"a daemon that inherited the port":    {"", orphan(h.Spec{Argv: []string{"java", "org.gradle.launcher.daemon.bootstrap.GradleDaemon"}, Env: inherited})},
+		"a tunnel that inherited the port":    {"", orphan(h.Spec{Argv: []string{"ssh", "-N", "-L", "5432:db:5432", "bastion"}, Env: inherited})},
+		"a CLI without a parent":              {"", orphan(h.Spec{Argv: []string{"pulumi", "up", "--client=" + h.UnusedAddress()}, Env: inherited})},
 		"an Automation API application": {"", func(w *h.World) []*h.Process {
 			app := w.StartOrphan(h.Spec{Argv: []string{"node", "/srv/app/server.js"}, Env: inherited})
 			cli := h.Spec{Argv: []string{"pulumi", "up", "--exec-kind", "auto.inline", "--client=" + app.Listen(h.AnyPort)}, Group: true}

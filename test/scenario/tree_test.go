@@ -1,7 +1,11 @@
 package scenario
 
 import (
+	"os"
+	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
 	h "github.com/reaperd/reaperd/test/internal/harness"
@@ -76,6 +80,80 @@ func TestChildForkedDuringTheEndingDoesNotEscape(t *testing.T) {
 		child := u.Program.Forked()
 		u.Program.WaitGone()
 		child.WaitGone()
+	})
+}
+
+// A fork that does not exec has its parent's command line, so it matches the rule by itself.
+func TestForkWithoutExecDoesNotEscapeReap(t *testing.T) {
+	w := parallelWorld(t)
+	const script = `
+idle() { while :; do sleep 1 & wait; done; }
+trap 'trap - TERM; idle & echo $! >forked; exit' TERM
+: >ready
+idle`
+	must(t, os.WriteFile(w.Path("pulumi-resource-shell"), []byte(script), 0o600))
+	provider := w.StartOrphan(h.Spec{
+		Via:  []string{"bash", "-c", `"$@" & exec bash ./pulumi-resource-shell ` + h.UnusedAddress(), "bash"},
+		Argv: []string{"helper"}, Group: true, Streams: h.Pipes,
+	}).Parent()
+	w.Eventually("the provider's handler", func() bool { return exists(w.Path("ready")) })
+
+	result := w.Run("reap", "--now")
+	pid, err := strconv.Atoi(strings.TrimSpace(readFile(t, w.Path("forked"))))
+	must(t, err)
+	if fork := w.Track(pid, "the fork"); fork.Alive() || provider.Alive() || result.Code != 0 {
+		t.Errorf("alive: the provider %v, its fork %v; %v", provider.Alive(), fork.Alive(), result)
+	}
+}
+
+// orphanWithServer returns an orphan, a child of it, and the outside client that protects the child.
+func orphanWithServer(w *h.World) (program, server, client *h.Process) {
+	program = w.StartOrphan(h.Spec{})
+	server = program.Start(h.Spec{Argv: []string{"vite"}})
+	client = w.Start(h.Spec{Argv: []string{"client"}})
+	client.Connect(server.Listen(h.AnyPort))
+	return program, server, client
+}
+
+func TestDescendantThatStopsBeingProtectedGetsAWholeGrace(t *testing.T) {
+	w := parallelWorld(t)
+	const grace = 3 * time.Second
+	w.Configure("grace: 1h")
+	program, server, client := orphanWithServer(w)
+	d := w.StartDaemon()
+	w.Eventually("the program to outlast the grace", func() bool {
+		return program.In(d.Status()).Countdown.OrphanedSeconds > grace.Seconds()
+	})
+	lastProtected := d.Status().Time
+	d.WaitScans(1)
+	client.Kill()
+	d.WaitVerdict(server, "orphaned")
+	reload(w, d, "grace: "+grace.String())
+	if waited := waitAction(w, server, report.Ended).Time.Sub(lastProtected); waited < grace {
+		t.Errorf("it was ended %v after it last served a client", waited)
+	}
+}
+
+func TestReapLeavesADescendantThatItsFirstLookSpared(t *testing.T) {
+	w := parallelWorld(t)
+	// The client must leave after the first look. On a busy host that takes more than one try.
+	delay := 500 * time.Millisecond
+	w.Eventually("a first look that sees the client", func() bool {
+		program, server, client := orphanWithServer(w)
+		cmd := w.Command("reap", "--json", program.Arg())
+		var stdout strings.Builder
+		cmd.Stdout = &stdout
+		must(t, cmd.Start())
+		time.Sleep(delay)
+		client.Kill()
+		must(t, cmd.Wait())
+		if server.In(h.Decode[report.Reaping](t, stdout.String()).Status).Verdict != "protected" {
+			delay *= 2
+			return false
+		}
+		program.WaitGone()
+		server.AssertUntouched()
+		return true
 	})
 }
 
