@@ -69,6 +69,10 @@ func TestAdoptedWithItsOrphanedParent(t *testing.T) {
 	w, d = crashed(t, "")
 	d.wrapper.streams[1] = scan.Stream{}
 	w.look().expect(Live, d.wrapper, d.dynamic)
+
+	w, d = crashed(t, "")
+	d.dynamic.as(bob)
+	w.look().expect(Live, d.dynamic)
 }
 
 func TestNotAdoptedWhenTheParentIsOutOfSight(t *testing.T) {

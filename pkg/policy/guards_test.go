@@ -134,6 +134,13 @@ func TestGuardClient(t *testing.T) {
 			})
 		}
 	}
+	t.Run("a connection whose listener cannot be read", func(t *testing.T) {
+		w, d := crashed(t, "")
+		w.listen(d.esbuild, served)
+		w.connect(d.shell, d.program, served)
+		w.breakFact("Sockets", d.esbuild)
+		w.look().expectSpared(d.program)
+	})
 	t.Run("a worker of a forking server", func(t *testing.T) {
 		w, d := crashed(t, "")
 		w.listen(d.program, served)

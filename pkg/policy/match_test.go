@@ -115,8 +115,11 @@ func TestOnlyALoopbackAddressCanBeProvedClosed(t *testing.T) {
 		for _, engine := range engines {
 			t.Run(engine, func(t *testing.T) {
 				w := newWorld(t, "")
-				r := w.spawn(w.rows[1], words("node RUN --engine "+engine+" --monitor "+monitorAt+" .")...)
-				w.look().expect(want, r)
+				args := words("node RUN --engine " + engine + " --monitor " + monitorAt + " .")
+				adopted, byHand := w.spawn(w.rows[1], args...), w.spawn(w.login(alice), args...)
+				if w.look().expect(want, adopted); want == Unknown {
+					w.expectBecause(Unknown, byHand, "engine address")
+				}
 			})
 		}
 	}

@@ -230,9 +230,17 @@ func TestUnreadableFactAddsNoVictim(t *testing.T) {
 	for seed := range *seeds / 15 {
 		var victims [looksPerHistory][]int
 		var asked map[fact]bool
+		// A tree that is spared after all is forgotten, while one in doubt is kept. So after the look in which a victim
+		// is reprieved, a doubt in that look may rightly find members that have been forgotten here.
+		reprieve := looksPerHistory
 		play(t, policies, seed, func(h *history, number int, look func()) {
 			look()
 			victims[number], asked = h.victims(), h.asked
+			if number > 0 && slices.ContainsFunc(victims[number-1], func(pid int) bool {
+				return h.rows[pid] != nil && h.alive(h.rows[pid]) && !slices.Contains(victims[number], pid)
+			}) {
+				reprieve = min(reprieve, number)
+			}
 		})
 		for i, unreadable := range slices.SortedFunc(maps.Keys(asked), func(a, b fact) int {
 			return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.method, b.method))
@@ -245,10 +253,11 @@ func TestUnreadableFactAddsNoVictim(t *testing.T) {
 					h.broken[unreadable] = failure
 				}
 				look()
-				now := h.victims()
+				now, untouchable := h.victims(), h.untouchable()
+				sameMemory := number <= reprieve || when == number
 				saved += len(victims[number]) - len(now)
 				for _, pid := range now {
-					if !slices.Contains(victims[number], pid) {
+					if untouchable[pid] != "" || (sameMemory && !slices.Contains(victims[number], pid)) {
 						t.Fatalf("seed %d, look %d: %d is a victim only when %v gives %q (look %d):\n%s", seed, number, pid, unreadable, failure, when, h)
 					}
 				}

@@ -57,3 +57,11 @@ func TestStackWithItsOrganizationIsProtected(t *testing.T) {
 	w.kill(d.cli)
 	w.look().expect(Protected, d.members()...)
 }
+
+func TestEitherUserOfASetuidProcessSparesIt(t *testing.T) {
+	for _, config := range []string{"protect: [{user: root}]", "protect: [{user: alice}]", "only: [{user: alice}]"} {
+		w, d := crashed(t, config)
+		d.provider.EUID = rootUID
+		w.look().expect(Protected, d.provider)
+	}
+}

@@ -168,7 +168,9 @@ func TestChildForkedOnTheWayOut(t *testing.T) {
 		"unless its group holds a stranger": {before: func(w *world, d deployment) {
 			w.spawn(d.shell, "tee").Group = d.provider.Group
 		}},
-		"unless its group could not be listed": {before: func(w *world, d deployment) { w.breakFact("Group", d.provider) }},
+		"unless its group could not be listed":                   {before: func(w *world, d deployment) { w.breakFact("Group", d.provider) }},
+		"unless its group is led from outside the PID namespace": {before: func(_ *world, d deployment) { d.provider.Group = 0 }},
+		"unless the signals are long past":                       {after: func(w *world, _ deployment) { w.wait(2*strayWatch, 0) }},
 		"unless a member has been spared since": {after: func(w *world, d deployment) {
 			w.spawn(d.provider, "server").traced = true
 			w.look()
@@ -194,6 +196,26 @@ func TestChildForkedOnTheWayOut(t *testing.T) {
 				w.expectSpared(stray, belowStray)
 			}
 		})
+	}
+}
+
+// A host and its program share a process group. The cases repeat, since the order of a map must not decide them.
+func TestStrayInASharedGroup(t *testing.T) {
+	for range 20 {
+		w, d := crashed(t, "")
+		w.look().condemn(d.host, d.program)
+		child, fork := w.spawn(d.program, "cleanup"), w.spawn(d.program, d.program.args...)
+		w.kill(d.host, d.program)
+		w.look().expect(Orphaned, child, fork)
+		if got := w.finding(fork).Owner; got != d.program.ID {
+			t.Fatalf("the program's copy follows %d:\n%s", got.PID, w)
+		}
+
+		w, d = crashed(t, "")
+		w.look().condemn(d.host, d.program)
+		child = w.spawn(d.program, "worker")
+		child.PPID, d.program.traced = 1, true
+		w.look().expectSpared(d.program, child)
 	}
 }
 
