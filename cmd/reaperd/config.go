@@ -10,6 +10,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/config"
 	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/web"
 )
 
 // load reads the policy. Any fault in it ends the command with exit 2.
@@ -32,6 +33,16 @@ func (f *globalFlags) loadWithStateDir() (config.Loaded, string, error) {
 		return loaded, "", usageError{err}
 	}
 	return loaded, stateDir, nil
+}
+
+// checkWebConfig is apart from load because only the daemon needs that file, which other users may not be able to read.
+func checkWebConfig(loaded config.Loaded) error {
+	if file := loaded.Policy.WebConfigFile; file != "" {
+		if err := web.ValidateConfig(file); err != nil {
+			return usageError{err}
+		}
+	}
+	return nil
 }
 
 func newConfigCommand(flags *globalFlags) *cobra.Command {
@@ -62,6 +73,9 @@ A mistake is reported with its line and key, and the exit status is 2.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			loaded, stateDir, err := flags.loadWithStateDir()
 			if err != nil {
+				return err
+			}
+			if err := checkWebConfig(loaded); err != nil {
 				return err
 			}
 			verdict := loaded.Path + " is valid"

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path"
 	"strconv"
 	"time"
 
@@ -86,7 +85,7 @@ func historyNotes(log history.Log, stateDir string) string {
 }
 
 func writeHistoryLines(w io.Writer, actions []report.Action) error {
-	encoder := json.NewEncoder(w)
+	encoder := json.NewEncoder(terminal.SafeJSON{Writer: w})
 	for _, action := range actions {
 		if err := encoder.Encode(action); err != nil {
 			return err
@@ -99,10 +98,6 @@ func writeHistoryTable(w io.Writer, actions []report.Action) error {
 	var table terminal.Table
 	table.Row("TIME", "PID", "OUTCOME", "SIGNAL", "WHAT", "STACK", "USER", "AGE", "CPU", "MEM", "WHY")
 	for _, action := range actions {
-		what := action.Rule
-		if action.Descendant || what == "" {
-			what = path.Base(action.Executable)
-		}
 		user := action.User
 		if user == "" {
 			user = strconv.FormatUint(uint64(action.UID), 10)
@@ -112,7 +107,7 @@ func writeHistoryTable(w io.Writer, actions []report.Action) error {
 			why = action.Detail + " (" + why + ")"
 		}
 		table.Row(action.Time.Local().Format(time.DateTime), strconv.Itoa(action.PID), string(action.Outcome), action.Signal,
-			what, terminal.Stack(action.Project, action.Stack), user, terminal.Duration(action.AgeSeconds),
+			terminal.What(action.Subject), terminal.Stack(action.Project, action.Stack), user, terminal.Duration(action.AgeSeconds),
 			fmt.Sprintf("%.0f%%", 100*action.CPUCores), terminal.Bytes(action.MemoryBytes), why)
 	}
 	if err := table.Write(w); err != nil {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 	"time"
 
@@ -16,7 +17,6 @@ import (
 
 	"github.com/reaperd/reaperd/internal/config"
 	"github.com/reaperd/reaperd/internal/daemon"
-	"github.com/reaperd/reaperd/internal/web"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
@@ -66,10 +66,8 @@ SIGHUP reloads the policy. SIGINT and SIGTERM stop the daemon. It serves a statu
 			if options.Config, err = flags.loadToAct(); err != nil {
 				return err
 			}
-			if file := options.Config.Policy.WebConfigFile; file != "" {
-				if err := web.ValidateConfig(file); err != nil {
-					return usageError{err}
-				}
+			if err := checkWebConfig(options.Config); err != nil {
+				return err
 			}
 			options.Log, options.LogLevel = newLogger(logTo, options.Config.Policy)
 			if os.Getenv("GOGC") == "" {
@@ -91,7 +89,9 @@ func openLog(stderr io.Writer, file string) (io.Writer, error) {
 		return stderr, nil
 	}
 	rotated := &lumberjack.Logger{Filename: file, MaxSize: logFileMegabytes, MaxBackups: 1}
-	if _, err := rotated.Write(nil); err != nil {
+	// On a full disk the daemon goes on without a log, and each line tries again.
+	if _, err := rotated.Write(nil); err != nil && !strings.Contains(err.Error(), syscall.ENOSPC.Error()) &&
+		!strings.Contains(err.Error(), syscall.EDQUOT.Error()) { // lumberjack does not wrap its errors
 		return nil, fmt.Errorf("--log-file: %w", err)
 	}
 	return rotated, nil

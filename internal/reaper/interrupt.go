@@ -18,7 +18,7 @@ var errStaleLook = errors.New("too much time passed after the last look; nothing
 
 // FindUpdate takes a fresh look, and returns the update that the pid belongs to if it may be interrupted.
 func (r *Reaper) FindUpdate(pid int) (*policy.Update, error) {
-	if err := r.look(r.scanner.Rescan, policy.Options{Explain: pid}); err != nil {
+	if err := r.lookAfresh(policy.Options{Explain: pid}); err != nil {
 		return nil, err
 	}
 	if found := r.Status().UpdateOf(pid); found != nil {

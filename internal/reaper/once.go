@@ -43,7 +43,7 @@ func (r *Reaper) Once(ctx context.Context, scope Scope) (*report.Reaping, error)
 	}
 	results := &outcomes{Events: r.events, last: []report.Action{}, finished: map[int]bool{}}
 	r.events = results
-	if err := r.look(r.scanner.Rescan, policy.Options{}); err != nil {
+	if err := r.lookAfresh(policy.Options{}); err != nil {
 		return nil, err
 	}
 	r.findings.Processes = scope.narrow(r.findings.Processes)

@@ -95,7 +95,7 @@ func (r *Reaper) Cycle() error {
 		return err
 	}
 	if r.interruptIsDue() {
-		if err := r.look(r.scanner.Rescan, policy.Options{}); err != nil {
+		if err := r.lookAfresh(policy.Options{}); err != nil {
 			return err
 		}
 		r.interruptStalled()
@@ -110,7 +110,7 @@ func (r *Reaper) cycle() error {
 	if err := r.look(r.scanner.Scan, policy.Options{}); err != nil || len(r.due()) == 0 {
 		return err
 	}
-	if err := r.look(r.scanner.Rescan, policy.Options{}); err != nil {
+	if err := r.lookAfresh(policy.Options{}); err != nil {
 		return err
 	}
 	r.signal(r.due())
@@ -134,10 +134,21 @@ func (r *Reaper) NextPoll(limit time.Duration) time.Duration {
 	return max(limit, 0)
 }
 
+// lookAfresh is the only look that a signal may follow.
+func (r *Reaper) lookAfresh(options policy.Options) error {
+	paused := watchForPause()
+	err := r.look(r.scanner.Rescan, options)
+	freshUntil := time.Now().Add(maxLookAge)
+	if !paused() && err == nil {
+		r.freshUntil = freshUntil
+	}
+	return err
+}
+
 func (r *Reaper) look(read func() (*scan.Snapshot, error), options policy.Options) error {
 	r.judgedAt = r.clock.advance(r.policy.Interval)
 	options.Now = r.judgedAt
-	began := time.Now()
+	r.freshUntil = time.Time{}
 	snapshot, err := read()
 	if err != nil {
 		// The verdicts have not held on consecutive scans, so every grace starts again.
@@ -146,7 +157,6 @@ func (r *Reaper) look(read func() (*scan.Snapshot, error), options policy.Option
 		return err
 	}
 	r.findings, r.unreadable = r.judge.Look(r.policy, snapshot, options), snapshot.Unreadable()
-	r.freshUntil = began.Add(min(time.Since(began)+maxLookAge, maxLookLength))
 	r.events.ObserveReadErrors(snapshot.Errors())
 	r.track()
 	r.trackStalls()

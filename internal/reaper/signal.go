@@ -12,8 +12,6 @@ import (
 const (
 	// maxLookAge keeps a daemon that was paused after its last look from acting on it.
 	maxLookAge = 2 * time.Second
-	// maxLookLength does the same for a pause in the middle of the look, which cannot be told from a slow host.
-	maxLookLength = 20 * time.Second
 	// announceAfter: most victims are gone by then, and get one line. For the others the history notes the signal
 	// first, in case the daemon does not live to see the end.
 	announceAfter = time.Second

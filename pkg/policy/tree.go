@@ -155,6 +155,10 @@ func (j *Judge) Condemn(owners []scan.ID) {
 			s.tree.condemned, s.tree.groupsUntil = true, l.Now+l.policy.TermTimeout+strayWatch
 		}
 	}
+	// A host and its program share a group. A newcomer goes to the later of the two, whose child it more likely is.
+	slices.SortFunc(j.endings, func(a, b *tree) int {
+		return cmp.Or(cmp.Compare(a.owner.Start, b.owner.Start), cmp.Compare(a.owner.PID, b.owner.PID))
+	})
 	wholly := map[int]bool{}
 	for _, n := range victims {
 		if _, checked := wholly[n.Group]; !checked {
@@ -195,11 +199,14 @@ func (l *look) findStrays() []*node {
 			case !leader.gone && !leader.known && leader.Start > t.owner.Start:
 				return true
 			}
+			if slices.ContainsFunc(pids, func(pid int) bool { return l.node(pid).known && l.decide(l.node(pid)).spared() }) {
+				return true
+			}
 			occupied := false
 			for _, pid := range pids {
 				n := l.node(pid)
 				occupied = occupied || n.State != scan.Zombie
-				if n.memory.tree == nil {
+				if taken := l.strays[pid]; n.memory.tree == nil && (taken == nil || taken.rule.name != n.ruleName()) {
 					l.strays[pid], found = t, append(found, n)
 				}
 			}
@@ -222,7 +229,7 @@ func (l *look) keepEndings() {
 		}
 	}
 	for _, n := range l.nodes {
-		if n.listed && (n.standing.verdict == Protected || n.standing.verdict == Live) {
+		if n.listed && n.standing.spared() {
 			mixed[n.Group] = true
 		}
 	}

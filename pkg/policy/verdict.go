@@ -18,6 +18,9 @@ type standing struct {
 	engine *node
 }
 
+// spared is true of a verdict that is more than a passing doubt.
+func (s *standing) spared() bool { return s.verdict == Live || s.verdict == Protected }
+
 // step is a named condition that has not been checked yet.
 type step struct {
 	name  string

@@ -12,9 +12,7 @@ const (
 	// A read is abandoned after this many checks in a row without progress. One would be fooled by a paused daemon.
 	patienceChecks = 2
 	patienceStep   = time.Second
-	// Each abandoned read pins a thread, and any user can provoke one. Past this many, that user's memory goes unread.
-	maxStuckPerUser = 8
-	stuckRecheck    = time.Minute
+	stuckRecheck   = time.Minute
 )
 
 var errStuck = errors.New("the kernel does not answer")
@@ -31,10 +29,11 @@ type guard struct {
 	mu          sync.Mutex
 	stuck       map[readKey]bool
 	stuckByUser map[uint32]int
+	delayByUser map[uint32]time.Duration // in this scan
 }
 
 func newGuard(sys *system) *guard {
-	return &guard{system: sys, stuck: map[readKey]bool{}, stuckByUser: map[uint32]int{}}
+	return &guard{system: sys, stuck: map[readKey]bool{}, stuckByUser: map[uint32]int{}, delayByUser: map[uint32]time.Duration{}}
 }
 
 // batch is the progress of one worker.
@@ -153,27 +152,4 @@ func (g *guard) countStuck(uid uint32, change int) {
 	if g.stuckByUser[uid] += change; g.stuckByUser[uid] == 0 {
 		delete(g.stuckByUser, uid)
 	}
-}
-
-// admitMemoryRead refuses to read the memory of a process whose user already holds too many of our threads.
-func (g *guard) admitMemoryRead(pid int) error {
-	g.mu.Lock()
-	crowded := false
-	for _, count := range g.stuckByUser {
-		crowded = crowded || count >= maxStuckPerUser
-	}
-	g.mu.Unlock()
-	if !crowded {
-		return nil
-	}
-	owner, err := g.system.credentials(pid)
-	if err != nil {
-		return err
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.stuckByUser[owner.uid] >= maxStuckPerUser {
-		return errStuck
-	}
-	return nil
 }

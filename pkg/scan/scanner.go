@@ -145,6 +145,7 @@ func (s *Scanner) sweep(pids []int) *Snapshot {
 	maps.DeleteFunc(s.entries, func(_ int, e *entry) bool { return e.generation != s.generation })
 	maps.DeleteFunc(s.holderHint, func(_ End, h hint) bool { return h.generation != s.generation })
 	s.generation++
+	s.guard.forgiveDelays()
 	snapshot := &Snapshot{scanner: s}
 
 	filter, now := s.filter, time.Now()
@@ -183,8 +184,5 @@ func (s *Scanner) sweep(pids []int) *Snapshot {
 }
 
 func (s *Scanner) readArgs(pid int) ([]string, error) {
-	if err := s.guard.admitMemoryRead(pid); err != nil {
-		return nil, err
-	}
-	return s.system.args(pid)
+	return readMemory(s.guard, pid, s.system.args)
 }

@@ -147,12 +147,8 @@ func (s *Snapshot) Args(pid int) ([]string, error) {
 
 // Env returns those of the named variables that the process was started with. No other is kept.
 func (s *Snapshot) Env(pid int, names []string) (map[string]string, error) {
-	return ask(s, "env", pid, func(pid int) (map[string]string, error) {
-		if err := s.scanner.guard.admitMemoryRead(pid); err != nil {
-			return nil, err
-		}
-		return s.scanner.system.env(pid, names)
-	})
+	read := func(pid int) (map[string]string, error) { return s.scanner.system.env(pid, names) }
+	return ask(s, "env", pid, func(pid int) (map[string]string, error) { return readMemory(s.scanner.guard, pid, read) })
 }
 
 // Directory returns the working directory, even if it was deleted.

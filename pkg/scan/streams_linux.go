@@ -32,15 +32,26 @@ func (s *system) stream(d descriptor) (Stream, error) {
 	if inode, isSocket := parseInodeLink(d.target, "socket"); isSocket {
 		return s.socketStream(d, inode)
 	}
-	var file unix.Stat_t
-	if err := unix.Fstatat(s.proc, d.path(), &file, 0); err != nil {
+	kind, device, err := s.fileKind(d)
+	if err != nil {
 		return Stream{}, describe(d.path(), err)
 	}
-	kind := file.Mode & unix.S_IFMT
-	if kind == unix.S_IFREG || (kind == unix.S_IFCHR && uint64(file.Rdev) == unix.Mkdev(1, 3)) { //nolint:unconvert // narrower on some architectures
+	if devNull := unix.Mkdev(1, 3); kind == unix.S_IFREG || (kind == unix.S_IFCHR && device == devNull) {
 		return Stream{Kind: Inert}, nil
 	}
 	return Stream{Kind: Device}, nil
+}
+
+// fileKind avoids asking the file system, which may be a dead network mount, wherever the kernel has statx.
+func (s *system) fileKind(d descriptor) (kind uint32, device uint64, err error) {
+	var cached unix.Statx_t
+	err = unix.Statx(s.proc, d.path(), unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE, &cached)
+	if !errors.Is(err, unix.ENOSYS) && !errors.Is(err, unix.EPERM) {
+		return uint32(cached.Mode) & unix.S_IFMT, unix.Mkdev(cached.Rdev_major, cached.Rdev_minor), err
+	}
+	var file unix.Stat_t
+	err = unix.Fstatat(s.proc, d.path(), &file, 0)
+	return file.Mode & unix.S_IFMT, uint64(file.Rdev), err //nolint:unconvert // narrower on some architectures
 }
 
 func (s *system) pipeStream(d descriptor, inode uint64) (Stream, error) {

@@ -1,0 +1,70 @@
+package scan
+
+import "time"
+
+// Any user can make reads of their own processes' memory hang or crawl. Past these limits that user's arguments and
+// environments go unread, so that the scan still serves everyone else.
+const (
+	maxStuckPerUser = 8 // each pins a thread
+	maxDelayPerUser = 3 * time.Second
+	slowRead        = 50 * time.Millisecond
+)
+
+// readMemory runs a read of arguments or environment on the account of the process's user.
+func readMemory[T any](g *guard, pid int, read func(int) (T, error)) (value T, err error) {
+	if err := g.admitMemoryRead(pid); err != nil {
+		return value, err
+	}
+	// On a busy host any read can be slow once, when reaperd loses the CPU. That must not be held against the user.
+	var delay time.Duration
+	for range 2 {
+		began := time.Now()
+		value, err = read(pid)
+		took := time.Since(began)
+		if took < slowRead || took > patienceChecks*patienceStep {
+			return value, err
+		}
+		if delay += took; delay > patienceStep/2 {
+			break // no room to repeat it, and too slow to be chance
+		}
+	}
+	if owner, ownerErr := g.system.credentials(pid); ownerErr == nil {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.delayByUser[owner.uid] += delay
+	}
+	return value, err
+}
+
+func (g *guard) admitMemoryRead(pid int) error {
+	if !g.anyBarred(func(uint32) bool { return true }) {
+		return nil // as nearly always, without the cost of finding the user
+	}
+	owner, err := g.system.credentials(pid)
+	if err == nil && g.anyBarred(func(uid uint32) bool { return uid == owner.uid }) {
+		err = errStuck
+	}
+	return err
+}
+
+func (g *guard) anyBarred(among func(uid uint32) bool) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for uid, count := range g.stuckByUser {
+		if count >= maxStuckPerUser && among(uid) {
+			return true
+		}
+	}
+	for uid, delay := range g.delayByUser {
+		if delay >= maxDelayPerUser && among(uid) {
+			return true
+		}
+	}
+	return false
+}
+
+func (g *guard) forgiveDelays() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	clear(g.delayByUser)
+}
