@@ -14,17 +14,19 @@ import (
 )
 
 var (
-	long = flag.Bool("long", false, "run the long form, against a daemon built with the race detector")
+	long = flag.Bool("long", false, "run the long form, and once more with the race detector")
 	seed = flag.Uint64("seed", 1, "the seed of the soak's choices")
 )
 
 func TestMain(m *testing.M) { h.Main(m, h.Before(buildWithRaceDetector)) }
 
+func raceBinary() string { return h.Binary() + "-race" }
+
 func buildWithRaceDetector() error {
 	if flag.Parse(); !*long {
 		return nil
 	}
-	build := exec.Command("go", "build", "-race", "-buildvcs=false", "-o", h.Binary(), "./cmd/reaperd")
+	build := exec.Command("go", "build", "-race", "-buildvcs=false", "-o", raceBinary(), "./cmd/reaperd")
 	build.Dir, build.Env = h.Repository(), append(os.Environ(), "CGO_ENABLED=1")
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building reaperd with the race detector, which needs a C compiler: %w\n%s", err, output)

@@ -16,29 +16,42 @@ import (
 // rounds divide the soak. After each, the daemon comes to rest and is measured.
 const rounds = 5
 
-// gauge is a measure of the daemon that must end no higher than its value after the first round, times factor, plus
-// slack. The pool's make-up is random, and the daemon's memory follows it.
+// gauge is a measure of the daemon that must end no higher than its value after the first round, plus slack.
+// The pool's make-up is random, and the daemon's memory follows it.
 type gauge struct {
-	metric        string
-	factor, slack float64
+	metric string
+	slack  float64
 }
 
-var gauges = []gauge{
-	{"go_goroutines", 1, 2},
-	{"process_open_fds", 1, 2},
-	{"go_memstats_heap_alloc_bytes", 1, 512 << 10},
-	{"process_resident_memory_bytes", 1.25, 2 << 20},
-}
+var (
+	// raceGauges leave out the resident set, most of which is the race detector's own, and grows.
+	raceGauges = []gauge{
+		{"go_goroutines", 2},
+		{"process_open_fds", 2},
+		{"go_memstats_heap_alloc_bytes", 512 << 10},
+	}
+	gauges = append(raceGauges, gauge{"process_resident_memory_bytes", 3 << 20})
+)
 
 func TestSoak(t *testing.T) {
-	wanted, live := 60, 8
-	if *long {
-		wanted, live = 1200, 25
+	if !*long {
+		soak(t, h.Binary(), 60, 8, gauges)
+		return
 	}
+	const wanted, live = 1200, 25
+	t.Run("plain", func(t *testing.T) { soak(t, h.Binary(), wanted, live, gauges) })
+	t.Run("race", func(t *testing.T) { soak(t, raceBinary(), wanted, live, raceGauges) })
+}
+
+// soak keeps a number of updates live, and crashes them until it has made the orphans that are wanted.
+func soak(t *testing.T, binary string, wanted, live int, flat []gauge) {
 	w := h.New(t)
 	w.Configure("max_kills_per_minute: 100000")
 	b := &host{w: w, random: rand.New(rand.NewPCG(*seed, 0))}
-	d := w.StartDaemon()
+	cmd := w.Command("run")
+	cmd.Path = binary
+	d := w.Launch(cmd) // fails the test on a race report
+	d.WaitReady()
 	began := time.Now()
 	bystanders := b.startBystanders()
 	for range live {
@@ -78,10 +91,10 @@ func TestSoak(t *testing.T) {
 		t.Logf("%d ended by %s, after the crash: least %v, median %v, 99th percentile %v, most %v",
 			len(times), signal, times[0], times[len(times)/2], times[len(times)*99/100], times[len(times)-1])
 	}
-	for _, g := range gauges {
+	for _, g := range flat {
 		values := readings[g.metric]
 		t.Logf("%s after each round: %.0f", g.metric, values)
-		if values[len(values)-1] > values[0]*g.factor+g.slack {
+		if values[len(values)-1] > values[0]+g.slack {
 			t.Errorf("%s grows", g.metric)
 		}
 	}
