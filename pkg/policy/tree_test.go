@@ -219,6 +219,19 @@ func TestStrayInASharedGroup(t *testing.T) {
 	}
 }
 
+func TestStrayWaitsWhileItsGroupIsInDoubt(t *testing.T) {
+	for _, method := range []string{"Traced", "Process"} {
+		w, d := crashed(t, "")
+		w.look().condemn(d.host, d.program)
+		stray := w.spawn(d.program, "cleanup")
+		w.kill(d.host, d.program)
+		w.breakFact(method, d.esbuild)
+		w.look().expectSpared(stray)
+		clear(w.broken)
+		w.look().expect(Orphaned, stray)
+	}
+}
+
 func TestReusedGroupNumberHoldsNoStrays(t *testing.T) {
 	for _, unreadable := range []string{"nothing", "Process"} {
 		t.Run(unreadable+" unreadable", func(t *testing.T) {
