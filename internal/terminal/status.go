@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 
@@ -151,12 +152,12 @@ func (p *Printer) orphanTotals(processes []report.Process) {
 
 // Blind says how many processes could not be judged.
 func (p *Printer) Blind(status *report.Status) {
-	if unknown := status.Unknown(); unknown > 0 {
-		p.Linef("%s could not be judged, and will be spared. Other users' processes take root.", Count(unknown, "process", "processes"))
+	hint := ""
+	if os.Geteuid() != 0 {
+		hint = " Judging other users' processes needs root."
 	}
-	if status.Unreadable > 0 {
-		p.Linef("%s could not be read, and so not judged. Other users' processes can take root.",
-			Count(status.Unreadable, "process", "processes"))
+	if unknown := status.Unknown() + status.Unreadable; unknown > 0 {
+		p.Linef("%s could not be judged, and will be spared.%s", Count(unknown, "process", "processes"), hint)
 	}
 }
 
