@@ -101,7 +101,13 @@ func TestOneUsersStuckProcessesStarveNobody(t *testing.T) {
 
 // A user who maps their arguments from a FUSE file of their own decides how long each read of them takes.
 func TestOneUsersSlowProcessesStarveNobody(t *testing.T) {
-	w := newWorld(t)
+	each(t, map[string]time.Duration{
+		"too quick to be given up on":     900 * time.Millisecond,
+		"back just after it was given up": 2200 * time.Millisecond,
+	}, assertSlowReadsStarveNobody)
+}
+
+func assertSlowReadsStarveNobody(t *testing.T, w *h.World, delay time.Duration) {
 	_, brood := startBrood(w, 2*manyStuck, mallory, h.Spec{Argv: []string{"slow"}})
 	slow := map[string]bool{}
 	for _, p := range brood {
@@ -110,7 +116,7 @@ func TestOneUsersSlowProcessesStarveNobody(t *testing.T) {
 	orphan := w.StartOrphan(h.Spec{UID: alice})
 	launchIntercepted(t, w, w.Command("run"), func(c call) answer {
 		if slow[c.path()] {
-			time.Sleep(900 * time.Millisecond) // too short to be taken for stuck
+			time.Sleep(delay)
 		}
 		return proceed
 	})
