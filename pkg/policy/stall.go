@@ -15,7 +15,7 @@ const (
 	minBurst = 50 * time.Millisecond
 	// Connections are dear to read, so a quiet update's are read this many times in each stalled.after, and on every
 	// look once it is stalled, or if a stall would bring a signal.
-	connectionSamples = 20
+	connectionSamples = 10
 )
 
 // usage is what shows that a process has done something.

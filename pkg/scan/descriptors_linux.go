@@ -17,20 +17,26 @@ type descriptor struct {
 func (d descriptor) path() string { return procPath(d.pid, "fd/"+strconv.Itoa(d.fd)) }
 
 func (s *system) descriptors(pid int) ([]descriptor, error) {
-	fds, err := s.readNumbers(procPath(pid, "fd"))
+	path := procPath(pid, "fd")
+	dir, err := s.open(path, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
 		return nil, err
+	}
+	defer closeFD(dir)
+	fds, err := listNumbers(dir)
+	if err != nil {
+		return nil, describe(path, err)
 	}
 	descriptors := make([]descriptor, 0, len(fds))
 	for _, fd := range fds {
 		d := descriptor{pid: pid, fd: fd}
-		d.target, err = s.readShortLink(d.path())
+		d.target, err = readShortLinkAt(dir, strconv.Itoa(fd))
 		// A file with a path too long to show is no pipe and no socket.
-		if errors.Is(err, ErrGone) || errors.Is(err, unix.ENAMETOOLONG) {
+		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENAMETOOLONG) {
 			continue
 		}
 		if err != nil {
-			return nil, err
+			return nil, describe(d.path(), err)
 		}
 		descriptors = append(descriptors, d)
 	}

@@ -98,6 +98,14 @@ func (s *system) readNumbers(path string) ([]int, error) {
 		return nil, err
 	}
 	defer closeFD(fd)
+	numbers, err := listNumbers(fd)
+	if err != nil {
+		return nil, describe(path, err)
+	}
+	return numbers, nil
+}
+
+func listNumbers(fd int) ([]int, error) {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	var numbers []int
@@ -105,7 +113,7 @@ func (s *system) readNumbers(path string) ([]int, error) {
 	for {
 		n, err := retryInterrupted(func() (int, error) { return unix.Getdents(fd, buffer[:]) })
 		if err != nil {
-			return nil, describe(path, err)
+			return nil, err
 		}
 		if n == 0 {
 			return numbers, nil
@@ -121,10 +129,15 @@ func (s *system) readNumbers(path string) ([]int, error) {
 
 // readShortLink cuts off a long target. It is for links such as "pipe:[123]".
 func (s *system) readShortLink(path string) (string, error) {
-	var buffer [64]byte
-	n, err := unix.Readlinkat(s.proc, path, buffer[:])
+	target, err := readShortLinkAt(s.proc, path)
 	if err != nil {
 		return "", describe(path, err)
 	}
-	return string(buffer[:n]), nil
+	return target, nil
+}
+
+func readShortLinkAt(dir int, path string) (string, error) {
+	var buffer [64]byte
+	n, err := unix.Readlinkat(dir, path, buffer[:])
+	return string(buffer[:max(n, 0)]), err
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/reaperd/reaperd/test/internal/harness"
 )
 
-var window = flag.Duration("window", 30*time.Second, "how long to measure the daemon in each case")
+var window = flag.Duration("window", time.Minute, "how long to measure the daemon in each case; a minute holds one sample of connections")
 
 const (
 	liveUpdates = 50
