@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+
+	"github.com/reaperd/reaperd/internal/terminal"
 )
 
 var (
@@ -36,7 +38,7 @@ func routes(options Options, gate gate) http.Handler {
 	})
 	mux.Handle("GET /status", gate.guard(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(options.Status())
+		_ = json.NewEncoder(terminal.SafeJSON{Writer: w}).Encode(options.Status())
 	})))
 	mux.Handle("GET /{$}", gate.guard(file("text/html", pageHTML)))
 	mux.Handle("GET /page.css", gate.guard(file("text/css", pageCSS)))
