@@ -89,7 +89,7 @@ func TestOneUsersFloodDoesNotUseUpTheRateLimit(t *testing.T) {
 	d.WaitMetric(3, reaped)
 
 	orphan := w.StartOrphan(h.Spec{UID: alice})
-	waitPhase(w, d, orphan, report.PhaseRateLimited)
+	d.WaitPhase(orphan, report.PhaseRateLimited)
 	assertTerminated(orphan)
 	if ended := len(flood) - countAlive(flood); ended > 5 {
 		t.Errorf("%d of the flood were ended first: the other user missed the next minute's turn", ended)

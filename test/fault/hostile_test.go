@@ -62,7 +62,7 @@ func TestHostileText(t *testing.T) {
 		assertMetric(t, d, 0, scanErrors)
 		assertPlain(t, "the log", d.Log())
 		assertPlain(t, "history", w.Expect(0, "history").Stdout)
-		waitAction(w, child, report.Ended)
+		w.WaitAction(child, report.Ended)
 	})
 }
 

@@ -16,7 +16,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/reaperd/reaperd/internal/report"
 	h "github.com/reaperd/reaperd/test/internal/harness"
 )
 
@@ -120,24 +119,6 @@ func assertMetric(t *testing.T, d *h.Daemon, want float64, name string, labels .
 func waitGrowth(w *h.World, d *h.Daemon, name string, labels ...string) {
 	before := d.Metric(name, labels...)
 	w.Eventually(fmt.Sprintf("%s%v to grow", name, labels), func() bool { return d.Metric(name, labels...) > before })
-}
-
-func waitPhase(w *h.World, d *h.Daemon, p *h.Process, phase report.Phase) (countdown *report.Countdown) {
-	w.Eventually(fmt.Sprintf("%v to be in the phase %q", p, phase), func() bool {
-		countdown = p.In(d.Status()).Countdown
-		return countdown != nil && countdown.Phase == phase
-	})
-	return countdown
-}
-
-func waitAction(w *h.World, p *h.Process, outcome report.Outcome) (found report.Action) {
-	w.Eventually(fmt.Sprintf("the outcome %q for %v in the history", outcome, p), func() bool {
-		return slices.ContainsFunc(w.History(), func(action report.Action) bool {
-			found = action
-			return action.PID == p.PID && action.Outcome == outcome
-		})
-	})
-	return found
 }
 
 func waitTerm(w *h.World, p *h.Process) {

@@ -130,7 +130,7 @@ func TestFullDisk(t *testing.T) {
 
 		free()
 		orphan := w.StartOrphan(h.Spec{})
-		waitAction(w, orphan, report.Ended)
+		w.WaitAction(orphan, report.Ended)
 		w.Eventually("the log to resume", func() bool {
 			log, _ := os.ReadFile(filepath.Join(w.Home, "log"))
 			return bytes.Contains(append(log, d.Log()...), fmt.Appendf(nil, "pid=%d ", orphan.PID))

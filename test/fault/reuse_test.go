@@ -31,7 +31,7 @@ func (s stage) reach(w *h.World, argv []string) (*h.Daemon, *h.Process) {
 	w.Configure(s.config)
 	d := w.StartDaemon()
 	orphan := w.StartOrphan(h.Spec{Argv: argv, IgnoreSignals: true})
-	waitPhase(w, d, orphan, s.phase)
+	d.WaitPhase(orphan, s.phase)
 	return d, orphan
 }
 
@@ -70,7 +70,7 @@ func TestPIDReusedByAnotherOrphanStartsOver(t *testing.T) {
 	each(t, stages, func(t *testing.T, w *h.World, s stage) {
 		argv := programArgv()
 		d, orphan := s.reach(w, argv)
-		w.Eventually("the countdown to run", func() bool { return waitPhase(w, d, orphan, s.phase).OrphanedSeconds > 2 })
+		w.Eventually("the countdown to run", func() bool { return d.WaitPhase(orphan, s.phase).Countdown.OrphanedSeconds > 2 })
 		var successor *h.Process
 		var replaced time.Time
 		unseen(d, func() {
@@ -79,7 +79,7 @@ func TestPIDReusedByAnotherOrphanStartsOver(t *testing.T) {
 		})
 		d.WaitScans(1)
 		// A scan that was under way dates its findings from its start, hence the second to spare.
-		if got := waitPhase(w, d, successor, s.phase).OrphanedSeconds; got > time.Since(replaced).Seconds()+1 {
+		if got := d.WaitPhase(successor, s.phase).Countdown.OrphanedSeconds; got > time.Since(replaced).Seconds()+1 {
 			t.Errorf("%v inherited a countdown of %v s", successor, got)
 		}
 		reload(w, d)

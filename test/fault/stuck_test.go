@@ -202,10 +202,10 @@ func TestVictimThatWillNotDie(t *testing.T) {
 		m.take()
 	})
 
-	if action := waitAction(w, victim, report.Failed); action.Failure != report.FailedSurvived || action.Signal != "SIGKILL" {
+	if action := w.WaitAction(victim, report.Failed); action.Failure != report.FailedSurvived || action.Signal != "SIGKILL" {
 		t.Errorf("the history should say that it survived SIGKILL: %+v", action)
 	}
-	waitPhase(w, d, victim, report.PhaseFailed)
+	d.WaitPhase(victim, report.PhaseFailed)
 	assertWorking(t, w, d, innocents...)
 	assertMetric(t, d, 1, failures)
 	assertMetric(t, d, 1, failures, `reason="survived"`)

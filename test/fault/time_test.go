@@ -37,7 +37,7 @@ func TestPauseDoesNotCountTowardsACountdown(t *testing.T) {
 		var newcomer *h.Process
 		pause(d, func() { newcomer = w.StartOrphan(h.Spec{}) })
 		d.WaitScans(1)
-		counted := waitPhase(w, d, orphan, s.phase).OrphanedSeconds
+		counted := d.WaitPhase(orphan, s.phase).Countdown.OrphanedSeconds
 		if awake := time.Since(began) - longPause; counted > awake.Seconds()+1 {
 			t.Errorf("the countdown is at %v s, and the daemon was awake for %v", counted, awake)
 		}
@@ -128,7 +128,7 @@ func TestSteppedClock(t *testing.T) {
 		signalled := w.StartOrphan(h.Spec{IgnoreSignals: true})
 		waitTerm(w, signalled)
 		limited := w.StartOrphan(h.Spec{})
-		waitPhase(w, d, limited, report.PhaseRateLimited)
+		d.WaitPhase(limited, report.PhaseRateLimited)
 
 		clock.attach(t, d)
 		clock.offset.Store(int64(step))

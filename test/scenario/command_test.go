@@ -132,7 +132,7 @@ func TestReapEscalatesAndPrintsJSON(t *testing.T) {
 	}) {
 		t.Errorf("the JSON does not say so: %v", result)
 	}
-	waitAction(w, stubborn, report.Ended)
+	w.WaitAction(stubborn, report.Ended)
 }
 
 func TestExplain(t *testing.T) {

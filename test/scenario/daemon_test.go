@@ -57,7 +57,7 @@ func TestNothingIsSignalledWithinTheGrace(t *testing.T) {
 	d := w.StartDaemon()
 	d.WaitScans(pastGrace)
 	d.WaitMetric(1, "reaperd_processes", label("rule", nodeRule), label("verdict", "orphaned"))
-	if countdown := waitPhase(w, d, left, report.PhaseGrace).Countdown; countdown.OrphanedSeconds <= 0 || countdown.RemainingSeconds >= 3600 {
+	if countdown := d.WaitPhase(left, report.PhaseGrace).Countdown; countdown.OrphanedSeconds <= 0 || countdown.RemainingSeconds >= 3600 {
 		t.Errorf("the countdown does not move: %+v", countdown)
 	}
 	left.AssertUntouched()
@@ -68,7 +68,7 @@ func TestVictimsAreHandledSideBySide(t *testing.T) {
 	w.Configure("term_timeout: 1h")
 	stubborn := w.StartOrphan(h.Spec{IgnoreSignals: true})
 	d := w.StartDaemon()
-	waitPhase(w, d, stubborn, report.PhaseSignalled)
+	d.WaitPhase(stubborn, report.PhaseSignalled)
 	outlastCanary(w, d)
 	if code := d.Shutdown(); code != 0 || !stubborn.Alive() {
 		t.Errorf("it exited with %d; the victim is alive: %v", code, stubborn.Alive())
@@ -88,7 +88,7 @@ func TestRateLimitHoldsTheRestBackVisibly(t *testing.T) {
 		t.Fatalf("want two left, got %v", waiting)
 	}
 	for _, p := range waiting {
-		waitPhase(w, d, p, report.PhaseRateLimited)
+		d.WaitPhase(p, report.PhaseRateLimited)
 		p.AssertUntouched()
 	}
 	d.WaitLog("max_kills_per_minute")
@@ -222,7 +222,7 @@ func TestReloadKeepsTheFlags(t *testing.T) {
 	d := w.StartDaemon("--dry-run", "--grace", "200ms")
 	reload(w, d, "dry_run: false", "grace: 1h")
 	left := w.StartOrphan(h.Spec{})
-	waitAction(w, left, report.DryRun)
+	w.WaitAction(left, report.DryRun)
 	left.AssertUntouched()
 }
 
@@ -270,18 +270,18 @@ func TestHistorySurvivesSIGKILL(t *testing.T) {
 	ended, stubborn := w.StartOrphan(h.Spec{}), w.StartOrphan(h.Spec{IgnoreSignals: true})
 	d := w.StartDaemon()
 	d.WaitMetric(1, reaped)
-	waitAction(w, stubborn, report.Sent)
+	w.WaitAction(stubborn, report.Sent)
 	d.Kill()
 
-	if action := waitAction(w, ended, report.Ended); action.Proof == "" || action.Stack != "dev" || action.MemoryBytes == 0 {
+	if action := w.WaitAction(ended, report.Ended); action.Proof == "" || action.Stack != "dev" || action.MemoryBytes == 0 {
 		t.Errorf("the history has %+v", action)
 	}
 	assertContains(t, w.Expect(0, "history").Stdout, ended.Arg(), stubborn.Arg(), "shop/dev")
 
 	w.Configure()
 	w.StartDaemon()
-	waitAction(w, stubborn, report.Ended)
-	waitAction(w, ended, report.Ended)
+	w.WaitAction(stubborn, report.Ended)
+	w.WaitAction(ended, report.Ended)
 }
 
 func TestLogFile(t *testing.T) {

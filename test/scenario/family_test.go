@@ -80,7 +80,7 @@ func TestProviderWaitsForItsOwnGrace(t *testing.T) {
 	d := w.StartDaemon()
 	u.Program.WaitGone()
 	d.WaitScans(pastGrace)
-	if entry := waitPhase(w, d, u.Provider, report.PhaseGrace); entry.GraceSeconds != 600 {
+	if entry := d.WaitPhase(u.Provider, report.PhaseGrace); entry.GraceSeconds != 600 {
 		t.Errorf("the provider's grace is %v s, want 600", entry.GraceSeconds)
 	}
 	assertUntouched(u.Wrapper, u.Provider)

@@ -98,7 +98,7 @@ func TestGraceStartsOverWhenTheVerdictBreaks(t *testing.T) {
 	address := program.Listen(h.AnyPort)
 	client := w.Start(h.Spec{Argv: []string{"client"}})
 	d := w.StartDaemon()
-	waitPhase(w, d, program, report.PhaseGrace)
+	d.WaitPhase(program, report.PhaseGrace)
 
 	client.Connect(address)
 	if entry := d.WaitVerdict(program, "protected"); entry.Countdown != nil {
@@ -119,7 +119,7 @@ func TestOrphanThatBecomesAnotherProgramInTheGraceIsSpared(t *testing.T) {
 	w.Configure("grace: 1h")
 	program := w.StartOrphan(h.Spec{})
 	d := w.StartDaemon()
-	waitPhase(w, d, program, report.PhaseGrace)
+	d.WaitPhase(program, report.PhaseGrace)
 	editor := program.Exec("vim", "notes.txt")
 	reload(w, d)
 	outlastCanary(w, d)
@@ -132,7 +132,7 @@ func TestGuardThatArisesAfterSIGTERMPreventsSIGKILL(t *testing.T) {
 	program := w.StartOrphan(h.Spec{IgnoreSignals: true, ForkOnTerm: &h.Spec{Argv: []string{"pulumi", "destroy", "--yes"}}})
 	d := w.StartDaemon()
 	cli := program.Forked()
-	waitAction(w, program, report.Spared)
+	w.WaitAction(program, report.Spared)
 	d.WaitScans(pastGrace)
 	program.AssertSignals("SIGTERM")
 	if !program.Alive() || !cli.Alive() {

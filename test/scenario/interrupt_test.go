@@ -30,7 +30,7 @@ func TestInterruptTakesAnyPidOfTheUpdate(t *testing.T) {
 		}
 		u.CLI.AssertSignals("SIGINT")
 		u.Program.AssertSignals()
-		waitAction(w, u.CLI, report.Sent)
+		w.WaitAction(u.CLI, report.Sent)
 		other.AssertUntouched()
 	})
 }

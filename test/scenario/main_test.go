@@ -84,7 +84,7 @@ func assertEndedBy(t *testing.T, w *h.World, d *h.Daemon, rule string, victims .
 	t.Helper()
 	for _, victim := range victims {
 		victim.WaitGone()
-		if action := waitAction(w, victim, report.Ended); action.Rule != rule || action.Proof == "" || action.Signal != "SIGTERM" {
+		if action := w.WaitAction(victim, report.Ended); action.Rule != rule || action.Proof == "" || action.Signal != "SIGTERM" {
 			t.Errorf("%v should have been ended by SIGTERM under %s, with a proof: %+v", victim, rule, action)
 		}
 		w.Eventually(fmt.Sprintf("a log line on %v", victim), func() bool { return len(logAbout(d, victim)) > 0 })
@@ -121,24 +121,6 @@ func assertUntouched(processes ...*h.Process) {
 	for _, p := range processes {
 		p.AssertUntouched()
 	}
-}
-
-func waitAction(w *h.World, p *h.Process, outcome report.Outcome) (found report.Action) {
-	w.Eventually(fmt.Sprintf("the outcome %q for %v in the history", outcome, p), func() bool {
-		return slices.ContainsFunc(w.History(), func(action report.Action) bool {
-			found = action
-			return action.PID == p.PID && action.Outcome == outcome
-		})
-	})
-	return found
-}
-
-func waitPhase(w *h.World, d *h.Daemon, p *h.Process, phase report.Phase) (entry report.Process) {
-	w.Eventually(fmt.Sprintf("%v to be in the phase %q", p, phase), func() bool {
-		entry = p.In(d.Status())
-		return entry.Countdown != nil && entry.Countdown.Phase == phase
-	})
-	return entry
 }
 
 // logAbout returns the lines of the log that are about the process and contain all the parts.

@@ -48,7 +48,7 @@ func everyOutput(t *testing.T, w *h.World, spec h.UpdateSpec) map[string]string 
 	run("interrupt", stalled.Program.Arg(), "--yes")
 	reload(w, d, verbose)
 	for _, member := range dead.Members() {
-		waitAction(w, member, report.Ended)
+		w.WaitAction(member, report.Ended)
 	}
 	look([]string{"history"}, []string{"status"})
 	doctor := w.Run("doctor")

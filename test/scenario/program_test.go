@@ -57,7 +57,7 @@ func TestProgramThatIgnoresSIGTERMIsKilled(t *testing.T) {
 	stubborn.AssertSignals("SIGTERM")
 	d.WaitMetric(1, reaped, label("rule", nodeRule), label("signal", "SIGKILL"))
 	assertMetric(t, d, 1, reaped)
-	if action := waitAction(w, stubborn, report.Ended); action.Signal != "SIGKILL" {
+	if action := w.WaitAction(stubborn, report.Ended); action.Signal != "SIGKILL" {
 		t.Errorf("the history has %+v", action)
 	}
 }
@@ -185,8 +185,8 @@ func TestDryRunSignalsNothing(t *testing.T) {
 		u := w.StartUpdate(h.UpdateSpec{Esbuild: true})
 		u.Crash(h.EngineAndHost)
 		d := w.StartDaemon(c.flags...)
-		waitPhase(w, d, u.Program, report.PhaseDryRun)
-		if action := waitAction(w, u.Program, report.DryRun); !action.DryRun {
+		d.WaitPhase(u.Program, report.PhaseDryRun)
+		if action := w.WaitAction(u.Program, report.DryRun); !action.DryRun {
 			t.Errorf("not marked as a dry run: %+v", action)
 		}
 		d.WaitScans(pastGrace)
@@ -219,7 +219,7 @@ func TestDefaultTimings(t *testing.T) {
 	crashed := time.Now()
 	dead.Crash(h.EngineAndHost)
 	assertEndedBy(t, w, d, nodeRule, dead.Program)
-	if took := waitAction(w, dead.Program, report.Ended).Time.Sub(crashed); took < 10*time.Second {
+	if took := w.WaitAction(dead.Program, report.Ended).Time.Sub(crashed); took < 10*time.Second {
 		t.Errorf("it ended after %v, within its grace", took)
 	}
 	live.AssertUntouched()

@@ -120,7 +120,7 @@ func TestRealCLISpinningProgramEndsWithDefaultTimings(t *testing.T) {
 	took := time.Since(crashed)
 
 	assertEndedBy(t, w, d, nodeRule, program)
-	action := waitAction(w, program, report.Ended)
+	action := w.WaitAction(program, report.Ended)
 	t.Logf("ended %.1f s after the crash, at %.2f cores and %d MB", took.Seconds(), action.CPUCores, action.MemoryBytes/1e6)
 	if !dead.locked() {
 		t.Error("the stack's lock is gone, though reaperd deletes no file of Pulumi's")
@@ -212,7 +212,7 @@ func TestRealCLIStallIsInterruptedByPolicy(t *testing.T) {
 	w.Configure("stalled: {after: 5s, action: interrupt}")
 	u := hang(t, w)
 	w.StartDaemon()
-	waitAction(w, u.cli.Process, report.Sent)
+	w.WaitAction(u.cli.Process, report.Sent)
 	u.assertCancelledCleanly()
 }
 

@@ -124,7 +124,7 @@ func TestOrphanThatCannotBeSignalledIsAFailure(t *testing.T) {
 	d := w.Launch(allSeeing("run"))
 	d.WaitReady()
 	d.WaitMetric(1, failures, label("rule", nodeRule), label("reason", "permission"))
-	waitPhase(w, d, survivor, report.PhaseFailed)
+	d.WaitPhase(survivor, report.PhaseFailed)
 	w.StartOrphan(h.Spec{UID: alice}).WaitGone()
 	survivor.AssertUntouched()
 }

@@ -157,7 +157,7 @@ func TestPolicyInterruptsOnlyTheCLI(t *testing.T) {
 	for _, member := range u.Members()[1:] {
 		member.AssertSignals()
 	}
-	if action := waitAction(w, u.CLI, report.Sent); action.Action != "interrupt" || action.Signal != "SIGINT" {
+	if action := w.WaitAction(u.CLI, report.Sent); action.Action != "interrupt" || action.Signal != "SIGINT" {
 		t.Errorf("the history has %+v", action)
 	}
 	d.WaitMetric(1, "reaperd_interrupts_total", label("outcome", "sent"))
@@ -186,7 +186,7 @@ func TestDryRunInterruptsNothing(t *testing.T) {
 	w.Configure(interruptStalls, "dry_run: true")
 	u := w.StartUpdate(h.UpdateSpec{})
 	d := w.StartDaemon()
-	waitAction(w, u.CLI, report.DryRun)
+	w.WaitAction(u.CLI, report.DryRun)
 	w.Run("interrupt", u.CLI.Arg(), "--yes")
 	u.AssertUntouched()
 
@@ -201,7 +201,7 @@ func TestDeafCLINeverGetsASecondSignal(t *testing.T) {
 	w.Configure(interruptStalls)
 	u := w.StartUpdate(h.UpdateSpec{CLI: h.Spec{IgnoreSignals: true}})
 	d := w.StartDaemon()
-	waitAction(w, u.CLI, report.Sent)
+	w.WaitAction(u.CLI, report.Sent)
 
 	reload(w, d, interruptStalls)
 	u.Program.Spin(true) // so that a new stall begins

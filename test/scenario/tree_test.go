@@ -49,7 +49,7 @@ func TestDescendantIsRememberedAfterItsParentHasGone(t *testing.T) {
 	child.WaitGone()
 	child.AssertSignals("SIGTERM")
 	d.WaitMetric(1, reaped, label("signal", "SIGKILL"))
-	if action := waitAction(w, child, report.Ended); !action.Descendant || action.Rule != nodeRule {
+	if action := w.WaitAction(child, report.Ended); !action.Descendant || action.Rule != nodeRule {
 		t.Errorf("want a descendant under %s: %+v", nodeRule, action)
 	}
 }
@@ -129,7 +129,7 @@ func TestDescendantThatStopsBeingProtectedGetsAWholeGrace(t *testing.T) {
 	client.Kill()
 	d.WaitVerdict(server, "orphaned")
 	reload(w, d, "grace: "+grace.String())
-	if waited := waitAction(w, server, report.Ended).Time.Sub(lastProtected); waited < grace {
+	if waited := w.WaitAction(server, report.Ended).Time.Sub(lastProtected); waited < grace {
 		t.Errorf("it was ended %v after it last served a client", waited)
 	}
 }

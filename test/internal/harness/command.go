@@ -115,6 +115,18 @@ func (w *World) History() []report.Action {
 	return actions
 }
 
+// WaitAction waits until the history has the outcome for the process, and returns that line.
+func (w *World) WaitAction(p *Process, outcome report.Outcome) (found report.Action) {
+	w.t.Helper()
+	w.Eventually(fmt.Sprintf("the outcome %q for %v in the history", outcome, p), func() bool {
+		return slices.ContainsFunc(w.History(), func(action report.Action) bool {
+			found = action
+			return action.PID == p.PID && action.Outcome == outcome
+		})
+	})
+	return found
+}
+
 // Decode parses JSON, or stops the test.
 func Decode[V any](t T, text string) V {
 	t.Helper()

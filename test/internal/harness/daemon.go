@@ -131,6 +131,16 @@ func (d *Daemon) Status() report.Status {
 	return Decode[report.Status](d.world.t, body)
 }
 
+// WaitPhase waits until the orphan's countdown is in the phase, and returns its entry.
+func (d *Daemon) WaitPhase(p *Process, phase report.Phase) (entry report.Process) {
+	d.world.t.Helper()
+	d.waitFor(fmt.Sprintf("%v to be in the phase %q", p, phase), func() bool {
+		entry = p.In(d.Status())
+		return entry.Countdown != nil && entry.Countdown.Phase == phase
+	})
+	return entry
+}
+
 // WaitVerdict waits until the daemon gives the process the verdict, and returns its entry.
 func (d *Daemon) WaitVerdict(p *Process, verdict string) report.Process {
 	d.world.t.Helper()
