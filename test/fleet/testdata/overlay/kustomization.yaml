@@ -1,4 +1,4 @@
 resources: [../../../../deploy/kubernetes/base]
 components: [../../../../deploy/kubernetes/monitoring]
 images:
-  - {name: reaperd, newName: registry.example.com/reaperd, newTag: 1.2.3}
+  - {name: reaperd, newName: example.com/reaperd, newTag: 1.2.3}
