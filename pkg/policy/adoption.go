@@ -48,7 +48,7 @@ func (l *look) adoption(n *node) Condition {
 		return holds(fmt.Sprintf("adopted by %s after its parent %d", parent, n.memory.firstParent))
 	case n.Session != n.PID && n.Session != parent.Session && !parent.dead():
 		return holds(fmt.Sprintf("adopted by %s, which is in another session", parent))
-	case sameUser(n.Process, parent.Process) && l.decide(parent).tree != nil:
+	case sameUser(n.Process, parent.Process) && l.provedTree(parent) != nil:
 		return holds("its parent " + strconv.Itoa(parent.PID) + " is orphaned")
 	}
 	return fails("its parent " + parent.String() + " is alive").

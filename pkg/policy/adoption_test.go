@@ -96,3 +96,17 @@ func TestParentIsNotThoughtChangedAfterAFailedRead(t *testing.T) {
 		w.look().expect(Live, program)
 	}
 }
+
+func TestARuleWithoutAProofLendsNoAdoption(t *testing.T) {
+	w := newWorld(t, `rules: [{name: terraform-provider, action: terminate}, {name: terraform, match: [{program: terraform}]}]`)
+	shell := w.login(alice)
+	terraform := w.spawn(shell, "terraform", "apply")
+	provider := w.plugin(terraform, "terraform-provider-aws")
+	w.kill(shell)
+	w.look().expect(Orphaned, terraform)
+	w.expect(Live, provider)
+
+	// Nor does its hold on the pipes count as the orphaned tree's, where the provider is adopted in another way.
+	w.policy.adopters = globs{"terraform"}
+	w.look().expectBecause(Live, provider, "far end")
+}

@@ -52,6 +52,11 @@ func (c *circle) contains(connection scan.Socket) bool {
 	return c.pids[connection.PeerPID]
 }
 
+// isCalledBy reports whether a connection leads to one of the circle's listeners, which may not have accepted it.
+func (c *circle) isCalledBy(connection scan.Socket) bool {
+	return connection.Remote.Addr().IsLoopback() && c.ports[connection.Remote.Port()]
+}
+
 // serves reports whether the circle is the server's side of a connection. For TCP that is the side whose port one of
 // them listens on, since a worker can serve on its parent's. A Unix connection has a name on the server's side only.
 func (c *circle) serves(connection scan.Socket) bool {

@@ -124,8 +124,8 @@ func (l *look) keepEndings() {
 	})
 }
 
-// isLateFork reports whether a matched process is a copy that a condemned one forked on its way out. It goes with that
-// tree as a plain descendant does; with a grace of its own, an orphan could live for ever by forking at each SIGTERM.
+// isLateFork reports whether a matched process is a copy that an orphan forked after its verdict. It goes with that
+// tree as a plain descendant does; with a grace of its own, an orphan could live for ever by forking.
 func (l *look) isLateFork(n *node) bool {
 	t := n.memory.tree
 	if !n.known && len(l.judge.memories) > 0 {
@@ -134,6 +134,6 @@ func (l *look) isLateFork(n *node) bool {
 			t = cmp.Or(l.decide(parent).tree, parent.memory.tree, t)
 		}
 	}
-	return t != nil && t.condemned && !n.memory.matched && t.rule.name == n.match.rule.name && sameCompany(n.Process, t.owner) &&
+	return t != nil && !n.memory.matched && t.rule.name == n.match.rule.name && sameCompany(n.Process, t.owner) &&
 		slices.EqualFunc(t.addresses, n.match.addresses, func(a, b address) bool { return a.text == b.text })
 }

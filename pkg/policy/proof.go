@@ -101,12 +101,18 @@ func (p *prover) excuse(a address, listener scan.Socket) Condition {
 	case insider != nil:
 		return holds(fmt.Sprintf("%s is held only by %s, in the same orphaned tree", a, insider))
 	}
-	return fails(fmt.Sprintf("something listens on %s", a))
+	unheld := fails(fmt.Sprintf("something listens on %s", a))
+	if p.tree.condemned {
+		// Most likely a member that is exiting, whose sockets close last. That must delay SIGKILL, not cancel it.
+		unheld.Result = Doubt
+	}
+	return unheld
 }
 
-// mayBeEngine recognises an engine under another name by its place: above the process, with no rule of its own.
+// mayBeEngine recognises an engine under another name by its place: above the process, and no plugin of the same engine.
 func (p *prover) mayBeEngine(holder *node) bool {
-	return holder.match == nil && p.isAbove(holder, p.subject)
+	own := holder.match.engine()
+	return (own == nil || own.text != p.tree.addresses[0].text) && p.isAbove(holder, p.subject)
 }
 
 // excuseStranger wants a second proof, because a plugin started by hand can be older than the engine that uses it.

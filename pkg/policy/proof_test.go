@@ -205,3 +205,22 @@ func TestEveryRuleButTheInterpretedProgramsNeedsLostPipes(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOrphanThatIsItselfAnEngine(t *testing.T) {
+	w, d := crashed(t, "")
+	w.listen(d.program, loopback(42000))
+	nested := w.plugin(d.program, "pulumi-resource-aws", loopback(42000))
+	w.look().expect(Live, nested)
+	w.expectGuarded(d.program, "no-update-below")
+}
+
+func TestTheListenerOfAnExitingHostOnlyDelays(t *testing.T) {
+	w, d := crashed(t, "")
+	w.look().condemn(d.host, d.program)
+	sockets := d.host.sockets
+	w.linger(d.host)
+	d.host.sockets = sockets // they close last
+	w.look().expect(Unknown, d.program)
+	w.kill(d.host)
+	w.look().expect(Orphaned, d.program, d.esbuild)
+}

@@ -155,7 +155,7 @@ func (l *look) waitingFor(u *update) string {
 	}
 	for _, n := range u.members {
 		for _, socket := range held[n] {
-			if !socket.Listening && !inside.contains(socket) {
+			if !socket.Listening && !inside.contains(socket) && !inside.isCalledBy(socket) {
 				return n.String() + " has a connection to something outside the update"
 			}
 		}

@@ -212,3 +212,11 @@ func TestBriefConnectionsAreSeenWhenAStallWouldBringASignal(t *testing.T) {
 		d.provider.sockets = quiet
 	}
 }
+
+func TestAConnectionThatTheCLIHasNotAcceptedIsInside(t *testing.T) {
+	w, d := running(t, "")
+	w.connect(d.program, nil, loopback(enginePort))
+	if !w.wait(2*stallTime, hungShare, d.program) {
+		t.Error(w.update(d.cli).Reason)
+	}
+}

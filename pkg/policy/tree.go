@@ -35,11 +35,20 @@ func (l *look) treeOf(n *node) *tree {
 	}
 	t.owner, t.root, t.rule, t.addresses, t.labels = n.Process, n.ID, n.match.rule, n.match.addresses, l.labelsOf(n)
 	if parent := l.parent(n); parent != nil && sameCompany(n.Process, parent.Process) {
-		if above := l.decide(parent).tree; above != nil {
+		if above := l.provedTree(parent); above != nil {
 			t.root = above.root
 		}
 	}
 	return t
+}
+
+// provedTree returns the process's tree if others may build on it. A rule that only reports needs no proof, and then
+// nohup is enough to be called an orphan.
+func (l *look) provedTree(n *node) *tree {
+	if t := l.decide(n).tree; t != nil && (len(t.rule.ports) > 0 || t.rule.pipes) {
+		return t
+	}
+	return nil
 }
 
 // findTree returns the tree of a process that matches no rule, and the process whose verdict it follows.

@@ -337,3 +337,15 @@ func TestLoopsAndLongChainsAreSpared(t *testing.T) {
 	w.spawn(last, "pulumi", "up")
 	w.look().expectSpared(d.host, d.program, d.esbuild, d.provider, last)
 }
+
+func TestCopyForkedInTheGraceGoesWithItsTree(t *testing.T) {
+	w, d := crashed(t, "")
+	w.look()
+	fork := w.spawn(d.program, programArgs(loopback(enginePort), loopback(enginePort+1), "dev")...)
+	if f := w.look().finding(fork); f.Verdict != Orphaned || f.Owner != d.program.ID {
+		t.Errorf("the copy is %s, and follows %d", f.Verdict, f.Owner.PID)
+	}
+	w.kill(d.program, d.host)
+	fork.exec("worker")
+	w.look().expect(Orphaned, fork)
+}
