@@ -17,6 +17,9 @@ const (
 	oldInARow = 32
 )
 
+// errStarting is a doubt like any other, but no fault to count: on a busy host an exec can take a while.
+var errStarting = fmt.Errorf("it is still starting: %w", ErrWithheld)
+
 // Scanner finds the processes that its filter selects, at a cost that follows what changed and not the size of the
 // table. It keeps nothing about the others. It is not safe for concurrent use.
 type Scanner struct {
@@ -168,8 +171,9 @@ func (s *Scanner) sweep(pids []int) *Snapshot {
 				s.denied++
 			}
 		case err != nil && !errors.Is(err, ErrGone):
-			snapshot.count(err)
-			snapshot.unread++
+			if snapshot.count(err); !errors.Is(err, errStarting) {
+				snapshot.unread++
+			}
 			s.unsettled[pid] = now
 			return
 		case selected:

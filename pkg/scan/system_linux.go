@@ -174,6 +174,9 @@ func (s *system) args(pid int) ([]string, error) {
 			break
 		}
 	}
+	if row, err := s.stat(pid); err == nil && row.Age < settleTime {
+		return nil, errStarting
+	}
 	return nil, errors.New("it shows no arguments")
 }
 

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"testing/fstest"
 )
 
 func TestSocketFilesAgreeWithSockDiag(t *testing.T) {
@@ -45,6 +46,31 @@ func TestAThreadIsNoProcess(t *testing.T) {
 	threads := slices.DeleteFunc(must(sys.readNumbers("self/task")), func(tid int) bool { return tid == os.Getpid() })
 	if row, err := sys.stat(threads[0]); err == nil {
 		t.Errorf("got %+v", row)
+	}
+}
+
+func TestAYoungProcessWithoutArgumentsIsNoFault(t *testing.T) {
+	cmd, _ := startShell(t, nil, "read")
+	pid := cmd.Process.Pid
+	scanner := newTestScanner(t, nil)
+	must(scanner.Rescan())
+
+	// A /proc in which the process is as in the middle of an exec.
+	root := t.TempDir()
+	if err := os.CopyFS(root, fstest.MapFS{
+		procPath(pid, "cmdline"): {},
+		procPath(pid, "stat"):    {Data: must(os.ReadFile("/proc/" + procPath(pid, "stat")))},
+	}); err != nil {
+		t.Fatal(err)
+	}
+	dir := must(os.Open(root))
+	defer dir.Close()
+	scanner.system.proc, scanner.denied = int(dir.Fd()), 0
+
+	snapshot := scanner.sweep([]int{pid})
+	_, again := scanner.unsettled[pid]
+	if failed, _ := snapshot.Errors(); failed != 0 || snapshot.Unreadable() != 0 || !again {
+		t.Errorf("%d errors, %d unreadable, read again: %t", failed, snapshot.Unreadable(), again)
 	}
 }
 

@@ -6,8 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"testing"
 )
 
@@ -55,6 +57,12 @@ func dispatch(m *testing.M, opts []Option) (int, error) {
 	}
 	if len(os.Args) > 1 && os.Args[1] == standaloneCommand {
 		return 0, runStandalone(os.Args[2:])
+	}
+	// Under nohup, or in the background, these are ignored, and programs that the tests start would inherit that.
+	for _, ignorable := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(ignorable) {
+			signal.Notify(make(chan os.Signal, 1), ignorable)
+		}
 	}
 	if Isolated() {
 		return m.Run(), nil
