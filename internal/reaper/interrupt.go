@@ -28,7 +28,7 @@ func (r *Reaper) FindUpdate(pid int) (*policy.Update, error) {
 			case u.Process.PID != found.PID:
 			case !u.Interruptible:
 				return nil, fmt.Errorf("the update of CLI %d is spared: %w", found.PID, objection(u))
-			case r.WasInterrupted(u.Process.ID):
+			case r.wasInterrupted(u.Process.ID):
 				return nil, fmt.Errorf("CLI %d gets no signal: %w", found.PID, state.ErrInterrupted)
 			default:
 				return u, nil
@@ -90,8 +90,8 @@ func (r *Reaper) interrupts() (state.Interrupts, error) {
 	return state.OpenInterrupts(r.stateDir, boot), err
 }
 
-// WasInterrupted reports whether the state folder has a record of the CLI.
-func (r *Reaper) WasInterrupted(cli scan.ID) bool {
+// wasInterrupted reports whether the state folder has a record of the CLI.
+func (r *Reaper) wasInterrupted(cli scan.ID) bool {
 	records, err := r.interrupts()
 	return err == nil && records.Has(cli)
 }

@@ -81,7 +81,7 @@ func (r *Reaper) Once(ctx context.Context, scope Scope) (*report.Reaping, error)
 
 func (r *Reaper) drive(ctx context.Context) error {
 	r.scheduleWake()
-	for nextCycle := time.Now().Add(betweenLooks); r.any(report.PhaseGrace, report.PhaseRateLimited, report.PhaseSignalled); {
+	for nextCycle := time.Now().Add(betweenLooks); r.anyInPhase(report.PhaseGrace, report.PhaseRateLimited, report.PhaseSignalled); {
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("stopped early: %w", context.Cause(ctx))

@@ -1,6 +1,7 @@
 package reaper
 
 import (
+	"slices"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
@@ -173,12 +174,10 @@ func (r *Reaper) report(o *orphan) {
 	}
 }
 
-func (r *Reaper) any(phases ...report.Phase) bool {
+func (r *Reaper) anyInPhase(phases ...report.Phase) bool {
 	for _, o := range r.orphans {
-		for _, phase := range phases {
-			if o.phase == phase && (o.signal != "" || r.admit(&o.finding)) {
-				return true
-			}
+		if slices.Contains(phases, o.phase) && (o.signal != "" || r.admit(&o.finding)) {
+			return true
 		}
 	}
 	return false

@@ -31,11 +31,10 @@ type Reaper struct {
 	stateDir string
 	policy   *policy.Policy
 
-	scanner  *scan.Scanner
-	judge    policy.Judge
-	sender   *kill.Sender // nil until the self-test has passed
-	selfTest error
-	clock    watchClock
+	scanner *scan.Scanner
+	judge   policy.Judge
+	sender  *kill.Sender // nil until the self-test has passed
+	clock   watchClock
 
 	// admit and grace narrow and hasten a single reaping.
 	admit func(*policy.Finding) bool
@@ -81,12 +80,14 @@ func (r *Reaper) SetPolicy(p *policy.Policy) {
 
 // SelfTest runs the self-test unless it has passed. Until then nothing is signalled.
 func (r *Reaper) SelfTest() error {
-	if r.sender == nil {
-		if r.sender, r.selfTest = kill.New(r.scanner); r.sender != nil {
-			r.sender.DryRun = r.policy.DryRun
-		}
+	if r.sender != nil {
+		return nil
 	}
-	return r.selfTest
+	sender, err := kill.New(r.scanner)
+	if err == nil {
+		r.sender, sender.DryRun = sender, r.policy.DryRun
+	}
+	return err
 }
 
 // Cycle looks once, and acts on whatever is due and still holds at a second, fresh look.
@@ -125,7 +126,7 @@ func (r *Reaper) Poll() bool {
 
 // NextPoll says how long the caller may wait before it calls Poll, up to the given limit.
 func (r *Reaper) NextPoll(limit time.Duration) time.Duration {
-	if r.any(report.PhaseSignalled) {
+	if r.anyInPhase(report.PhaseSignalled) {
 		limit = min(limit, pollEvery)
 	}
 	if r.wakeAt != 0 {

@@ -38,7 +38,7 @@ func (r *Reaper) trackStalls() {
 			r.stalls[id] = s
 		}
 		s.subject = report.NewSubject(&u.Finding)
-		s.interrupted = s.interrupted || r.WasInterrupted(id)
+		s.interrupted = s.interrupted || r.wasInterrupted(id)
 		switch {
 		case stalled && !s.stalled:
 			r.logStall(u, s)

@@ -49,17 +49,8 @@ func (a xnuArgs) env(names []string) (map[string]string, error) {
 	if a.envWithheld() {
 		return nil, ErrWithheld
 	}
-	found := make(map[string]string)
 	// An empty string does not end the environment: a process that sets a short title leaves many in front of it.
-	for variable := range bytes.SplitSeq(a.rest, []byte{0}) {
-		name, value, ok := bytes.Cut(variable, []byte("="))
-		if !ok || !slices.Contains(names, string(name)) {
-			continue
-		}
-		if _, seen := found[string(name)]; !seen { // getenv takes the first
-			found[string(name)] = string(value)
-		}
-	}
+	found := parseEnviron(a.rest, names)
 	// A long title overwrites the NULs between the arguments, and then the first variables are counted among them.
 	for _, arg := range a.args {
 		name, _, ok := strings.Cut(arg, "=")
