@@ -43,6 +43,7 @@ type Reaper struct {
 	findings   policy.Findings
 	unreadable int
 	judgedAt   time.Duration // on the watch clock, when the latest look began
+	readAt     time.Time     // when it had read its last fact
 	freshUntil time.Time     // after which it must not be acted on
 
 	trees   map[scan.ID]*tree   // by owner
@@ -139,9 +140,8 @@ func (r *Reaper) NextPoll(limit time.Duration) time.Duration {
 func (r *Reaper) lookAfresh(options policy.Options) error {
 	paused := watchForPause()
 	err := r.look(r.scanner.Rescan, options)
-	freshUntil := time.Now().Add(maxLookAge)
 	if !paused() && err == nil {
-		r.freshUntil = freshUntil
+		r.freshUntil = r.readAt.Add(maxLookAge)
 	}
 	return err
 }
@@ -158,6 +158,7 @@ func (r *Reaper) look(read func() (*scan.Snapshot, error), options policy.Option
 		return err
 	}
 	r.findings, r.unreadable = r.judge.Look(r.policy, snapshot, options), snapshot.Unreadable()
+	r.readAt = time.Now() // before any logging, which can block for as long as its reader does
 	r.events.ObserveReadErrors(snapshot.Errors())
 	r.track()
 	r.trackStalls()
