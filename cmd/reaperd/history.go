@@ -39,7 +39,7 @@ for that of the system's daemon, use sudo.`,
 				}
 				from = time.Now().Add(-span)
 			}
-			_, stateDir, err := flags.loadWithStateDir()
+			loaded, stateDir, err := flags.loadWithStateDir()
 			if err != nil {
 				return err
 			}
@@ -47,14 +47,14 @@ for that of the system's daemon, use sudo.`,
 			if err != nil {
 				return err
 			}
-			if _, err := io.WriteString(cmd.ErrOrStderr(), historyNotes(log, stateDir)); err != nil {
+			if _, err := io.WriteString(cmd.ErrOrStderr(), historyNotes(log, loaded.Policy.StateDir == "" && stateDir != config.SystemStateDir)); err != nil {
 				return err
 			}
-			switch {
+			switch actions := log.Latest(); {
 			case asJSON:
-				return writeHistoryLines(cmd.OutOrStdout(), log.Actions)
-			case len(log.Actions) > 0:
-				return writeHistoryTable(cmd.OutOrStdout(), log.Actions)
+				return writeHistoryLines(cmd.OutOrStdout(), actions)
+			case len(actions) > 0:
+				return writeHistoryTable(cmd.OutOrStdout(), actions)
 			case since != "":
 				since = " for the last " + since
 			}
@@ -68,7 +68,7 @@ for that of the system's daemon, use sudo.`,
 }
 
 // historyNotes says what the output lacks.
-func historyNotes(log history.Log, stateDir string) string {
+func historyNotes(log history.Log, isUsersDefault bool) string {
 	var notes string
 	if log.Torn > 0 {
 		notes += fmt.Sprintf("reaperd: skipped %s\n", terminal.Count(log.Torn, "damaged line", "damaged lines"))
@@ -76,7 +76,7 @@ func historyNotes(log history.Log, stateDir string) string {
 	if log.Newer > 0 {
 		notes += fmt.Sprintf("reaperd: skipped %s that a newer reaperd wrote\n", terminal.Count(log.Newer, "line", "lines"))
 	}
-	if len(log.Actions) == 0 && stateDir != config.SystemStateDir {
+	if len(log.Actions) == 0 && isUsersDefault {
 		if _, err := os.Stat(config.SystemStateDir); err == nil {
 			notes += "reaperd: the system's daemon keeps its own history: sudo reaperd history\n"
 		}

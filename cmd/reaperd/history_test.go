@@ -31,7 +31,7 @@ func TestHistoryCommand(t *testing.T) {
 	expect("history", `76892 +ended +SIGKILL +node program +shop/dev +dev +3d4h +99% +227 MB +adopted by pid 1;`, `^$`)
 	expect("history", `4100 +dry-run (?s:.*) esbuild (?s:.*) failed .* still there after SIGKILL`, `^$`)
 	expect("history", `\nEnded 2 processes, which freed 239 MB of memory and 1.0 CPU cores.\n$`, `^$`)
-	expect("history --json", `^(\{"version":1,.*"pid":\d+,.*\}\n){7}$`, `^$`)
+	expect("history --json", `^(\{"version":1,.*"pid":\d+,.*\}\n){6}$`, `^$`)
 	expect("history --since 1m", `^No action is recorded in .* for the last 1m.\n$`, ``)
 	expect("history --since 1m --json", `^$`, ``)
 

@@ -47,7 +47,9 @@ func (b *board) publish(status *report.Status) {
 func (b *board) addAction(action report.Action) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.recent = append([]report.Action{action}, b.recent[:min(len(b.recent), recentActions-1)]...)
+	// A new slice, since a status that is being served may hold the old one.
+	older := slices.DeleteFunc(slices.Clone(b.recent), action.Supersedes)
+	b.recent = slices.Insert(older[:min(len(older), recentActions-1)], 0, action)
 }
 
 // setProblem clears the problem if the text is empty, and reports whether it has just started or ended.

@@ -82,7 +82,7 @@ func New() *Metrics {
 		heldBack: counters("reaperd_rate_limited_total",
 			"Kills that had to wait for max_kills_per_minute.").WithLabelValues(),
 		historyErrors: counters("reaperd_history_write_errors_total",
-			"Actions that could not be written to the history.").WithLabelValues(),
+			"Lines that could not be written to the history.").WithLabelValues(),
 
 		scanDuration: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name:    "reaperd_scan_duration_seconds",
@@ -208,7 +208,7 @@ func (m *Metrics) ObserveAction(action report.Action) {
 // ObserveHeldBack counts one more kill that had to wait for the rate limit.
 func (m *Metrics) ObserveHeldBack() { m.heldBack.Inc() }
 
-// ObserveHistoryError counts an action that could not be written to the history.
+// ObserveHistoryError counts a line that could not be written to the history.
 func (m *Metrics) ObserveHistoryError() { m.historyErrors.Inc() }
 
 // SetSelfTest records whether the self-test passed. It starts false.

@@ -34,7 +34,7 @@ type orphan struct {
 
 	signal    kill.Signal // the last one sent
 	sentAt    time.Duration
-	announced bool // the history says that the signal was sent
+	announced bool // the log says that it was signalled
 
 	failure report.Failure
 	retryAt time.Duration

@@ -53,6 +53,10 @@ var messages = map[policy.Action]map[report.Outcome]string{
 // record stores the action before it logs it, so whoever reads the log finds it in the history too.
 func (r *Reaper) record(action report.Action) {
 	r.events.ObserveAction(action)
+	r.logAction(action)
+}
+
+func (r *Reaper) logAction(action report.Action) {
 	level := slog.LevelInfo
 	attrs := append(subjectAttrs(action.Subject), "signal", action.Signal, "proof", action.Proof)
 	if action.Detail != "" {

@@ -12,8 +12,7 @@ import (
 const (
 	// maxLookAge keeps a daemon that was paused after its last look from acting on it.
 	maxLookAge = 2 * time.Second
-	// announceAfter: most victims are gone by then, and get one line. For the others the history notes the signal
-	// first, in case the daemon does not live to see the end.
+	// announceAfter: most victims are gone by then, and get one line in the log. For the others it notes the signal first.
 	announceAfter = time.Second
 	// killTimeout is how long a process may take to go after SIGKILL, and how long a doubt may hold SIGKILL back.
 	killTimeout = 5 * time.Second
@@ -32,7 +31,8 @@ func (r *Reaper) signal(due []*orphan) {
 		}
 		r.judge.Condemn(owners)
 	}
-	// Logging can block, so it waits until every signal is out.
+	// The history and the log can block, so they wait until every signal is out.
+	var sent []*orphan
 	var afterwards []func()
 	for _, o := range due {
 		if time.Now().After(r.freshUntil) {
@@ -46,7 +46,12 @@ func (r *Reaper) signal(due []*orphan) {
 			afterwards = append(afterwards, func() { r.notSent(o, signal, err) })
 		} else {
 			r.sent(o, signal)
+			sent = append(sent, o)
 		}
+	}
+	for _, o := range sent {
+		// At once, since reaperd may not live to see the outcome.
+		r.events.ObserveAction(o.action(report.Sent, o.signal))
 	}
 	for _, note := range afterwards {
 		note()
@@ -135,11 +140,11 @@ func (r *Reaper) confirm() (ended bool) {
 func (r *Reaper) announce(o *orphan) {
 	if !o.announced {
 		o.announced = true
-		r.record(o.action(report.Sent, o.signal))
+		r.logAction(o.action(report.Sent, o.signal))
 	}
 }
 
-// Close records the signals whose outcome will not be seen.
+// Close logs the signals whose outcome will not be seen.
 func (r *Reaper) Close() {
 	r.confirm()
 	for _, o := range r.orphans {

@@ -1,6 +1,11 @@
 package report
 
-import "time"
+import (
+	"time"
+
+	"github.com/reaperd/reaperd/pkg/kill"
+	"github.com/reaperd/reaperd/pkg/policy"
+)
 
 // ActionVersion is the version of the stored form of Action.
 const ActionVersion = 1
@@ -21,12 +26,20 @@ type Action struct {
 	Detail string `json:"detail,omitempty"`
 }
 
+// Supersedes reports whether the action tells what came of the signal that an earlier one sent. A second SIGTERM does
+// not: it is the start of another attempt, by a reaperd that knew nothing of the first.
+func (a Action) Supersedes(earlier Action) bool {
+	followsASignal := a.Outcome == Ended || a.Outcome == Spared || (a.Signal == string(kill.Kill) && !a.DryRun)
+	return followsASignal && earlier.Outcome == Sent && earlier.Action == string(policy.Terminate) &&
+		earlier.PID == a.PID && earlier.UID == a.UID
+}
+
 // Outcome is how an Action turned out.
 type Outcome string
 
 // The outcomes of an Action.
 const (
-	// Sent is final for an interrupt. For a process that outlasts its SIGTERM, another line follows.
+	// Sent is final for an interrupt. For an orphan another action follows, if reaperd lives to see the outcome.
 	Sent   Outcome = "sent"
 	Ended  Outcome = "ended"
 	DryRun Outcome = "dry-run"

@@ -45,8 +45,11 @@ func TestDaemonServesLogsAndCounts(t *testing.T) {
 	left := w.StartOrphan(h.Spec{})
 	assertEndedBy(t, w, d, nodeRule, left)
 	assertContains(t, strings.Join(logAbout(d, left), "\n"), nodeRule, "SIGTERM", "adopted", "nothing listens", "pulumi cancel")
-	if recent := d.Status().Recent; len(recent) == 0 || recent[0].PID != left.PID {
+	if recent := d.Status().Recent; len(recent) != 1 || recent[0].PID != left.PID || recent[0].Outcome != report.Ended {
 		t.Errorf("the recent actions: %+v", recent)
+	}
+	if actions := w.History(); len(actions) != 1 {
+		t.Errorf("want one action in the history, got %+v", actions)
 	}
 }
 

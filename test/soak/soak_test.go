@@ -133,7 +133,7 @@ func timesToReap(t *testing.T, orphans []orphan, history []report.Action) map[st
 		case action.Outcome == report.Ended:
 			times[action.Signal] = append(times[action.Signal], action.Time.Sub(queue[0].since).Round(time.Millisecond))
 			waiting[action.PID] = queue[1:]
-		case action.Outcome != report.Sent:
+		default:
 			t.Errorf("an ending went wrong: %+v", action)
 		}
 	}

@@ -237,6 +237,15 @@ func waitReaped(update *harness.Update) {
 	update.Provider.AssertSignals("SIGTERM")
 }
 
+// waitRecorded is waitReaped, and then waits for the account's history to say so.
+func (a account) waitRecorded(update *harness.Update) {
+	a.t.Helper()
+	waitReaped(update)
+	a.Eventually("both ends in the history", func() bool {
+		return strings.Count(a.run("reaperd history --json"), `"outcome":"ended"`) == 2
+	})
+}
+
 // installBinary puts the reaperd under test on every user's PATH.
 func (m *machine) installBinary() {
 	m.t.Helper()

@@ -42,7 +42,7 @@ func TestDebService(t *testing.T) {
 	t.Log("it ends another user's orphans with the unit's capabilities and filter, and spares a live update")
 	root.run("cat /proc/"+root.property("MainPID")+"/status", "CapEff:\t0000000000080024", "NoNewPrivs:\t1", "Seccomp:\t2")
 	live := m.alice.startUpdate("prod")
-	waitReaped(m.alice.startOrphans("dev"))
+	root.waitRecorded(m.alice.startOrphans("dev"))
 
 	t.Log("it comes back after kill -9, and sudo shares its state")
 	pid := root.property("MainPID")
@@ -134,7 +134,7 @@ func TestDebUpgradeAndPurge(t *testing.T) {
 	root := m.root
 	contains(t, root.daemon().Version, "0.0.1-dev.")
 	root.run("dpkg -L reaperd", "/usr/share/man/man1/reaperd.1.gz", "/usr/share/bash-completion/completions/reaperd")
-	waitReaped(m.alice.startOrphans("dev"))
+	root.waitRecorded(m.alice.startOrphans("dev"))
 
 	edited := root.run("cat " + systemConfig)
 	root.run("dpkg -i " + artifact(t, b.release, "deb"))
