@@ -33,9 +33,9 @@ for that of the system's daemon, use sudo.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var from time.Time
 			if cmd.Flags().Changed("since") {
-				span, err := config.ParseDuration(since)
+				span, err := parseDurationFlag("--since", since)
 				if err != nil {
-					return usageError{fmt.Errorf("--since: %w", err)}
+					return err
 				}
 				from = time.Now().Add(-span)
 			}

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/reaperd/reaperd/internal/config"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
@@ -37,9 +36,9 @@ reaperd with another state_dir. The exit status is 1 if nothing was sent or the 
 			if err != nil {
 				return err
 			}
-			wait, err := config.ParseDuration(waitText)
+			wait, err := parseDurationFlag("--wait", waitText)
 			if err != nil {
-				return usageError{fmt.Errorf("--wait: %w", err)}
+				return err
 			}
 			return interrupt(cmd, flags, pid, yes, wait)
 		},

@@ -2,8 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -37,12 +35,4 @@ func askDaemon(cmd *cobra.Command, loaded config.Loaded) *report.Status {
 		terminal.NewPrinter(cmd.ErrOrStderr()).Linef("reaperd: warning: %v", err)
 	}
 	return status
-}
-
-func parsePID(text string) (int, error) {
-	pid, err := strconv.ParseUint(text, 10, 31)
-	if err != nil || pid == 0 {
-		return 0, usageError{fmt.Errorf("%q is not a pid: it must be a whole number above zero", text)}
-	}
-	return int(pid), nil
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/spf13/cobra"
 	"gopkg.in/natefinch/lumberjack.v2"
 
-	"github.com/reaperd/reaperd/internal/config"
 	"github.com/reaperd/reaperd/internal/daemon"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
@@ -53,8 +52,8 @@ SIGHUP reloads the policy. SIGINT and SIGTERM stop the daemon. It serves a statu
 			}
 			var grace time.Duration
 			if cmd.Flags().Changed("grace") {
-				if grace, err = config.ParseDuration(graceText); err != nil {
-					return usageError{fmt.Errorf("--grace: %w", err)}
+				if grace, err = parseDurationFlag("--grace", graceText); err != nil {
+					return err
 				}
 			}
 			options := daemon.Options{Override: func(p *policy.Policy) *policy.Policy {

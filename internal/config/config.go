@@ -10,9 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
-	"time"
 
-	"github.com/reaperd/reaperd/internal/duration"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
@@ -62,6 +60,11 @@ func Load(flag string) (Loaded, error) {
 		}
 		return loaded, err
 	}
+	return Search()
+}
+
+// Search is Load where no file is named.
+func Search() (Loaded, error) {
 	if own, err := UserFile(); err == nil {
 		return loadFirst(own, SystemFile)
 	}
@@ -151,9 +154,4 @@ func ResolveDir(dir string) string {
 		return dir
 	}
 	return filepath.Join(ResolveDir(parent), filepath.Base(dir))
-}
-
-// ParseDuration reads a flag's value as the file's durations are read: 0, 30s, 1d12h.
-func ParseDuration(text string) (time.Duration, error) {
-	return duration.Parse(text)
 }

@@ -10,8 +10,8 @@ import (
 )
 
 var (
-	processVerdicts = []string{"live", "orphaned", "unknown", "protected", "stalled", "zombie"}
-	updateVerdicts  = []string{"live", "stalled"}
+	processVerdicts = []policy.Verdict{policy.Live, policy.Orphaned, policy.Unknown, policy.Protected, policy.Stalled, policy.Zombie}
+	updateVerdicts  = []policy.Verdict{policy.Live, policy.Stalled}
 )
 
 // scanCollector works out the gauges from the last scan when it is scraped. A scan then pays for one pointer,
@@ -69,7 +69,7 @@ func (c *scanCollector) Collect(out chan<- prometheus.Metric) {
 	for _, rule := range *c.rules.Load() {
 		sum := sumUp(status.Processes, rule)
 		for _, verdict := range processVerdicts {
-			gauge(c.processes, sum.byVerdict[verdict], rule, verdict)
+			gauge(c.processes, sum.byVerdict[verdict], rule, string(verdict))
 		}
 		gauge(c.unjudged, sum.unjudged, rule)
 		gauge(c.memory, sum.memory, rule)
@@ -80,12 +80,12 @@ func (c *scanCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	gauge(c.waiting, waiting)
 
-	updates := map[string]float64{}
+	updates := map[policy.Verdict]float64{}
 	for i := range status.Updates {
-		updates[status.Updates[i].Verdict]++
+		updates[policy.Verdict(status.Updates[i].Verdict)]++
 	}
 	for _, verdict := range updateVerdicts {
-		gauge(c.updates, updates[verdict], verdict)
+		gauge(c.updates, updates[verdict], string(verdict))
 	}
 
 	gauge(c.unreadable, float64(status.Unreadable))
@@ -98,24 +98,25 @@ func (c *scanCollector) Collect(out chan<- prometheus.Metric) {
 
 // ruleSum adds up the processes of one rule.
 type ruleSum struct {
-	byVerdict                             map[string]float64
+	byVerdict                             map[policy.Verdict]float64
 	unjudged                              float64
 	memory, cpu, oldest, overdue, waiting float64 // of its orphans
 }
 
 func sumUp(processes []report.Process, rule string) ruleSum {
-	sum := ruleSum{byVerdict: map[string]float64{}}
+	sum := ruleSum{byVerdict: map[policy.Verdict]float64{}}
 	for i := range processes {
 		p := &processes[i]
 		if p.Rule != rule {
 			continue
 		}
-		sum.byVerdict[p.Verdict]++
+		verdict := policy.Verdict(p.Verdict)
+		sum.byVerdict[verdict]++
 		reportOnly := p.Action == string(policy.Report)
-		if p.Verdict == "unknown" && !reportOnly {
+		if verdict == policy.Unknown && !reportOnly {
 			sum.unjudged++
 		}
-		if p.Verdict != "orphaned" {
+		if verdict != policy.Orphaned {
 			continue
 		}
 		sum.memory += float64(p.MemoryBytes)

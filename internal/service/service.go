@@ -134,8 +134,8 @@ func (s *Service) installedConfig(file string) (config.Loaded, error) {
 	if path := s.manager.configIn(string(text)); path != "" {
 		return config.Load(path)
 	}
-	if path, err := config.UserFile(); err == nil && s.scope == User && exists(path) {
-		return config.Load(path)
+	if s.scope == User {
+		return config.Search()
 	}
 	if exists(config.SystemFile) {
 		return config.Load(config.SystemFile)

@@ -87,7 +87,7 @@ func assertEndedBy(t *testing.T, w *h.World, d *h.Daemon, rule string, victims .
 		if action := w.WaitAction(victim, report.Ended); action.Rule != rule || action.Proof == "" || action.Signal != "SIGTERM" {
 			t.Errorf("%v should have been ended by SIGTERM under %s, with a proof: %+v", victim, rule, action)
 		}
-		w.Eventually(fmt.Sprintf("a log line on %v", victim), func() bool { return len(logAbout(d, victim)) > 0 })
+		w.Eventually(fmt.Sprintf("a log line on the end of %v", victim), func() bool { return len(logAbout(d, victim, "ended an orphan")) > 0 })
 	}
 	d.WaitMetric(float64(len(victims)), reaped, label("rule", rule), label("signal", "SIGTERM"))
 	assertMetric(t, d, float64(len(victims)), reaped)
