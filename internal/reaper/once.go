@@ -2,6 +2,7 @@ package reaper
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -69,7 +70,7 @@ func (r *Reaper) Once(ctx context.Context, scope Scope) (*report.Reaping, error)
 		}
 		left := reaping.Processes[i]
 		if left.Reason = scope.excuse(&f); left.Reason == "" {
-			if _, err := r.scanner.State(f.Process.ID); err != nil {
+			if _, err := r.scanner.State(f.Process.ID); errors.Is(err, scan.ErrGone) {
 				continue // it went by itself, or with its parent
 			}
 			left.Reason = "the second look did not prove it"

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"net/netip"
+	"slices"
 	"strconv"
 
 	"github.com/reaperd/reaperd/pkg/scan"
@@ -13,12 +14,15 @@ type circle struct {
 	pids  map[int]bool
 	ends  map[scan.End]bool
 	tcp   map[[2]netip.AddrPort]bool // local, remote
-	ports map[uint16]bool            // on which it listens
-	err   error                      // some of its sockets may be missing
+	bound map[uint16][]netip.Addr    // where it listens, by port
+
+	// With either of these, some of its sockets may be missing.
+	err     error
+	exiting bool
 }
 
 func newCircle() *circle {
-	return &circle{pids: map[int]bool{}, ends: map[scan.End]bool{}, tcp: map[[2]netip.AddrPort]bool{}, ports: map[uint16]bool{}}
+	return &circle{pids: map[int]bool{}, ends: map[scan.End]bool{}, tcp: map[[2]netip.AddrPort]bool{}, bound: map[uint16][]netip.Addr{}}
 }
 
 func (c *circle) noteError(err error) {
@@ -34,7 +38,7 @@ func (c *circle) add(pid int, sockets []scan.Socket) {
 		case socket.Unix:
 			c.ends[socket.End] = true
 		case socket.Listening:
-			c.ports[socket.Local.Port()] = true
+			c.bound[socket.Local.Port()] = append(c.bound[socket.Local.Port()], socket.Local.Addr().Unmap())
 		default:
 			c.tcp[[2]netip.AddrPort{socket.Local, socket.Remote}] = true
 		}
@@ -54,8 +58,13 @@ func (c *circle) contains(connection scan.Socket) bool {
 
 // isCalledBy reports whether a connection leads to one of the circle's listeners, which may not have accepted it.
 func (c *circle) isCalledBy(connection scan.Socket) bool {
-	return connection.Remote.Addr().IsLoopback() && c.ports[connection.Remote.Port()]
+	called := connection.Remote.Addr().Unmap()
+	return called.IsLoopback() && slices.ContainsFunc(c.bound[connection.Remote.Port()], func(bound netip.Addr) bool {
+		return bound == called || (bound.IsUnspecified() && (bound.Is6() || called.Is4()))
+	})
 }
+
+func (c *circle) listensOn(port uint16) bool { return len(c.bound[port]) > 0 }
 
 // serves reports whether the circle is the server's side of a connection. For TCP that is the side whose port one of
 // them listens on, since a worker can serve on its parent's. A Unix connection has a name on the server's side only.
@@ -63,7 +72,7 @@ func (c *circle) serves(connection scan.Socket) bool {
 	if connection.Unix {
 		return connection.Name != ""
 	}
-	return c.ports[connection.Local.Port()]
+	return c.listensOn(connection.Local.Port())
 }
 
 // describeSocket leaves out a Unix socket's path, which is free text.

@@ -135,5 +135,6 @@ func (l *look) isLateFork(n *node) bool {
 		}
 	}
 	return t != nil && !n.memory.matched && t.rule.name == n.match.rule.name && sameCompany(n.Process, t.owner) &&
+		n.match.labels.or(t.labels) == t.labels &&
 		slices.EqualFunc(t.addresses, n.match.addresses, func(a, b address) bool { return a.text == b.text })
 }

@@ -40,7 +40,7 @@ func (l *look) withWrapped(n *node, guard func(*node) Condition) func() Conditio
 			return unreadable("its children", err)
 		}
 		for _, child := range children {
-			if child.match == nil || child.match.rule != n.match.rule {
+			if child.copyOf != n.match.rule && child.ruleName() != n.ruleName() {
 				continue
 			}
 			if wrapped := guard(child); wrapped.Result != Holds && !wrapped.gone {
@@ -177,7 +177,11 @@ func (l *look) noClient(n *node, t *tree) Condition {
 		switch company := l.circleOf(t); {
 		case company.contains(socket):
 		case own.serves(socket), company.serves(socket):
-			return fails("it serves a client outside its tree " + describeSocket(socket))
+			serving := fails("it serves a client outside its tree " + describeSocket(socket))
+			if t.condemned && company.exiting {
+				serving.Result = Doubt // the client may be that member, which must delay SIGKILL and not cancel it
+			}
+			return serving
 		case company.err != nil:
 			return unreadable("the listeners of its tree", company.err)
 		}
@@ -207,6 +211,7 @@ func (l *look) circleOf(t *tree) *circle {
 			if !c.pids[member.PID] && l.inside(member, t) {
 				sockets, err := l.facts.Sockets(member.PID)
 				c.noteError(err)
+				c.exiting = c.exiting || (errors.Is(err, scan.ErrGone) && member.State != scan.Zombie)
 				c.add(member.PID, sockets)
 			}
 		}

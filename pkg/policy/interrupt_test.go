@@ -17,6 +17,7 @@ func TestInterruptGuards(t *testing.T) {
 		"no objection":         {configure("{protect: [{stack: prod}], only: [{project: shop}]}"), ""},
 		"pid 1":                {func(_ *world, d deployment) { d.cli.Init = true }, "not-init"},
 		"reaperd runs in it":   {func(w *world, d deployment) { w.self = w.spawn(d.provider, "reaperd").PID }, "not-reaperd"},
+		"a nested update":      {func(w *world, d deployment) { w.deploy(d.program, 42000, "prod") }, "no-update-below"},
 		"stopped":              {func(_ *world, d deployment) { d.cli.State = scan.Stopped }, "not-stopped"},
 		"traced CLI":           {func(_ *world, d deployment) { d.cli.traced = true }, "not-debugged"},
 		"traced provider":      {func(_ *world, d deployment) { d.provider.traced = true }, "not-debugged"},

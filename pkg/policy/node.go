@@ -24,6 +24,7 @@ type node struct {
 
 	executable string
 	match      *match
+	copyOf     *rule // in place of match, once it is known to be a late fork
 	cli        bool
 	invocation invocation
 	debugger   bool // its arguments ask for one

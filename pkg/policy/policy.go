@@ -4,6 +4,7 @@ package policy
 
 import (
 	"log/slog"
+	"reflect"
 	"slices"
 	"time"
 )
@@ -85,6 +86,16 @@ type rule struct {
 
 	action Action
 	grace  *time.Duration // nil follows the policy's
+}
+
+// judgesAs reports whether what was proved under the other rule stands under this one, after a reload.
+func (r *rule) judgesAs(other *rule) bool {
+	if r == other {
+		return true
+	}
+	changed := *other
+	changed.action, changed.grace = r.action, r.grace
+	return reflect.DeepEqual(*r, changed)
 }
 
 // matcher is one entry of a rule's match. Every key that is given must match.

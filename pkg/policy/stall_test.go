@@ -220,3 +220,12 @@ func TestAConnectionThatTheCLIHasNotAcceptedIsInside(t *testing.T) {
 		t.Error(w.update(d.cli).Reason)
 	}
 }
+
+func TestOutsideServerOnTheSamePortAsAMemberIsNoStall(t *testing.T) {
+	w, d := running(t, "")
+	database := w.spawn(w.rows[1], "postgres")
+	w.listen(database, "127.0.0.1:5432")
+	w.listen(d.esbuild, "[::1]:5432")
+	w.connect(d.provider, database, "127.0.0.1:5432")
+	w.expectNoStall(2*stallTime, hungShare, d.program)
+}

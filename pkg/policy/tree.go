@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
@@ -30,7 +31,7 @@ type tree struct {
 // treeOf returns the tree that a matched process owns if its proofs hold.
 func (l *look) treeOf(n *node) *tree {
 	t := n.memory.tree
-	if t == nil || t.owner.ID != n.ID || t.rule.name != n.match.rule.name {
+	if t == nil || t.owner.ID != n.ID || !n.match.rule.judgesAs(t.rule) {
 		t = &tree{}
 	}
 	t.owner, t.root, t.rule, t.addresses, t.labels = n.Process, n.ID, n.match.rule, n.match.addresses, l.labelsOf(n)
@@ -66,7 +67,7 @@ func (l *look) findTree(n *node) (t *tree, leader *node, relation string) {
 	case parent.err == nil && parent.Group != n.Group:
 		t, relation = l.strays[n.PID], "forked during the ending of "
 	}
-	if t == nil || l.belowAnotherRule(n, t) {
+	if t == nil || l.isCutOff(n, t) {
 		return nil, nil, ""
 	}
 	relation += strconv.Itoa(t.owner.PID)
@@ -82,17 +83,19 @@ func (l *look) findTree(n *node) (t *tree, leader *node, relation string) {
 		}
 	}
 	current := l.policy.ruleNamed(t.rule.name)
-	if current == nil {
+	if current == nil || !current.judgesAs(t.rule) {
 		return nil, nil, ""
 	}
 	t.rule = current
 	return t, nil, relation
 }
 
-// belowAnotherRule reports whether a process that was in the tree has come to lie below one with a verdict of its own,
-// or one that may have.
-func (l *look) belowAnotherRule(n *node, t *tree) bool {
-	above := l.nearest(n, func(above *node) bool { return above.match != nil || above.err != nil })
+// isCutOff reports whether a process that was in the tree has come to lie below one that left it, has a verdict of its
+// own, or may have.
+func (l *look) isCutOff(n *node, t *tree) bool {
+	above := l.nearest(n, func(above *node) bool {
+		return above.match != nil || above.err != nil || (!above.dead() && !sameCompany(above.Process, t.owner))
+	})
 	return above != nil && above.ID != t.owner.ID && above.Start >= t.owner.Start
 }
 
@@ -116,7 +119,7 @@ func keptTree(n *node) *tree {
 	case Orphaned:
 		return n.standing.tree
 	case Unknown:
-		return n.memory.tree // a passing doubt must not let it escape
+		return cmp.Or(n.memory.tree, n.standing.ending) // a passing doubt must not let it escape
 	default:
 		return nil
 	}

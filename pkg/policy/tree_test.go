@@ -349,3 +349,106 @@ func TestCopyForkedInTheGraceGoesWithItsTree(t *testing.T) {
 	fork.exec("worker")
 	w.look().expect(Orphaned, fork)
 }
+
+func TestAllBelowAMemberThatLeavesLaterStays(t *testing.T) {
+	for name, leave := range map[string]func(*row){
+		"the session": func(r *row) { r.setsid() },
+		"its user":    func(r *row) { r.as(bob) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, d := crashed(t, "")
+			server := w.spawn(d.program, "server")
+			worker := w.spawn(server, "worker")
+			helper := w.spawn(worker, "helper")
+			w.look().expect(Orphaned, server, worker, helper)
+			leave(server)
+			w.look().expect(Protected, server)
+			w.expectSpared(worker, helper)
+		})
+	}
+}
+
+func TestLeftoverOutlastsAReloadOnlyIfItsProofStillStands(t *testing.T) {
+	const job, proof = "name: job, match: [{program: job}]", "proof: {pipes: closed}"
+	for name, c := range map[string]struct {
+		before, after string
+		want          Verdict
+	}{
+		"a new action and grace": {job + ", " + proof, job + ", " + proof + ", grace: 1s", Orphaned},
+		"a first proof":          {job, job + ", " + proof, unlisted},
+		"a narrower match":       {job + ", " + proof, "name: job, match: [{program: job, arg: --batch}], " + proof, unlisted},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "rules: [{"+c.before+"}]")
+			shell := w.login(alice)
+			owner := w.plugin(shell, "job")
+			worker := w.spawn(owner, "worker")
+			w.kill(shell)
+			w.look()
+			w.kill(owner)
+			w.look().expect(Orphaned, worker)
+			w.policy = parseOrFail(t, "rules: [{"+c.after+", action: terminate}]")
+			w.look().expect(c.want, worker)
+		})
+	}
+}
+
+func TestStrayInDoubtAtFirstSightDoesNotEscape(t *testing.T) {
+	for name, doubt := range map[string]func(w *world, d deployment, stray *row){
+		"its host is exiting": func(w *world, d deployment, _ *row) {
+			sockets := d.host.sockets
+			w.linger(d.host)
+			d.host.sockets = sockets
+		},
+		"a read fails": func(w *world, d deployment, stray *row) {
+			w.linger(d.host)
+			w.breakFact("Sockets", stray)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, d := crashed(t, "")
+			w.look().condemn(d.host, d.program)
+			stray := w.spawn(d.program, "worker")
+			w.kill(d.program, d.esbuild)
+			doubt(w, d, stray)
+			w.look().expect(Unknown, stray)
+			w.kill(d.host)
+			clear(w.broken)
+			w.look().expect(Orphaned, stray)
+		})
+	}
+}
+
+func TestConnectionOfAnExitingMemberOnlyDelaysSIGKILL(t *testing.T) {
+	w, d := crashed(t, "")
+	w.listen(d.program, loopback(43000))
+	w.connect(d.esbuild, d.program, loopback(43000))
+	w.look().condemn(d.host, d.program)
+	w.kill(d.host)
+	w.broken[fact{"Args", d.esbuild.PID}], w.broken[fact{"Sockets", d.esbuild.PID}] = scan.ErrGone, scan.ErrGone
+	w.look().expect(Unknown, d.program)
+
+	// Once it is a zombie its sockets have closed, so a connection that remains is an outsider's.
+	w.linger(d.esbuild)
+	w.look().expectGuarded(d.program, "no-client")
+}
+
+func TestCopyForAnotherStackIsJudgedByItself(t *testing.T) {
+	w, d := crashed(t, protectProd)
+	w.look()
+	fork := w.spawn(d.program, programArgs(engineAt, monitorAt, "prod")...)
+	w.look().expectGuarded(fork, "protect")
+}
+
+// After the pid counter has wrapped, a child is judged before its parent.
+func TestWrapperIsSparedWithACopyThatHasALowerPID(t *testing.T) {
+	w, d := running(t, "")
+	w.kill(d.dynamic, d.wrapper)
+	wrapper := w.plugin(d.cli, "/bin/sh", wrapperScript, engineAt)
+	w.kill(d.cli)
+	w.look().expect(Orphaned, wrapper)
+	child := w.spawnWithPID(d.dynamic.PID, wrapper, "node", dynamicScript, engineAt)
+	w.look()
+	child.traced = true
+	w.look().expectSpared(child, wrapper)
+}

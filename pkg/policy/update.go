@@ -67,11 +67,20 @@ func (u *update) isEngine(sockets []scan.Socket) Condition {
 	own := newCircle()
 	own.add(u.cli.PID, sockets)
 	for _, n := range u.members {
-		if engine := n.match.engine(); engine != nil && own.ports[engine.targets[0].Port()] {
+		if engine := n.match.engine(); engine != nil && own.listensOn(engine.targets[0].Port()) {
 			return holds("it listens on " + engine.String())
 		}
 	}
 	return fails(u.cli.String() + " is not known to run an engine")
+}
+
+// noneNested guards an update that another one runs. The outer engine passes SIGINT on to its plugins' groups and then
+// kills them, whatever protects the inner CLI and whatever signal that has had.
+func (u *update) noneNested() Condition {
+	if at := slices.IndexFunc(u.members, isCLI); at >= 0 {
+		return fails(fmt.Sprintf("it is running %s, which must end first", u.members[at]))
+	}
+	return holds("no other Pulumi CLI is below it")
 }
 
 // isProgram knows a .NET or Java program, which no rule matches, as the child of a language host.
@@ -154,6 +163,7 @@ func (l *look) interruptGuards(u *update, subject selectable) []step {
 		}},
 		{"not-init", func() Condition { return notInit(cli) }},
 		{"not-reaperd", func() Condition { return l.notReaperd(cli) }},
+		{"no-update-below", u.noneNested},
 		{"not-stopped", func() Condition {
 			if cli.State == scan.Stopped {
 				return fails("the CLI is stopped, and could not act on a signal").changedBy("resume it first, with fg")

@@ -14,6 +14,8 @@ type standing struct {
 	conditions []Condition
 	// tree is set once the proofs hold, whatever the guards say.
 	tree *tree
+	// ending is the condemned tree in which a descendant was found, whether or not the proofs hold now.
+	ending *tree
 	// engine is the CLI that holds an address which the process names.
 	engine *node
 }
@@ -65,8 +67,10 @@ func (l *look) decide(n *node) *standing {
 		}
 	case n.match != nil && !l.isLateFork(n):
 		l.decideMatched(n, s)
+	case n.match != nil:
+		n.match, n.copyOf = nil, n.match.rule
+		fallthrough
 	default:
-		n.match = nil
 		l.decideDescendant(n, s)
 	}
 	return s
@@ -145,7 +149,9 @@ func (l *look) decideDescendant(n *node, s *standing) {
 		case !sameUser(n.Process, t.owner):
 			return fails(relation + ", but it belongs to another user")
 		}
-		s.tree = t
+		if s.tree = t; t.condemned {
+			s.ending = t
+		}
 		return holds(relation)
 	}
 	if !l.pass(n, s, Protected, step{"in-tree", inTree}) {

@@ -18,7 +18,7 @@ const (
 )
 
 // errStarting is a doubt like any other, but no fault to count: on a busy host an exec can take a while.
-var errStarting = fmt.Errorf("it is still starting: %w", ErrWithheld)
+var errStarting = errors.New("it is still starting")
 
 // Scanner finds the processes that its filter selects, at a cost that follows what changed and not the size of the
 // table. It keeps nothing about the others. It is not safe for concurrent use.

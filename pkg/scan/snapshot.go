@@ -54,7 +54,7 @@ func (s *Snapshot) Self() int { return os.Getpid() }
 
 func (s *Snapshot) count(err error) {
 	switch {
-	case err == nil, errors.Is(err, ErrGone), errors.Is(err, ErrWithheld):
+	case err == nil, errors.Is(err, ErrGone), errors.Is(err, ErrWithheld), errors.Is(err, errStarting):
 	case errors.Is(err, ErrDenied):
 		s.denied++
 	default:

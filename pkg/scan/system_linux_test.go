@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -49,7 +50,7 @@ func TestAThreadIsNoProcess(t *testing.T) {
 	}
 }
 
-func TestAYoungProcessWithoutArgumentsIsNoFault(t *testing.T) {
+func TestAYoungProcessWithoutArgumentsIsADoubtButNoFault(t *testing.T) {
 	cmd, _ := startShell(t, nil, "read")
 	pid := cmd.Process.Pid
 	scanner := newTestScanner(t, nil)
@@ -59,6 +60,7 @@ func TestAYoungProcessWithoutArgumentsIsNoFault(t *testing.T) {
 	root := t.TempDir()
 	if err := os.CopyFS(root, fstest.MapFS{
 		procPath(pid, "cmdline"): {},
+		procPath(pid, "environ"): {},
 		procPath(pid, "stat"):    {Data: must(os.ReadFile("/proc/" + procPath(pid, "stat")))},
 	}); err != nil {
 		t.Fatal(err)
@@ -71,6 +73,10 @@ func TestAYoungProcessWithoutArgumentsIsNoFault(t *testing.T) {
 	_, again := scanner.unsettled[pid]
 	if failed, _ := snapshot.Errors(); failed != 0 || snapshot.Unreadable() != 0 || !again {
 		t.Errorf("%d errors, %d unreadable, read again: %t", failed, snapshot.Unreadable(), again)
+	}
+	// An environment that is withheld, or gone, would count as one without an opt-out.
+	if _, err := scanner.system.env(pid, []string{"HOME"}); err == nil || errors.Is(err, ErrWithheld) || errors.Is(err, ErrGone) {
+		t.Errorf("its environment should be in doubt, and gives: %v", err)
 	}
 }
 
