@@ -117,7 +117,7 @@ func writeHistoryTable(w io.Writer, actions []report.Action) error {
 	return err
 }
 
-// historyTotals counts only what is confirmed to have ended, so a process with several lines counts once.
+// historyTotals counts only what is confirmed to have ended.
 func historyTotals(actions []report.Action) string {
 	var (
 		ended  int

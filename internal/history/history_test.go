@@ -78,35 +78,6 @@ func TestAppendAndRead(t *testing.T) {
 	expectLog(t, recent, 0, 2, 3)
 }
 
-func TestLatestLeavesOutOnlySignalsWithAnOutcome(t *testing.T) {
-	// Each line is its pid, outcome and signal, and a star if it stays.
-	for name, lines := range map[string][]string{
-		"a quick end":            {"7 sent SIGTERM", "8 sent SIGTERM *", "7 ended SIGTERM *"},
-		"an escalation":          {"7 sent SIGTERM", "7 sent SIGKILL", "7 failed SIGKILL *", "7 ended SIGKILL *"},
-		"a guard":                {"7 sent SIGTERM", "7 spared SIGTERM *"},
-		"a second attempt":       {"7 sent SIGTERM *", "7 sent SIGTERM", "7 ended SIGTERM *"},
-		"a refused attempt":      {"7 sent SIGTERM *", "7 failed SIGTERM *"},
-		"a dry run":              {"7 sent SIGTERM *", "7 dry-run SIGTERM *"},
-		"an interrupted CLI pid": {"7 sent SIGINT *", "7 ended SIGTERM *"},
-	} {
-		var log Log
-		var want []report.Action
-		for _, line := range lines {
-			words := strings.Fields(line)
-			next := action(int(line[0] - '0'))
-			if next.Outcome, next.Signal = report.Outcome(words[1]), words[2]; next.Signal == "SIGINT" {
-				next.Action = "interrupt"
-			}
-			if log.Actions = append(log.Actions, next); len(words) > 3 {
-				want = append(want, next)
-			}
-		}
-		if got := log.Latest(); !reflect.DeepEqual(got, want) {
-			t.Errorf("%s: got %+v\nwant %+v", name, got, want)
-		}
-	}
-}
-
 func TestHistoryIsPrivate(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
 	must(t, Open(dir).Append(action(1)))

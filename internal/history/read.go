@@ -55,20 +55,6 @@ func Read(stateDir string, since time.Time) (Log, error) {
 	return log, nil
 }
 
-// Latest leaves out each signal whose outcome a later line tells.
-func (l *Log) Latest() []report.Action {
-	var latest []report.Action
-	next := map[int]*report.Action{} // by pid
-	for i, action := range slices.Backward(l.Actions) {
-		if later := next[action.PID]; later == nil || !later.Supersedes(action) {
-			latest = append(latest, action)
-		}
-		next[action.PID] = &l.Actions[i]
-	}
-	slices.Reverse(latest)
-	return latest
-}
-
 func (l *Log) addLines(r io.Reader, since time.Time) error {
 	// bufio.Scanner would give up at a long run of damage.
 	reader := bufio.NewReader(r)

@@ -23,7 +23,8 @@ func NeedsLockAdvice(action report.Action) bool {
 func newAction(kind policy.Action, f *policy.Finding, outcome report.Outcome, signal kill.Signal) report.Action {
 	return report.Action{
 		Version: report.ActionVersion, Time: time.Now().UTC(), Action: string(kind), Outcome: outcome,
-		Signal: string(signal), DryRun: outcome == report.DryRun, Subject: report.NewSubject(f), Proof: f.Reason,
+		Signal: string(signal), DryRun: outcome == report.DryRun, Subject: report.NewSubject(f),
+		Start: f.Process.Start, Proof: f.Reason,
 	}
 }
 

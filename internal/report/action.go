@@ -19,6 +19,8 @@ type Action struct {
 	Signal  string    `json:"signal"` // the last one sent: SIGTERM, SIGKILL or SIGINT
 	DryRun  bool      `json:"dry_run"`
 	Subject
+	// Start is the kernel's raw start time, which with the pid tells one process from another.
+	Start uint64 `json:"start"`
 	// Proof is the reason for the verdict.
 	Proof   string  `json:"proof"`
 	Failure Failure `json:"failure,omitempty"`
@@ -26,12 +28,12 @@ type Action struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// Supersedes reports whether the action tells what came of the signal that an earlier one sent. A second SIGTERM does
-// not: it is the start of another attempt, by a reaperd that knew nothing of the first.
+// Supersedes reports whether the action tells more of an orphan than an earlier one, which only says that a signal went
+// out. A dry run or a refused SIGTERM does not: it comes from another reaperd.
 func (a Action) Supersedes(earlier Action) bool {
-	followsASignal := a.Outcome == Ended || a.Outcome == Spared || (a.Signal == string(kill.Kill) && !a.DryRun)
-	return followsASignal && earlier.Outcome == Sent && earlier.Action == string(policy.Terminate) &&
-		earlier.PID == a.PID && earlier.UID == a.UID
+	tellsMore := !a.DryRun && (a.Outcome != Failed || a.Signal == string(kill.Kill))
+	return tellsMore && earlier.Outcome == Sent && earlier.Action == string(policy.Terminate) &&
+		earlier.PID == a.PID && earlier.Start == a.Start
 }
 
 // Outcome is how an Action turned out.

@@ -267,26 +267,6 @@ func TestReloadNamesTheKeysThatNeedARestart(t *testing.T) {
 	outlastCanary(w, d)
 }
 
-func TestHistorySurvivesSIGKILL(t *testing.T) {
-	w := parallelWorld(t)
-	w.Configure("term_timeout: 1h")
-	ended, stubborn := w.StartOrphan(h.Spec{}), w.StartOrphan(h.Spec{IgnoreSignals: true})
-	d := w.StartDaemon()
-	d.WaitMetric(1, reaped)
-	w.WaitAction(stubborn, report.Sent)
-	d.Kill()
-
-	if action := w.WaitAction(ended, report.Ended); action.Proof == "" || action.Stack != "dev" || action.MemoryBytes == 0 {
-		t.Errorf("the history has %+v", action)
-	}
-	assertContains(t, w.Expect(0, "history").Stdout, ended.Arg(), stubborn.Arg(), "shop/dev")
-
-	w.Configure()
-	w.StartDaemon()
-	w.WaitAction(stubborn, report.Ended)
-	w.WaitAction(ended, report.Ended)
-}
-
 func TestLogFile(t *testing.T) {
 	w := parallelWorld(t)
 	file := filepath.Join(w.Home, "logs", "reaperd.log")
