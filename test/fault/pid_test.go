@@ -43,6 +43,7 @@ func replace(t *testing.T, old *h.Process, start func(h.Spec) *h.Process, spec h
 	self, err := os.Executable()
 	must(t, err)
 	old.Kill()
+	h.AwaitNextTick()
 	spec.Via = []string{self, takePIDCommand, old.Arg()}
 	successor := start(spec)
 	if successor.PID != old.PID {

@@ -198,6 +198,7 @@ func TestPortReusedByAStranger(t *testing.T) {
 	each(t, stages, func(t *testing.T, w *h.World, s stage) {
 		engine, monitor := h.UnusedAddress(), h.UnusedAddress()
 		d, orphan := s.reach(w, h.ProgramArgv(engine, monitor))
+		h.AwaitNextTick()
 		stranger := w.Start(bystander)
 		stranger.Listen(engine)
 		stranger.Listen(monitor)

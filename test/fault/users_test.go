@@ -77,6 +77,7 @@ func TestOneUserCannotShieldAnothersOrphanWithANewListener(t *testing.T) {
 	update := w.StartUpdate(h.UpdateSpec{CLI: h.Spec{UID: alice}})
 	update.Crash(h.EngineAndHost)
 	d.WaitVerdict(update.Program, "orphaned")
+	h.AwaitNextTick()
 	squatter := w.Start(h.Spec{UID: mallory, Argv: []string{"squatter"}})
 	squatter.Listen(update.Engine)
 	// The search for the port's holder meets this one too.

@@ -4,7 +4,6 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
 	h "github.com/reaperd/reaperd/test/internal/harness"
@@ -92,7 +91,7 @@ func TestProviderWaitsForItsOwnGrace(t *testing.T) {
 
 // takePort starts a server on the address that is younger than every process so far.
 func takePort(w *h.World, address string) *h.Process {
-	time.Sleep(50 * time.Millisecond) // Linux counts start times in ticks of 10 ms
+	h.AwaitNextTick()
 	server := w.Start(h.Spec{Argv: []string{"redis-server"}})
 	server.Listen(address)
 	return server

@@ -10,12 +10,17 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
 // AnyPort lets the kernel choose a loopback port.
 const AnyPort = "127.0.0.1:0"
+
+// AwaitNextTick returns once a new process would count as younger than every one so far. Linux keeps start times in
+// ticks of 10 ms.
+func AwaitNextTick() { time.Sleep(20 * time.Millisecond) }
 
 // Process is a stand-in, or a real program that the test tracks. Only a stand-in obeys commands and records signals.
 // One goroutine at a time may use it.
