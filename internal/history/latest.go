@@ -23,7 +23,9 @@ func (l *Log) Latest() []report.Action {
 			continue
 		}
 		if at, ok := sentAt[id]; ok && action.Supersedes(actions[at]) {
-			dropped[at] = true
+			if dropped[at] = true; action.Outcome == report.Ended && actions[at].Signal == string(kill.Kill) {
+				actions[i].Signal = actions[at].Signal
+			}
 		}
 		switch action.Outcome {
 		case report.Sent:

@@ -178,7 +178,7 @@ func (l *look) noClient(n *node, t *tree) Condition {
 		case company.contains(socket):
 		case own.serves(socket), company.serves(socket):
 			serving := fails("it serves a client outside its tree " + describeSocket(socket))
-			if t.condemned && company.exiting {
+			if t.condemned && n.memory.tree == t && company.exiting {
 				serving.Result = Doubt // the client may be that member, which must delay SIGKILL and not cancel it
 			}
 			return serving

@@ -14,20 +14,25 @@ func TestInterruptGuards(t *testing.T) {
 		change change
 		guard  string
 	}{
-		"no objection":         {configure("{protect: [{stack: prod}], only: [{project: shop}]}"), ""},
-		"pid 1":                {func(_ *world, d deployment) { d.cli.Init = true }, "not-init"},
-		"reaperd runs in it":   {func(w *world, d deployment) { w.self = w.spawn(d.provider, "reaperd").PID }, "not-reaperd"},
-		"a nested update":      {func(w *world, d deployment) { w.deploy(d.program, 42000, "prod") }, "no-update-below"},
-		"stopped":              {func(_ *world, d deployment) { d.cli.State = scan.Stopped }, "not-stopped"},
-		"traced CLI":           {func(_ *world, d deployment) { d.cli.traced = true }, "not-debugged"},
-		"traced provider":      {func(_ *world, d deployment) { d.provider.traced = true }, "not-debugged"},
-		"traced .NET program":  {func(_ *world, d deployment) { d.program.exec("dotnet").traced = true }, "not-debugged"},
-		"unreadable members":   {func(w *world, d deployment) { w.breakFact("Children", d.host) }, "not-debugged"},
-		"CLI opted out":        {func(_ *world, d deployment) { d.cli.env[optOutVariable] = "1" }, "no-opt-out"},
-		"program opted out":    {func(_ *world, d deployment) { d.program.env[optOutVariable] = "1" }, "no-opt-out"},
-		"a .NET one opted out": {func(_ *world, d deployment) { d.program.exec("dotnet").env[optOutVariable] = "1" }, "no-opt-out"},
-		"protected stack":      {configure("protect: [{stack: dev}]"), "protect"},
-		"protected rule":       {configure("protect: [{rule: pulumi-provider}]"), "protect"},
+		"no objection":       {configure("{protect: [{stack: prod}], only: [{project: shop}]}"), ""},
+		"pid 1":              {func(_ *world, d deployment) { d.cli.Init = true }, "not-init"},
+		"reaperd runs in it": {func(w *world, d deployment) { w.self = w.spawn(d.provider, "reaperd").PID }, "not-reaperd"},
+		"a nested update":    {func(w *world, d deployment) { w.deploy(d.program, 42000, "prod") }, "no-update-below"},
+		"one behind a wrapper": {func(w *world, d deployment) {
+			w.deploy(w.spawn(d.program, "sh", "pulumi_deploy.sh"), 42000, "prod")
+		}, "no-update-below"},
+		"a CLI that runs no update":  {func(w *world, d deployment) { w.spawn(d.program, "pulumi", "stack", "output") }, ""},
+		"a program named like a CLI": {func(w *world, d deployment) { w.spawn(d.program.exec("dotnet", "run"), "bin/pulumi_infra") }, ""},
+		"stopped":                    {func(_ *world, d deployment) { d.cli.State = scan.Stopped }, "not-stopped"},
+		"traced CLI":                 {func(_ *world, d deployment) { d.cli.traced = true }, "not-debugged"},
+		"traced provider":            {func(_ *world, d deployment) { d.provider.traced = true }, "not-debugged"},
+		"traced .NET program":        {func(_ *world, d deployment) { d.program.exec("dotnet").traced = true }, "not-debugged"},
+		"unreadable members":         {func(w *world, d deployment) { w.breakFact("Children", d.host) }, "not-debugged"},
+		"CLI opted out":              {func(_ *world, d deployment) { d.cli.env[optOutVariable] = "1" }, "no-opt-out"},
+		"program opted out":          {func(_ *world, d deployment) { d.program.env[optOutVariable] = "1" }, "no-opt-out"},
+		"a .NET one opted out":       {func(_ *world, d deployment) { d.program.exec("dotnet").env[optOutVariable] = "1" }, "no-opt-out"},
+		"protected stack":            {configure("protect: [{stack: dev}]"), "protect"},
+		"protected rule":             {configure("protect: [{rule: pulumi-provider}]"), "protect"},
 		"protected program path": {func(w *world, d deployment) {
 			configure("protect: [{path: /srv/prod}]")(w, d)
 			d.program.directory = "/srv/prod"

@@ -71,6 +71,9 @@ func (l *look) findTree(n *node) (t *tree, leader *node, relation string) {
 		return nil, nil, ""
 	}
 	relation += strconv.Itoa(t.owner.PID)
+	if parent != nil && parent.memory.tree == t && parent.standing.verdict == Unknown {
+		return t, parent, relation // whatever may spare the parent would spare the child
+	}
 
 	owner := l.node(t.owner.PID)
 	if owner.ID == t.owner.ID && !owner.dead() {

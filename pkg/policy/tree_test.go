@@ -452,3 +452,41 @@ func TestWrapperIsSparedWithACopyThatHasALowerPID(t *testing.T) {
 	child.traced = true
 	w.look().expectSpared(child, wrapper)
 }
+
+// Without root, a setgid helper shows its status and arguments, and nothing else.
+func TestChildOfAMemberInLastingDoubtStays(t *testing.T) {
+	for name, forkedLate := range map[string]bool{"from before the signal": false, "forked after it": true} {
+		t.Run(name, func(t *testing.T) {
+			w, d := crashed(t, "")
+			if forkedLate {
+				w.look().condemn(d.host, d.program)
+			}
+			helper := w.spawn(d.program, "helper")
+			child := w.spawn(helper, "server")
+			for _, method := range []string{"Env", "Sockets", "Listeners", "Network", "Streams", "Directory"} {
+				w.broken[fact{method, helper.PID}] = scan.ErrDenied
+			}
+			w.look().condemn(d.host, d.program)
+			w.look().expect(Unknown, helper, child)
+			w.kill(d.host, d.program, d.esbuild)
+			w.look().expectSpared(helper, child)
+			w.look().expectSpared(helper, child)
+		})
+	}
+}
+
+func TestGuardedServerIsNotDrawnIntoTheEnding(t *testing.T) {
+	w, d := crashed(t, "")
+	server, browser := w.spawn(d.program, "server"), w.spawn(d.shell, "browser")
+	w.listen(server, loopback(43000))
+	w.connect(browser, server, loopback(43000))
+	w.look().condemn(d.host, d.program)
+	w.kill(d.host)
+	w.broken[fact{"Args", d.esbuild.PID}], w.broken[fact{"Sockets", d.esbuild.PID}] = scan.ErrGone, scan.ErrGone
+	w.look().expectGuarded(server, "no-client")
+	w.breakFact("Sockets", server)
+	w.look().expect(Unknown, server)
+	clear(w.broken)
+	w.kill(d.esbuild, d.program, browser)
+	w.look().expectSpared(server)
+}

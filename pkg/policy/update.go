@@ -76,11 +76,21 @@ func (u *update) isEngine(sockets []scan.Socket) Condition {
 
 // noneNested guards an update that another one runs. The outer engine passes SIGINT on to its plugins' groups and then
 // kills them, whatever protects the inner CLI and whatever signal that has had.
-func (u *update) noneNested() Condition {
-	if at := slices.IndexFunc(u.members, isCLI); at >= 0 {
-		return fails(fmt.Sprintf("it is running %s, which must end first", u.members[at]))
+func (l *look) noneNested(u *update) Condition {
+	if at := slices.IndexFunc(u.members, l.mayRunUpdate); at >= 0 {
+		return fails(fmt.Sprintf("it runs the nested update of %s; interrupt that one first", u.members[at]))
 	}
-	return holds("no other Pulumi CLI is below it")
+	return holds("no other update is below it")
+}
+
+// mayRunUpdate is false of `pulumi stack output`, and of a program that is only named like the CLI.
+func (l *look) mayRunUpdate(n *node) bool {
+	if !n.cli {
+		return false
+	}
+	below, err := l.descendants(n)
+	return n.invocation.operation != "" || err != nil ||
+		slices.ContainsFunc(below, func(other *node) bool { return other.match != nil || other.cli })
 }
 
 // isProgram knows a .NET or Java program, which no rule matches, as the child of a language host.
@@ -163,7 +173,7 @@ func (l *look) interruptGuards(u *update, subject selectable) []step {
 		}},
 		{"not-init", func() Condition { return notInit(cli) }},
 		{"not-reaperd", func() Condition { return l.notReaperd(cli) }},
-		{"no-update-below", u.noneNested},
+		{"no-update-below", func() Condition { return l.noneNested(u) }},
 		{"not-stopped", func() Condition {
 			if cli.State == scan.Stopped {
 				return fails("the CLI is stopped, and could not act on a signal").changedBy("resume it first, with fg")

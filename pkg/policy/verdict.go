@@ -14,7 +14,7 @@ type standing struct {
 	conditions []Condition
 	// tree is set once the proofs hold, whatever the guards say.
 	tree *tree
-	// ending is the condemned tree in which a descendant was found, whether or not the proofs hold now.
+	// ending is the condemned tree in which a descendant is seen for the first time, whether or not the proofs hold now.
 	ending *tree
 	// engine is the CLI that holds an address which the process names.
 	engine *node
@@ -149,7 +149,7 @@ func (l *look) decideDescendant(n *node, s *standing) {
 		case !sameUser(n.Process, t.owner):
 			return fails(relation + ", but it belongs to another user")
 		}
-		if s.tree = t; t.condemned {
+		if s.tree = t; t.condemned && !n.known {
 			s.ending = t
 		}
 		return holds(relation)
