@@ -33,9 +33,4 @@
 // [Spec.Container] gives a stand-in PID and network namespaces of its own; start an update below it with
 // [UpdateSpec.Parent]. For a container that something else runs, bind [Root] into it at the same path and enter it with
 // [Spec.Via] (nsenter, systemd-run, …). Pids are always those that the test sees.
-//
-// A copy of the test binary also works alone. This builds an update, crashes it, prints a [Standalone] as JSON and
-// exits, leaving the processes running:
-//
-//	x.test stand-in-update -dir /srv/app [-stack dev] [-provider] [-crash engine-and-host]
 package harness

@@ -3,8 +3,6 @@ package harness
 import (
 	"fmt"
 	"net"
-	"os"
-	"os/exec"
 	"slices"
 	"testing"
 	"time"
@@ -88,23 +86,4 @@ func TestCleanUpEndsEverything(t *testing.T) {
 	if i := slices.IndexFunc(started, (*Process).Alive); i >= 0 {
 		t.Errorf("%v outlived its test", started[i])
 	}
-}
-
-func TestStandaloneUpdateOutlivesItsCommand(t *testing.T) {
-	w := New(t)
-	result := w.RunCommand(exec.Command(standInBinary(), standaloneCommand, "-dir", w.Dir, "-provider", "-crash", string(EngineAndHost)))
-	left := Decode[Standalone](t, result.Stdout)
-	for name, member := range left {
-		if !w.Track(member.PID, name).Alive() {
-			t.Errorf("the %s has gone", name)
-		}
-	}
-	if len(left) != 3 {
-		t.Fatalf("want the program, the wrapper and the provider: %v", result)
-	}
-	w.Track(left["program"].PID, "program").Signal(unix.SIGTERM)
-	w.Eventually("the signal's record", func() bool {
-		recorded, _ := os.ReadFile(left["program"].Signals)
-		return string(recorded) == "SIGTERM\n"
-	})
 }

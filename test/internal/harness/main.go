@@ -55,9 +55,6 @@ func dispatch(m *testing.M, opts []Option) (int, error) {
 	if files := os.Getenv(standInVariable); files != "" {
 		return runStandIn(controlFiles(files))
 	}
-	if len(os.Args) > 1 && os.Args[1] == standaloneCommand {
-		return 0, runStandalone(os.Args[2:])
-	}
 	// Under nohup, or in the background, these are ignored, and programs that the tests start would inherit that.
 	for _, ignorable := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
 		if signal.Ignored(ignorable) {

@@ -87,7 +87,7 @@ func (w *World) prepare(spec Spec) *Process {
 	dir, err := os.MkdirTemp(w.control, "")
 	w.check(err)
 	p := &Process{world: w, name: filepath.Base(spec.Argv[0]), files: controlFiles(dir)}
-	planned := plan{Spec: spec, Binary: w.standIn, Outlive: w.outlive}
+	planned := plan{Spec: spec, Binary: standInBinary()}
 	if spec.ForkOnTerm != nil {
 		p.fork = w.prepare(*spec.ForkOnTerm)
 		planned.Fork = p.fork.files
@@ -98,13 +98,13 @@ func (w *World) prepare(spec Spec) *Process {
 	w.makeDir(dir)
 	w.makeDir(filepath.Join(dir, "bin"))
 	// The link gives the process its name. On macOS only a hard link does, and that cannot cross file systems.
-	if link := p.files.named(spec.Argv[0]); os.Link(w.standIn, link) != nil {
-		w.check(os.Symlink(w.standIn, link))
+	if link := p.files.named(spec.Argv[0]); os.Link(standInBinary(), link) != nil {
+		w.check(os.Symlink(standInBinary(), link))
 	}
 	if spec.Wrapper != nil {
 		w.makeDir(filepath.Dir(p.files.script(spec.Wrapper[0])))
 		// The last line keeps the shell from replacing itself with its child.
-		script := "#!/bin/sh\n'" + strings.ReplaceAll(w.standIn, "'", `'\''`) + "'\nexit $?\n"
+		script := "#!/bin/sh\n'" + strings.ReplaceAll(standInBinary(), "'", `'\''`) + "'\nexit $?\n"
 		w.check(writeFile(p.files.script(spec.Wrapper[0]), []byte(script), 0o755))
 	}
 	var encoded bytes.Buffer
@@ -193,12 +193,6 @@ func (p *Process) ListenWithFullBacklog() string {
 func (p *Process) Connect(address string) {
 	p.world.t.Helper()
 	p.command(commandConnect, address)
-}
-
-// Close closes its listener on the address, or its connection to it.
-func (p *Process) Close(address string) {
-	p.world.t.Helper()
-	p.command(commandClose, address)
 }
 
 // Spin starts or stops using CPU.

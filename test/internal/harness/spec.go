@@ -84,8 +84,6 @@ type plan struct {
 	Spec
 	Binary string
 	Fork   controlFiles // of ForkOnTerm
-	// Outlive keeps it running when the process that made the plan has gone.
-	Outlive bool
 }
 
 func (c controlFiles) readPlan() (plan, error) {

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -26,7 +25,6 @@ const (
 	commandListen  = "listen"
 	commandClog    = "clog"
 	commandConnect = "connect"
-	commandClose   = "close"
 	commandSpin    = "spin"
 	commandChurn   = "churn"
 	commandExec    = "exec"
@@ -40,7 +38,7 @@ type standIn struct {
 	plan
 	files    controlFiles
 	replies  *os.File
-	sockets  map[string]io.Closer
+	clogged  net.Listener // kept from the collector, which would close it
 	kept     []*os.File
 	children map[int]bool
 	spinning atomic.Bool
@@ -62,7 +60,7 @@ func runStandIn(files controlFiles) (int, error) {
 	}
 	signals := make(chan os.Signal, 64)
 	signal.Notify(signals)
-	s := &standIn{plan: p, files: files, sockets: map[string]io.Closer{}, children: map[int]bool{}}
+	s := &standIn{plan: p, files: files, children: map[int]bool{}}
 	if s.replies, err = os.OpenFile(files.replies(), os.O_WRONLY|os.O_APPEND, 0); err != nil {
 		return 0, err
 	}
@@ -108,11 +106,7 @@ func (s *standIn) setUp() (<-chan string, error) {
 		}
 	}
 	s.spin(s.Spin)
-	mode := os.O_RDONLY // ends when the test closes its side
-	if s.Outlive {
-		mode = os.O_RDWR
-	}
-	pipe, err := os.OpenFile(s.files.commands(), mode, 0)
+	pipe, err := os.Open(s.files.commands()) // ends when the test closes its side
 	if err != nil {
 		return nil, err
 	}
@@ -188,21 +182,15 @@ func (s *standIn) obey(command, argument string) (string, error) {
 		_, err := s.start(controlFiles(argument))
 		return "", err
 	case commandListen:
-		return s.listen(argument)
+		return listen(argument)
 	case commandClog:
 		return s.clog()
 	case commandConnect:
 		connection, err := net.Dial(networkOf(argument), argument)
 		if err == nil {
-			s.sockets[argument] = connection
 			go hold(connection)
 		}
 		return "", err
-	case commandClose:
-		if socket, ok := s.sockets[argument]; ok {
-			return "", socket.Close()
-		}
-		return "", fmt.Errorf("no socket for %s", argument)
 	case commandSpin:
 		s.spin(argument == "true")
 		return "", nil
@@ -254,7 +242,7 @@ func networkOf(address string) string {
 	return "tcp"
 }
 
-func (s *standIn) listen(address string) (string, error) {
+func listen(address string) (string, error) {
 	listener, err := net.Listen(networkOf(address), address)
 	if err != nil {
 		return "", err
@@ -268,7 +256,6 @@ func (s *standIn) listen(address string) (string, error) {
 			go hold(connection)
 		}
 	}()
-	s.sockets[listener.Addr().String()] = listener
 	return listener.Addr().String(), nil
 }
 
@@ -293,7 +280,7 @@ func (s *standIn) clog() (string, error) {
 		return "", errors.Join(err, shrinking)
 	}
 	address := listener.Addr().String()
-	s.sockets[address] = listener
+	s.clogged = listener
 	for range 256 {
 		connection, err := net.DialTimeout("tcp", address, 500*time.Millisecond)
 		if err != nil {

@@ -43,8 +43,6 @@ type World struct {
 
 	t       T
 	control string
-	standIn string
-	outlive bool
 
 	mutex     sync.Mutex
 	processes []*Process
@@ -68,7 +66,6 @@ func New(t T) *World {
 		Patience:   Patience,
 		t:          t,
 		control:    filepath.Join(base, "control"),
-		standIn:    standInBinary(),
 	}
 	w.check(err)
 	t.Cleanup(func() {
