@@ -241,8 +241,8 @@ func waitReaped(update *harness.Update) {
 func (a account) waitRecorded(update *harness.Update) {
 	a.t.Helper()
 	waitReaped(update)
-	a.Eventually("both ends in the history", func() bool {
-		return strings.Count(a.run("reaperd history --json"), `"outcome":"ended"`) == 2
+	a.Eventually("every end in the history", func() bool {
+		return strings.Count(a.run("reaperd history --json"), `"outcome":"ended"`) == len(update.Members())
 	})
 }
 
