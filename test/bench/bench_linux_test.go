@@ -78,10 +78,13 @@ func measure(b *testing.B, w *harness.World, idle *crowd, r result) result {
 	defer d.Shutdown()
 	settled := time.After(settle)
 
-	r.pgrep = median(func() time.Duration { return cpuOf(b, w.Environ(), "pgrep", "-P", "1", "-f", "@pulumi/pulumi/cmd/run") })
-	r.ps = median(func() time.Duration { return cpuOf(b, w.Environ(), "ps", "-eo", "pid,ppid,args") })
-	r.gopsutil = median(func() time.Duration { return cpuOf(b, []string{gopsutilVariable + "=1"}, "/proc/self/exe") })
-	r.cold = median(func() time.Duration { return cpuOf(b, w.Environ(), harness.Binary(), "scan") })
+	costs := medians(
+		func() time.Duration { return cpuOf(b, w.Environ(), "pgrep", "-P", "1", "-f", "@pulumi/pulumi/cmd/run") },
+		func() time.Duration { return cpuOf(b, w.Environ(), harness.Binary(), "scan") },
+		func() time.Duration { return cpuOf(b, w.Environ(), "ps", "-eo", "pid,ppid,args") },
+		func() time.Duration { return cpuOf(b, []string{gopsutilVariable + "=1"}, "/proc/self/exe") },
+	)
+	r.pgrep, r.cold, r.ps, r.gopsutil = costs[0], costs[1], costs[2], costs[3]
 	r.exporter = exporterScrape(b, w)
 	<-settled
 
@@ -103,13 +106,21 @@ func measure(b *testing.B, w *harness.World, idle *crowd, r result) result {
 	return r
 }
 
-func median(measure func() time.Duration) time.Duration {
-	samples := make([]time.Duration, 5)
-	for i := range samples {
-		samples[i] = measure()
+// medians runs the measures in turns, so that a machine whose speed drifts affects them all alike.
+func medians(measures ...func() time.Duration) []time.Duration {
+	const rounds = 11
+	samples := make([][]time.Duration, len(measures))
+	for range rounds {
+		for i, measure := range measures {
+			samples[i] = append(samples[i], measure())
+		}
 	}
-	slices.Sort(samples)
-	return samples[len(samples)/2]
+	middles := make([]time.Duration, len(measures))
+	for i := range samples {
+		slices.Sort(samples[i])
+		middles[i] = samples[i][rounds/2]
+	}
+	return middles
 }
 
 func printTable(results []result) {
