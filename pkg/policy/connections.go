@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/reaperd/reaperd/internal/listener"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
@@ -13,8 +14,8 @@ import (
 type circle struct {
 	pids  map[int]bool
 	ends  map[scan.End]bool
-	tcp   map[[2]netip.AddrPort]bool // local, remote
-	bound map[uint16][]netip.Addr    // where it listens, by port
+	tcp   map[[2]netip.AddrPort]bool  // local, remote
+	bound map[uint16][]netip.AddrPort // where it listens, by port
 
 	// With either of these, some of its sockets may be missing.
 	err     error
@@ -22,7 +23,7 @@ type circle struct {
 }
 
 func newCircle() *circle {
-	return &circle{pids: map[int]bool{}, ends: map[scan.End]bool{}, tcp: map[[2]netip.AddrPort]bool{}, bound: map[uint16][]netip.Addr{}}
+	return &circle{pids: map[int]bool{}, ends: map[scan.End]bool{}, tcp: map[[2]netip.AddrPort]bool{}, bound: map[uint16][]netip.AddrPort{}}
 }
 
 func (c *circle) noteError(err error) {
@@ -38,7 +39,7 @@ func (c *circle) add(pid int, sockets []scan.Socket) {
 		case socket.Unix:
 			c.ends[socket.End] = true
 		case socket.Listening:
-			c.bound[socket.Local.Port()] = append(c.bound[socket.Local.Port()], socket.Local.Addr().Unmap())
+			c.bound[socket.Local.Port()] = append(c.bound[socket.Local.Port()], socket.Local)
 		default:
 			c.tcp[[2]netip.AddrPort{socket.Local, socket.Remote}] = true
 		}
@@ -58,10 +59,9 @@ func (c *circle) contains(connection scan.Socket) bool {
 
 // isCalledBy reports whether a connection leads to one of the circle's listeners, which may not have accepted it.
 func (c *circle) isCalledBy(connection scan.Socket) bool {
-	called := connection.Remote.Addr().Unmap()
-	return called.IsLoopback() && slices.ContainsFunc(c.bound[connection.Remote.Port()], func(bound netip.Addr) bool {
-		return bound == called || (bound.IsUnspecified() && (bound.Is6() || called.Is4()))
-	})
+	called := connection.Remote
+	return called.Addr().IsLoopback() &&
+		slices.ContainsFunc(c.bound[called.Port()], func(bound netip.AddrPort) bool { return listener.Covers(bound, called) })
 }
 
 func (c *circle) listensOn(port uint16) bool { return len(c.bound[port]) > 0 }

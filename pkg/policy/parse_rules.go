@@ -66,7 +66,7 @@ func refuseIncompleteRule(entry yamlValue, r *rule, builtIn []string) error {
 	if len(r.match) == 0 {
 		return entry.errorf("%q is not a built-in rule, and a new rule needs match; %s", r.name, suggestOrList(r.name, builtIn))
 	}
-	if r.action == Terminate && len(r.ports) == 0 && !r.pipes {
+	if r.action == Terminate && !r.hasProof() {
 		return entry.errorf("the rule %q terminates without a proof: every daemon is adopted too, "+
 			"so give proof.ports or proof.pipes, or set action to report", r.name)
 	}

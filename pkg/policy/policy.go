@@ -88,6 +88,8 @@ type rule struct {
 	grace  *time.Duration // nil follows the policy's
 }
 
+func (r *rule) hasProof() bool { return len(r.ports) > 0 || r.pipes }
+
 // judgesAs reports whether what was proved under the other rule stands under this one, after a reload.
 func (r *rule) judgesAs(other *rule) bool {
 	if r == other {

@@ -46,7 +46,7 @@ func (l *look) treeOf(n *node) *tree {
 // provedTree returns the process's tree if others may build on it. A rule that only reports needs no proof, and then
 // nohup is enough to be called an orphan.
 func (l *look) provedTree(n *node) *tree {
-	if t := l.decide(n).tree; t != nil && (len(t.rule.ports) > 0 || t.rule.pipes) {
+	if t := l.decide(n).tree; t != nil && t.rule.hasProof() {
 		return t
 	}
 	return nil

@@ -29,9 +29,7 @@ func readMemory[T any](g *guard, pid int, read func(int) (T, error)) (value T, e
 		}
 	}
 	if owner, ownerErr := g.system.credentials(pid); ownerErr == nil {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.delayByUser[owner.uid] += delay
+		g.chargeDelay(owner.uid, delay)
 	}
 	return value, err
 }
@@ -61,6 +59,12 @@ func (g *guard) anyBarred(among func(uid uint32) bool) bool {
 		}
 	}
 	return false
+}
+
+func (g *guard) chargeDelay(uid uint32, delay time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.delayByUser[uid] += delay
 }
 
 func (g *guard) forgiveDelays() {

@@ -132,9 +132,7 @@ func (g *guard) abandon(key readKey, done <-chan struct{}) {
 		first, err := g.system.stat(key.pid)
 		if owner, ownerErr := g.system.credentials(key.pid); ownerErr == nil {
 			g.countStuck(owner.uid, 1)
-			g.mu.Lock()
-			g.delayByUser[owner.uid] += patienceChecks * patienceStep
-			g.mu.Unlock()
+			g.chargeDelay(owner.uid, patienceChecks*patienceStep)
 			defer g.countStuck(owner.uid, -1)
 		}
 		for now := first; !errors.Is(err, ErrGone) && (err != nil || now.ID == first.ID); now, err = g.system.stat(key.pid) {

@@ -8,6 +8,8 @@ import (
 	"os/user"
 	"slices"
 	"strconv"
+
+	"github.com/reaperd/reaperd/internal/listener"
 )
 
 // Larger command lines are read again when needed, so that nobody can fill the daemon's memory with them.
@@ -249,13 +251,6 @@ func (s *Snapshot) Listeners(pid int, address netip.AddrPort, mayDial bool) ([]S
 		return s.scanner.system.listeners(pid, address, mayDial)
 	})
 	return slices.DeleteFunc(slices.Clone(sockets), func(socket Socket) bool {
-		return socket.Local.IsValid() && !covers(socket.Local, address)
+		return socket.Local.IsValid() && !listener.Covers(socket.Local, address)
 	}), err
-}
-
-// covers counts "::" as covering IPv4 too. A listener can refuse IPv4, but assuming that it does not only spares.
-func covers(listener, address netip.AddrPort) bool {
-	bound, wanted := listener.Addr().Unmap(), address.Addr().Unmap()
-	return listener.Port() == address.Port() &&
-		(bound == wanted || (bound.IsUnspecified() && (bound.Is6() || wanted.Is4())))
 }

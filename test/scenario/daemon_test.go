@@ -68,10 +68,7 @@ func TestNothingIsSignalledWithinTheGrace(t *testing.T) {
 
 func TestVictimsAreHandledSideBySide(t *testing.T) {
 	w := parallelWorld(t)
-	w.Configure("term_timeout: 1h")
-	stubborn := w.StartOrphan(h.Spec{IgnoreSignals: true})
-	d := w.StartDaemon()
-	d.WaitPhase(stubborn, report.PhaseSignalled)
+	d, stubborn := stuckAfterSIGTERM(w)
 	outlastCanary(w, d)
 	if code := d.Shutdown(); code != 0 || !stubborn.Alive() {
 		t.Errorf("it exited with %d; the victim is alive: %v", code, stubborn.Alive())

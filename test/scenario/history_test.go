@@ -29,10 +29,7 @@ func TestHistorySurvivesSIGKILL(t *testing.T) {
 
 func TestOrphanThatTheDaemonAndReapBothEndCountsOnce(t *testing.T) {
 	w := parallelWorld(t)
-	w.Configure("term_timeout: 1h")
-	stubborn := w.StartOrphan(h.Spec{IgnoreSignals: true})
-	d := w.StartDaemon()
-	d.WaitPhase(stubborn, report.PhaseSignalled)
+	d, _ := stuckAfterSIGTERM(w)
 	w.Configure("term_timeout: 200ms") // for the command alone, since the daemon does not reload
 	w.Expect(0, "reap")
 	d.WaitMetric(1, reaped)

@@ -117,6 +117,15 @@ func outlastCanary(w *h.World, d *h.Daemon) {
 	d.WaitScans(pastGrace)
 }
 
+// stuckAfterSIGTERM starts a daemon, and an orphan that has ignored its SIGTERM and will get no SIGKILL from it.
+func stuckAfterSIGTERM(w *h.World) (*h.Daemon, *h.Process) {
+	w.Configure("term_timeout: 1h")
+	stubborn := w.StartOrphan(h.Spec{IgnoreSignals: true})
+	d := w.StartDaemon()
+	d.WaitPhase(stubborn, report.PhaseSignalled)
+	return d, stubborn
+}
+
 func assertUntouched(processes ...*h.Process) {
 	for _, p := range processes {
 		p.AssertUntouched()
