@@ -60,6 +60,10 @@ func TestExitCodes(t *testing.T) {
 		"run --grace soon", "config frobnicate", "service print --manager upstart", "service status --user --system")
 	try("a bad file", "scan --config bad.yaml", "reap --config bad.yaml", "run --config bad.yaml", "config check --config bad.yaml",
 		"service run --config bad.yaml", "config check --config missing.yaml")
+	try("at rest", "recover", "recover shop/dev", "exec -- true", "exec -- false", "exec -- no-such-program", "exec -- ./bad.yaml",
+		"exec --timeout 100ms -- sleep 1")
+	try("a mistake", "recover one two", "exec", "exec --timeout soon -- true")
+	try("a bad file", "recover --config bad.yaml", "exec --config bad.yaml -- true")
 	w.StartOrphan(h.Spec{})
 	try("an orphan", "scan", "scan --check", "reap --dry-run")
 	w.StartDaemon("--dry-run")

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"gopkg.in/yaml.v3"
@@ -36,13 +37,14 @@ func leaves(path string, value any, visit func(path string, value any)) {
 // Each file must load, and `config show` must still give each value that the release gave for it.
 func TestConfigurationKeysAndDefaults(t *testing.T) {
 	w := h.New(t)
-	if *update {
-		must(t, os.WriteFile("testdata/config/shown.yaml", []byte(w.Expect(0, "config", "show", "--config", os.DevNull).Stdout), 0o644))
-		must(t, os.WriteFile("testdata/config/example.yaml", []byte(read(t, "../../config.example.yaml")), 0o644))
+	if *newRelease != "" {
+		write(t, "testdata/config/shown-"+*newRelease+".yaml", w.Expect(0, "config", "show", "--config", os.DevNull).Stdout)
+		write(t, "testdata/config/example-"+*newRelease+".yaml", read(t, "../../config.example.yaml"))
 	}
 	var lines []string
-	for _, name := range []string{"every-key", "example", "shown"} {
-		file, err := filepath.Abs("testdata/config/" + name + ".yaml")
+	for _, path := range matching(t, "testdata/config/*.yaml") {
+		name := strings.TrimSuffix(filepath.Base(path), ".yaml")
+		file, err := filepath.Abs(path)
 		must(t, err)
 		var shown map[string]any
 		must(t, yaml.Unmarshal([]byte(w.Expect(0, "config", "show", "--config", file).Stdout), &shown))

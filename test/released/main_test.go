@@ -1,15 +1,17 @@
-// Package released holds reaperd to the surface of its last release. Each list in testdata, and surface_test.go, was made
-// by these tests in that release's source:
+// Package released holds reaperd to what its releases offered. The lists and files in testdata were made by these tests,
+// in the source of each release:
 //
-//	go test ./test/released -update
+//	go test ./test/released -add NAME
 //
-// All that is listed must still be there, and more may be. So never update them for a change: only for a new release,
-// after the old lists have passed.
+// All that is listed must still be there, and more may be. So add to them only for a new release, and never for a change.
 package released
 
 import (
+	"errors"
 	"flag"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,7 +19,7 @@ import (
 	h "github.com/reaperd/reaperd/test/internal/harness"
 )
 
-var update = flag.Bool("update", false, "make the lists anew from this source")
+var newRelease = flag.String("add", "", "add this source to testdata, as the release with this `name`")
 
 func TestMain(m *testing.M) { h.Main(m) }
 
@@ -35,13 +37,44 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
+func write(t *testing.T, path, text string) {
+	t.Helper()
+	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(t, os.WriteFile(path, []byte(text), 0o600))
+}
+
+// matching stops the test if no file matches, since a loop over none would pass.
+func matching(t *testing.T, pattern string) []string {
+	t.Helper()
+	paths, err := filepath.Glob(pattern)
+	must(t, err)
+	if len(paths) == 0 {
+		t.Fatalf("no file matches %s", pattern)
+	}
+	return paths
+}
+
+// addLines keeps the lines of earlier releases.
+func addLines(t *testing.T, path string, added []string) {
+	t.Helper()
+	earlier, err := os.ReadFile(path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		must(t, err)
+	}
+	lines := slices.Clone(added)
+	for line := range strings.Lines(string(earlier)) {
+		lines = append(lines, strings.TrimSuffix(line, "\n"))
+	}
+	slices.Sort(lines)
+	write(t, path, strings.Join(slices.Compact(lines), "\n")+"\n")
+}
+
 // includes fails for each line of a list that is not among the current ones.
 func includes(t *testing.T, list string, current []string) {
 	t.Helper()
-	slices.Sort(current)
 	path := "testdata/" + list + ".txt"
-	if *update {
-		must(t, os.WriteFile(path, []byte(strings.Join(slices.Compact(current), "\n")+"\n"), 0o644))
+	if *newRelease != "" {
+		addLines(t, path, current)
 	}
 	for line := range strings.SplitSeq(strings.TrimSpace(read(t, path)), "\n") {
 		if !slices.Contains(current, line) {

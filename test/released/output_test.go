@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/reaperd/reaperd/internal/notice"
 	"github.com/reaperd/reaperd/internal/report"
 	h "github.com/reaperd/reaperd/test/internal/harness"
 )
@@ -33,19 +34,59 @@ func declaredKeys(path string, typ reflect.Type) (lines []string) {
 
 func TestDeclaredJSON(t *testing.T) {
 	lines := declaredKeys("explanation", reflect.TypeFor[report.Explanation]())
-	includes(t, "json-declared", append(lines, declaredKeys("reaping", reflect.TypeFor[report.Reaping]())...)) // holds a status and actions
+	lines = append(lines, declaredKeys("reaping", reflect.TypeFor[report.Reaping]())...) // holds a status and actions
+	lines = append(lines, declaredKeys("recovery", reflect.TypeFor[report.Recovery]())...)
+	lines = append(lines, declaredKeys("notice", reflect.TypeFor[notice.Notice]())...)
+	includes(t, "json-declared", lines)
+}
+
+var itemName = regexp.MustCompile(`\[[^]]*\]`)
+
+// printedKeys lists the path and the type of each value in a JSON text.
+func printedKeys(t *testing.T, source, text string) (lines []string) {
+	leaves(source+" ", h.Decode[any](t, text), func(path string, value any) {
+		lines = append(lines, fmt.Sprintf("%s: %T", itemName.ReplaceAllString(path, "[]"), value))
+	})
+	return lines
+}
+
+// startLockedUpdate starts an update of shop/dev that holds its lock and has a create in flight.
+func startLockedUpdate(w *h.World) *h.Update {
+	backend := w.NewFileBackend(w.Path("state"))
+	update := w.StartUpdate(h.UpdateSpec{Provider: true, CLI: h.Spec{Env: []string{backend.Env()}}})
+	backend.LockFor(update.CLI)
+	backend.SetPending(1)
+	return update
+}
+
+func TestPrintedJSONAroundACrash(t *testing.T) {
+	w := h.New(t)
+	notices := w.Path("notices")
+	write(t, notices, "")
+	w.Configure("rules: [{name: pulumi-provider, grace: 10m}]", fmt.Sprintf("notify: {desktop: false, command: [tee, -a, %q]}", notices))
+	update := startLockedUpdate(w)
+	lines := printedKeys(t, "scan", w.Expect(0, "scan", "--json").Stdout)
+	update.Crash(h.EngineAndHost)
+	lines = append(lines, printedKeys(t, "recover", w.Expect(0, "recover", "--json").Stdout)...)
+
+	d := w.StartDaemon()
+	update.Program.WaitGone()
+	update.Provider.Kill()
+	w.Eventually("a notice", func() bool { return strings.HasSuffix(read(t, notices), "\n") })
+	d.Shutdown()
+	w.Run("doctor", "--test-notice")
+	for line := range strings.Lines(read(t, notices)) {
+		lines = append(lines, printedKeys(t, "notice", line)...)
+		lines = append(lines, fmt.Sprint("notice event: ", h.Decode[notice.Notice](t, line).Event))
+	}
+	includes(t, "json-crash", lines)
 }
 
 func TestPrintedJSON(t *testing.T) {
 	w := h.New(t)
 	left := w.StartOrphan(h.Spec{})
 	var lines []string
-	itemName := regexp.MustCompile(`\[[^]]*\]`)
-	add := func(source, text string) {
-		leaves(source+" ", h.Decode[any](t, text), func(path string, value any) {
-			lines = append(lines, fmt.Sprintf("%s: %T", itemName.ReplaceAllString(path, "[]"), value))
-		})
-	}
+	add := func(source, text string) { lines = append(lines, printedKeys(t, source, text)...) }
 	add("scan", w.Expect(0, "scan", "--json").Stdout)
 	add("explain", w.Expect(0, "explain", "--json", left.Arg()).Stdout)
 	d := w.StartDaemon("--dry-run")

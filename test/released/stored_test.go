@@ -2,7 +2,6 @@ package released
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -11,55 +10,87 @@ import (
 	h "github.com/reaperd/reaperd/test/internal/harness"
 )
 
-const storedState = "testdata/state"
+// These stand for the World's folders in the stored files.
+const (
+	storedDir  = "/srv/shop"
+	storedHome = "/home/deploy"
+)
 
-// storeState keeps what the binary writes for a dry run, an ending and an interrupt.
-func storeState(t *testing.T) {
+func moveAway(w *h.World, text string) string {
+	return strings.NewReplacer(w.Dir, storedDir, w.Home, storedHome).Replace(text)
+}
+
+// keep copies the one file of the state folder that matches the pattern to the new release's testdata.
+func keep(t *testing.T, w *h.World, pattern, name string) {
+	text := read(t, matching(t, filepath.Join(w.StateDir, pattern))[0])
+	write(t, filepath.Join("testdata/state", *newRelease, name), moveAway(w, text))
+}
+
+// forEachRelease runs a test on the stored file of each release that has one of this name.
+func forEachRelease(t *testing.T, name string, test func(t *testing.T, release, stored string)) {
+	for _, path := range matching(t, "testdata/state/*/"+name) {
+		release := filepath.Base(filepath.Dir(path))
+		t.Run(release, func(t *testing.T) { test(t, release, read(t, path)) })
+	}
+}
+
+// values lists the path and the value of everything in a JSON text.
+func values(t *testing.T, prefix, text string) (lines []string) {
+	leaves(prefix, h.Decode[any](t, text), func(path string, value any) {
+		lines = append(lines, fmt.Sprintf("%s: %#v", path, value))
+	})
+	return lines
+}
+
+// identify returns the boot and the process as the names of stored files have them.
+func identify(t *testing.T, p *h.Process) (boot string, process scan.Process) {
+	scanner, err := scan.New()
+	must(t, err)
+	boot, err = scanner.BootID()
+	must(t, err)
+	snapshot, err := scanner.Scan()
+	must(t, err)
+	process, err = snapshot.Process(p.PID)
+	must(t, err)
+	return boot, process
+}
+
+// storeActions keeps what the binary writes for a dry run, an ending and an interrupt.
+func storeActions(t *testing.T) {
 	w := h.New(t)
 	w.StartOrphan(h.Spec{})
 	w.Expect(0, "reap", "--dry-run")
 	w.Expect(0, "reap")
 	w.Run("interrupt", "--yes", "--wait", "1s", w.StartUpdate(h.UpdateSpec{}).CLI.Arg())
-	records, err := filepath.Glob(w.StateDir + "/interrupts/*")
-	must(t, err)
-	must(t, os.MkdirAll(storedState, 0o755))
-	must(t, os.WriteFile(storedState+"/interrupt.json", []byte(read(t, records[0])), 0o644))
-	history := strings.ReplaceAll(read(t, w.StateDir+"/history.jsonl"), w.Dir, "/srv/shop")
-	must(t, os.WriteFile(storedState+"/history.jsonl", []byte(history), 0o644))
+	keep(t, w, "interrupts/*", "interrupt.json")
+	keep(t, w, "history.jsonl", "history.jsonl")
 }
 
 func TestAStoredHistoryOpensWhole(t *testing.T) {
-	if *update {
-		storeState(t)
+	if *newRelease != "" {
+		t.Run("store", storeActions)
 	}
-	w := h.New(t)
-	must(t, os.CopyFS(w.StateDir, os.DirFS(storedState)))
-	var lines []string
-	for i, line := range strings.Split(strings.TrimSpace(w.Expect(0, "history", "--json").Stdout), "\n") {
-		leaves(fmt.Sprint(i), h.Decode[any](t, line), func(path string, value any) {
-			lines = append(lines, fmt.Sprintf("%s: %#v", path, value))
-		})
-	}
-	includes(t, "history", lines)
+	forEachRelease(t, "history.jsonl", func(t *testing.T, release, stored string) {
+		w := h.New(t)
+		write(t, w.StateDir+"/history.jsonl", stored)
+		var lines []string
+		for i, line := range strings.Split(strings.TrimSpace(w.Expect(0, "history", "--json").Stdout), "\n") {
+			lines = append(lines, values(t, fmt.Sprint(i), line)...)
+		}
+		includes(t, "history-"+release, lines)
+	})
 }
 
 // A second SIGINT makes Pulumi abandon its work, so the record of the first must outlast an upgrade.
 func TestAStoredInterruptStillCounts(t *testing.T) {
-	w := h.New(t)
-	cli := w.StartUpdate(h.UpdateSpec{}).CLI
-	scanner, err := scan.New()
-	must(t, err)
-	boot, err := scanner.BootID()
-	must(t, err)
-	snapshot, err := scanner.Scan()
-	must(t, err)
-	process, err := snapshot.Process(cli.PID)
-	must(t, err)
-	must(t, os.MkdirAll(w.StateDir+"/interrupts", 0o700))
-	record := fmt.Sprintf("%s/interrupts/%s_%d_%d.json", w.StateDir, boot, cli.PID, process.Start)
-	must(t, os.WriteFile(record, []byte(read(t, storedState+"/interrupt.json")), 0o600))
-	if result := w.Expect(1, "interrupt", "--yes", cli.Arg()); !strings.Contains(result.String(), "already") {
-		t.Errorf("refused for another reason: %v", result)
-	}
-	cli.AssertUntouched()
+	forEachRelease(t, "interrupt.json", func(t *testing.T, _, stored string) {
+		w := h.New(t)
+		cli := w.StartUpdate(h.UpdateSpec{}).CLI
+		boot, process := identify(t, cli)
+		write(t, fmt.Sprintf("%s/interrupts/%s_%d_%d.json", w.StateDir, boot, cli.PID, process.Start), stored)
+		if result := w.Expect(1, "interrupt", "--yes", cli.Arg()); !strings.Contains(result.String(), "already") {
+			t.Errorf("refused for another reason: %v", result)
+		}
+		cli.AssertUntouched()
+	})
 }
