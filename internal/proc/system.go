@@ -35,6 +35,8 @@ type System interface {
 	// gets one when a watched process exits, or is found to have exited when it is first passed. Each exit is reported
 	// once. It is a hint: a system may watch only the first so many, or none. One goroutine calls it.
 	Exits(ids []ID) <-chan struct{}
+	// WatchExit holds on to whichever process has the pid now, to learn later how it ended. It does not block.
+	WatchExit(pid int) (ExitWatch, error)
 
 	// Stat reads the process afresh, and may leave out the fields that Credentials returns. A thread is ErrGone.
 	Stat(pid int) (Process, error)

@@ -22,6 +22,8 @@ type Kernel interface {
 	// Kill is for pkg/kill alone.
 	Kill(pid int, signal syscall.Signal) error
 	NewExitQueue() (ExitQueue, error)
+	// NewStatusQueue gives ESRCH for a process that has begun to exit, and EACCES for one that the caller may not signal.
+	NewStatusQueue(pid int) (StatusQueue, error)
 
 	// Clocks returns the time of day, and for how long the Mac has been awake since it booted.
 	Clocks() (wall time.Time, awake time.Duration)
@@ -38,4 +40,11 @@ type ExitQueue interface {
 	Add(pid int) error
 	// Wait returns the pid of the next one that exits.
 	Wait() (int, error)
+}
+
+// StatusQueue is a kqueue that waits for one process, with NOTE_EXIT and NOTE_EXITSTATUS.
+type StatusQueue interface {
+	// Poll does not wait. It gives the status, as wait(2) encodes it, only the first time that it is asked after the exit.
+	Poll() (status int, exited bool)
+	Close()
 }

@@ -82,3 +82,29 @@ func (q kqueue) Wait() (int, error) {
 		}
 	}
 }
+
+func (host) NewStatusQueue(pid int) (StatusQueue, error) {
+	fd, err := unix.Kqueue()
+	if err != nil {
+		return nil, err
+	}
+	change := unix.Kevent_t{
+		Ident: uint64(pid), Filter: unix.EVFILT_PROC, Flags: unix.EV_ADD | unix.EV_ONESHOT, Fflags: unix.NOTE_EXIT | unix.NOTE_EXITSTATUS,
+	}
+	if _, err := unix.Kevent(fd, []unix.Kevent_t{change}, nil, nil); err != nil {
+		unix.Close(fd)
+		return nil, err
+	}
+	return kqueue(fd), nil
+}
+
+func (q kqueue) Poll() (int, bool) {
+	events := make([]unix.Kevent_t, 1)
+	count, err := unix.Kevent(int(q), nil, events, &unix.Timespec{})
+	if err != nil || count == 0 || events[0].Fflags&unix.NOTE_EXITSTATUS == 0 {
+		return 0, false
+	}
+	return int(events[0].Data), true
+}
+
+func (q kqueue) Close() { unix.Close(int(q)) }

@@ -48,6 +48,7 @@ type Process struct {
 
 	ignored, caught          uint32
 	stopped, exiting, zombie bool
+	waitStatus               int
 	tracedFrom               *Process // the parent before a debugger attached
 }
 
@@ -139,6 +140,13 @@ func (p *Process) BeginExit() {
 // Exit closes the descriptors, hands the children to launchd and leaves a zombie. Only launchd collects one at once.
 func (p *Process) Exit() {
 	defer p.kernel.lock()()
+	p.kernel.exit(p)
+}
+
+// ExitWith is Exit with an exit code other than zero.
+func (p *Process) ExitWith(code int) {
+	defer p.kernel.lock()()
+	p.waitStatus = code << 8
 	p.kernel.exit(p)
 }
 

@@ -38,8 +38,13 @@ func (k *Kernel) signalByToken(signal syscall.Signal, buffer []byte) error {
 	return k.deliver(p, Signal{p.PID, signal, true})
 }
 
+func (k *Kernel) maySignal(p *Process) bool {
+	self := k.options.UID
+	return self == 0 || self == p.uid || self == p.euid
+}
+
 func (k *Kernel) deliver(p *Process, signal Signal) error {
-	if self := k.options.UID; self != 0 && self != p.uid && self != p.euid {
+	if !k.maySignal(p) {
 		return syscall.EPERM
 	}
 	if p != k.Self {
@@ -49,6 +54,7 @@ func (k *Kernel) deliver(p *Process, signal Signal) error {
 	case signal.Number == syscall.SIGCONT:
 		p.stopped = false
 	case signal.Number == syscall.SIGKILL, !handled && signal.Number != syscall.SIGURG:
+		p.waitStatus = int(signal.Number)
 		k.exit(p)
 	}
 	return nil
@@ -86,3 +92,33 @@ func (q *queue) noteExit(p *Process) {
 }
 
 func (q *queue) Wait() (int, error) { return <-q.exits, nil }
+
+// statusQueue is a kqueue with one NOTE_EXITSTATUS filter, which fires once.
+type statusQueue struct {
+	process *Process
+	fired   bool
+}
+
+// NewStatusQueue implements xnu.Kernel.
+func (k *Kernel) NewStatusQueue(pid int) (xnu.StatusQueue, error) {
+	defer k.lock()()
+	p, err := k.running(pid)
+	if err != nil {
+		return nil, err
+	}
+	if !k.maySignal(p) {
+		return nil, syscall.EACCES
+	}
+	return &statusQueue{process: p}, nil
+}
+
+func (q *statusQueue) Poll() (int, bool) {
+	defer q.process.kernel.lock()()
+	if q.fired || !q.process.zombie {
+		return 0, false
+	}
+	q.fired = true
+	return q.process.waitStatus, true
+}
+
+func (q *statusQueue) Close() {}
