@@ -139,7 +139,8 @@ func (c *Cloud) Cancel(name StackName, id string) error {
 	if err != nil {
 		return err
 	}
-	return c.session.change(wire.Request{Operation: wire.Post, Key: path})
+	_, err = c.session.change(wire.Request{Operation: wire.Post, Key: path})
+	return err
 }
 
 // Close ends the program.

@@ -26,8 +26,8 @@ import (
 // Program is the name of the second program.
 const Program = "reaperd-remote"
 
-// patience is how long one open backend may keep its caller waiting, over all calls together. The tests shorten it.
-var patience = 12 * time.Second
+// patience is how long one open backend may keep its caller waiting, over all calls together.
+const patience = 12 * time.Second
 
 // exitWait is how long the program has to end its own helpers, such as a credential_process, before it is killed.
 const exitWait = time.Second
@@ -153,10 +153,9 @@ func (s *session) call(request wire.Request) (wire.Response, error) {
 }
 
 // change makes a call that alters the backend. It gets the whole time limit, because one that is cut off has an unknown outcome.
-func (s *session) change(request wire.Request) error {
+func (s *session) change(request wire.Request) (wire.Response, error) {
 	s.timeLeft = patience
-	_, err := s.call(request)
-	return err
+	return s.call(request)
 }
 
 func (s *session) exchange(request wire.Request) (wire.Response, error) {

@@ -67,7 +67,19 @@ func (s *Store) Open(key string) (io.ReadCloser, Object, error) { return s.sessi
 
 // Delete removes an object that Open or Stat returned. It gives ErrChanged if the key has been written since.
 func (s *Store) Delete(object Object) error {
-	return s.session.change(wire.Request{Operation: wire.Delete, Key: object.Key, IfVersion: object.Version})
+	_, err := s.session.change(wire.Request{Operation: wire.Delete, Key: object.Key, IfVersion: object.Version})
+	return err
+}
+
+// Put writes JSON to a key of SST's home. No other bucket can be written to. It gives ErrChanged unless the key still is the
+// object to be replaced, which Open or Stat returned, or is absent if that is nil.
+func (s *Store) Put(key string, content []byte, replaces *Object) (Object, error) {
+	request := wire.Request{Operation: wire.Put, Key: key, Data: content}
+	if replaces != nil {
+		request.IfVersion = replaces.Version
+	}
+	response, err := s.session.change(request)
+	return response.Object, err
 }
 
 // Close ends the program.

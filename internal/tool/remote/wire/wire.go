@@ -23,6 +23,8 @@ const (
 	Read   Operation = "read"
 	Delete Operation = "delete"
 	Post   Operation = "post"
+	// Put writes a key of SST's home.
+	Put Operation = "put"
 )
 
 // Request is sent by reaperd.
@@ -35,8 +37,9 @@ type Request struct {
 	Region  string `json:"region,omitempty"`
 
 	Key string `json:"key,omitempty"`
-	// IfVersion is the Object.Version that a key must still have to be deleted.
+	// IfVersion is the Object.Version that a key must still have to be deleted or written. Empty means that it must not exist.
 	IfVersion string `json:"if_version,omitempty"`
+	Data      []byte `json:"data,omitempty"`
 }
 
 // Response is sent by reaperd-remote.
