@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/reaperd/reaperd/internal/history"
 	"github.com/reaperd/reaperd/internal/metrics"
 	"github.com/reaperd/reaperd/internal/report"
 )
@@ -24,7 +25,7 @@ func (e events) ObserveAction(action report.Action) {
 	if d.history != nil {
 		err = d.history.Append(action)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, history.ErrNotRotated) {
 		e.ObserveHistoryError()
 	}
 	d.noteProblem("history", "cannot write the history; reaping goes on", err)

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/state"
 )
 
 var start = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
@@ -141,7 +142,7 @@ func TestShortWriteIsReportedAndHealed(t *testing.T) {
 
 func TestRotationBoundsTheSizeAndKeepsTheLatest(t *testing.T) {
 	dir := t.TempDir()
-	writer := &Writer{dir: dir, maxFileSize: 2000}
+	writer := &Writer{folder: state.At(dir), maxFileSize: 2000}
 	const last = 100
 	for pid := 1; pid <= last; pid++ {
 		must(t, writer.Append(action(pid)))
@@ -173,7 +174,7 @@ func TestWritersAtOnceLoseNothingAcrossARotation(t *testing.T) {
 		var group sync.WaitGroup
 		for i := range writers {
 			group.Go(func() {
-				writer := &Writer{dir: dir, maxFileSize: int64(len(line)) * writers * each * 2 / 3}
+				writer := &Writer{folder: state.At(dir), maxFileSize: int64(len(line)) * writers * each * 2 / 3}
 				for pid := i*each + 1; pid <= (i+1)*each; pid++ {
 					if err := writer.Append(action(pid)); err != nil {
 						t.Error(err)
@@ -190,12 +191,12 @@ func TestWritersAtOnceLoseNothingAcrossARotation(t *testing.T) {
 
 func TestAHeldLockOnlyPutsOffRotation(t *testing.T) {
 	dir := t.TempDir()
-	holder, _, err := openPrivate(filepath.Join(dir, lockFile))
+	holder, _, err := state.At(dir).OpenToAppend(lockFile)
 	must(t, err)
 	must(t, unix.Flock(int(holder.Fd()), unix.LOCK_EX))
 	line, err := encode(action(1))
 	must(t, err)
-	writer := &Writer{dir: dir, maxFileSize: 2*int64(len(line)) + 1}
+	writer := &Writer{folder: state.At(dir), maxFileSize: 2*int64(len(line)) + 1}
 	for pid := 1; pid <= 5; pid++ {
 		must(t, writer.Append(action(pid)))
 	}
@@ -204,6 +205,21 @@ func TestAHeldLockOnlyPutsOffRotation(t *testing.T) {
 		t.Errorf("rotated at %d bytes, with lines of %d", size, len(line))
 	}
 	expectLog(t, read(t, dir), 0, 1, 2, 3, 4, 5)
+}
+
+func TestALineIsKeptWhenRotationFails(t *testing.T) {
+	for _, blocked := range []string{previousFile, lockFile} {
+		dir := t.TempDir()
+		must(t, Open(dir).Append(action(1)))
+		must(t, os.Mkdir(filepath.Join(dir, blocked), 0o700))
+		full := &Writer{folder: state.At(dir), maxFileSize: stat(t, dir, currentFile).Size()}
+		if err := full.Append(action(2)); !errors.Is(err, ErrNotRotated) {
+			t.Errorf("with a folder in place of %s: %v", blocked, err)
+		}
+		must(t, os.Remove(filepath.Join(dir, blocked)))
+		must(t, full.Append(action(3)))
+		expectLog(t, read(t, dir), 0, 1, 2, 3)
+	}
 }
 
 func TestOnlyRegularFilesAreOpened(t *testing.T) {
@@ -216,7 +232,7 @@ func TestOnlyRegularFilesAreOpened(t *testing.T) {
 			dir := t.TempDir()
 			must(t, plant(filepath.Join(dir, name)))
 			// With no room, the writer rotates, and so opens the lock too.
-			if err := (&Writer{dir: dir}).Append(action(1)); !strings.Contains(fmt.Sprint(err), cause) {
+			if err := (&Writer{folder: state.At(dir)}).Append(action(1)); !strings.Contains(fmt.Sprint(err), cause) {
 				t.Errorf("Append with an odd %s: %v, want %s", name, err, cause)
 			}
 			if _, err := Read(dir, start); name == currentFile && !strings.Contains(fmt.Sprint(err), cause) {

@@ -7,16 +7,21 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+
+	"github.com/reaperd/reaperd/internal/state"
 )
 
 const otherUID = 54321
+
+func ownerOf(info os.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
 
 func TestRootLeavesAUsersHistoryToTheUser(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.Chown(dir, otherUID, -1))
 	must(t, Open(dir).Append(action(1)))
-	must(t, (&Writer{dir: dir}).Append(action(2))) // with no room, it rotates
+	must(t, (&Writer{folder: state.At(dir)}).Append(action(2))) // with no room, it rotates
 	for _, name := range []string{currentFile, previousFile, lockFile} {
 		if owner := ownerOf(stat(t, dir, name)); owner != otherUID {
 			t.Errorf("%s belongs to uid %d", name, owner)

@@ -9,11 +9,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/state"
 )
 
 // Log is what a history holds.
@@ -41,7 +41,7 @@ func withFiles(stateDir string, use func([]*os.File, []fs.FileInfo) error) error
 	var files []*os.File
 	var infos []fs.FileInfo
 	for _, name := range []string{currentFile, previousFile} {
-		file, info, err := openRegular(filepath.Join(stateDir, name), os.O_RDONLY)
+		file, info, err := state.At(stateDir).Open(name)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {

@@ -10,12 +10,13 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/state"
 )
 
 func TestAFollowerAgreesWithAWholeReading(t *testing.T) {
 	const limit = 5
 	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 2))
-	writer, follower := &Writer{dir: dir, maxFileSize: 16 << 10}, Follow(dir, limit)
+	writer, follower := &Writer{folder: state.At(dir), maxFileSize: 16 << 10}, Follow(dir, limit)
 	outcomes := []report.Outcome{report.Sent, report.Sent, report.Ended, report.Failed, report.Spared}
 	for step := range 200 {
 		for range 1 + random.IntN(3) {
@@ -50,10 +51,10 @@ func TestAFollowerAgreesWithAWholeReading(t *testing.T) {
 
 func TestAFollowerFindsALineThatWasWrittenAcrossARotation(t *testing.T) {
 	dir := t.TempDir()
-	slow, _, err := openPrivate(filepath.Join(dir, currentFile))
+	slow, _, err := state.At(dir).OpenToAppend(currentFile)
 	must(t, err)
 	defer slow.Close()
-	must(t, (&Writer{dir: dir}).Append(action(1))) // with no room, it rotates
+	must(t, (&Writer{folder: state.At(dir)}).Append(action(1))) // with no room, it rotates
 	follower := Follow(dir, 5)
 	_, err = follower.Update()
 	must(t, err)

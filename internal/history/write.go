@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/state"
 )
 
 const (
@@ -25,15 +25,18 @@ const (
 	maxTextSize = 2048
 )
 
+// ErrNotRotated comes from an Append that has stored its line, in a file that has grown past its limit.
+var ErrNotRotated = errors.New("the line was kept, but the full file cannot be moved aside")
+
 // Writer appends to a history. Goroutines may share one, and other processes may append at the same time.
 type Writer struct {
-	dir         string
+	folder      state.Folder
 	maxFileSize int64
 }
 
 // Open returns a Writer. It touches nothing and holds nothing open, so a folder that was full or gone can recover.
 func Open(stateDir string) *Writer {
-	return &Writer{dir: stateDir, maxFileSize: maxFileSize}
+	return &Writer{folder: state.At(stateDir), maxFileSize: maxFileSize}
 }
 
 // Append stores an action under the current version. Once it returns, the line survives a kill -9 of the caller.
@@ -65,29 +68,35 @@ func encode(action report.Action) ([]byte, error) {
 
 // appendLine needs no lock, since a line is a single write to the file's end.
 func (w *Writer) appendLine(line []byte) error {
-	path := filepath.Join(w.dir, currentFile)
-	file, size, err := openPrivate(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = os.MkdirAll(w.dir, 0o700); err == nil {
-			file, size, err = openPrivate(path)
-		}
-	}
-	if room := w.maxFileSize - 1 - int64(len(line)); err == nil && size > room { // 1 for a healing newline
-		if err = errors.Join(file.Close(), w.rotate(path, room)); err == nil {
-			file, size, err = openPrivate(path)
-		}
-	}
+	file, size, err := w.folder.OpenToAppend(currentFile)
 	if err != nil {
 		return err
 	}
-	return errors.Join(writeOnFreshLine(file, size, line), file.Close())
+	// One byte is kept for the newline that ends a torn line.
+	room := w.maxFileSize - 1 - int64(len(line))
+	if size <= room {
+		return errors.Join(writeOnFreshLine(file, size, line), file.Close())
+	}
+
+	rotateErr := errors.Join(file.Close(), w.rotate(room))
+	file, size, err = w.folder.OpenToAppend(currentFile)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(writeOnFreshLine(file, size, line), file.Close()); err != nil {
+		return err
+	}
+	if rotateErr != nil {
+		return fmt.Errorf("%w: %w", ErrNotRotated, rotateErr)
+	}
+	return nil
 }
 
 // rotate moves the file aside if it still exceeds the limit. The lock keeps two writers from doing so in a row, which
 // would lose a whole file. Whoever holds it is left to do the job, unless the file has meanwhile grown to twice its
 // size: the holder may be a `reap` stopped by Ctrl-Z.
-func (w *Writer) rotate(path string, limit int64) error {
-	lock, _, err := openPrivate(filepath.Join(w.dir, lockFile))
+func (w *Writer) rotate(limit int64) error {
+	lock, _, err := w.folder.OpenToAppend(lockFile)
 	if err != nil {
 		return err
 	}
@@ -95,12 +104,15 @@ func (w *Writer) rotate(path string, limit int64) error {
 	if errors.Is(unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
 		limit += w.maxFileSize
 	}
-	info, err := os.Lstat(path)
+	file, info, err := w.folder.Open(currentFile)
+	if err == nil {
+		err = file.Close()
+	}
 	if err == nil && info.Size() > limit {
-		err = os.Rename(path, filepath.Join(w.dir, previousFile))
+		err = w.folder.Rename(currentFile, previousFile)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil // another writer has just rotated it
+		return nil // Another writer has just rotated it.
 	}
 	return err
 }
@@ -115,39 +127,4 @@ func writeOnFreshLine(file *os.File, size int64, line []byte) error {
 	}
 	_, err := file.Write(line)
 	return err
-}
-
-// openPrivate opens a file for appending, creating it if need be, and returns its size.
-func openPrivate(path string) (*os.File, int64, error) {
-	file, info, err := openRegular(path, os.O_RDWR|os.O_APPEND|os.O_CREATE)
-	if err != nil {
-		return nil, 0, err
-	}
-	if err := makePrivate(file, info); err != nil {
-		return nil, 0, errors.Join(err, file.Close())
-	}
-	return file, info.Size(), nil
-}
-
-func makePrivate(file *os.File, info fs.FileInfo) error {
-	folder, err := os.Stat(filepath.Dir(file.Name()))
-	if err != nil {
-		return err
-	}
-	self, owner, folderOwner := os.Geteuid(), ownerOf(info), ownerOf(folder)
-	switch {
-	case owner == folderOwner:
-	case owner != self:
-		return fmt.Errorf("%s belongs to uid %d, who does not own its folder", file.Name(), owner)
-	case linksOf(info) > 1:
-		return fmt.Errorf("%s is a hard link in the folder of uid %d", file.Name(), folderOwner)
-	case self == 0 && info.Size() == 0:
-		// Under sudo with the user's state_dir, a new file of root's would lock that user's daemon out.
-		// Root may lack CAP_CHOWN, and then keeps the file: the line matters more.
-		_ = file.Chown(folderOwner, -1)
-	}
-	if info.Mode().Perm()&0o077 != 0 {
-		return file.Chmod(0o600)
-	}
-	return nil
 }

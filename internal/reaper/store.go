@@ -1,6 +1,7 @@
 package reaper
 
 import (
+	"errors"
 	"maps"
 	"time"
 
@@ -12,7 +13,8 @@ import (
 
 // store is the Reaper's part of the state folder. Without it reaping goes on, and a restart forgets.
 type store struct {
-	runs   state.Runs
+	// runs is nil without a state folder.
+	runs   *state.Runs
 	claims state.Claims
 	// touched holds the runs that a single reaping has signalled. The other records are a daemon's to keep.
 	touched map[string]bool
@@ -27,15 +29,15 @@ func RestoreRuns(judge *policy.Judge, scanner *scan.Scanner, stateDir string) er
 	if err != nil {
 		return err
 	}
-	return state.Runs{StateDir: stateDir, Scope: state.Scope(boot)}.Load(judge.Restore, false)
+	return state.OpenRuns(stateDir, boot).Load(judge.Restore, false)
 }
 
 func (r *Reaper) restoreRuns() {
 	r.store.touched = map[string]bool{}
 	boot, err := r.scanner.BootID()
 	if err == nil && r.stateDir != "" {
-		r.store.runs = state.Runs{StateDir: r.stateDir, Scope: state.Scope(boot)}
-		r.store.claims = state.Claims(r.store.runs)
+		r.store.runs = state.OpenRuns(r.stateDir, boot)
+		r.store.claims = state.OpenClaims(r.stateDir, boot)
 		r.store.claims.Prune()
 		err = r.store.runs.Load(r.judge.Restore, true)
 	}
@@ -51,12 +53,10 @@ func (r *Reaper) saveRuns() {
 	} else {
 		maps.DeleteFunc(records, func(run string, _ []byte) bool { return !r.store.touched[run] || r.once.CommandExited })
 	}
-	if r.store.runs.StateDir == "" || len(records) == 0 {
+	if r.store.runs == nil {
 		return
 	}
-	if err == nil {
-		err = r.store.runs.Save(records)
-	}
+	err = errors.Join(err, r.store.runs.Save(records))
 	if err != nil && !r.store.failing {
 		r.log.Warn("cannot write the run records, so a restart would forget these runs; reaping goes on", "error", err)
 	}
@@ -65,7 +65,7 @@ func (r *Reaper) saveRuns() {
 
 // vouchForRuns follows a daemon's look. A record is written only when its run changes, and would seem out of date.
 func (r *Reaper) vouchForRuns() {
-	if r.store.runs.StateDir == "" || r.store.failing || r.clock.now-r.store.vouchedAt < runs.VouchEvery {
+	if r.store.runs == nil || r.clock.now-r.store.vouchedAt < runs.VouchEvery {
 		return
 	}
 	var running []string
@@ -75,6 +75,6 @@ func (r *Reaper) vouchForRuns() {
 		}
 	}
 	if r.store.vouchedAt = r.clock.now; len(running) > 0 {
-		r.store.runs.Vouch(running)
+		r.store.runs.Touch(running)
 	}
 }

@@ -169,9 +169,9 @@ func (s *scene) killedSST(local bool) (run report.Run, home string) {
 	if local {
 		s.write(home+"/lock/shop/dev.json", fmt.Sprintf(`{"created":%q,"updateID":%q}`, time.Now().Add(time.Minute).Format(time.RFC3339), updateID))
 		s.write(home+"/update/shop/dev/"+updateID+".json", "{}")
-		s.must(os.Chtimes(s.write(home+"/app/shop/dev.json", state("creating")), time.Time{}, time.Now().Add(-time.Minute)))
+		s.must(os.Chtimes(s.write(home+"/app/shop/dev.json", stateText("creating")), time.Time{}, time.Now().Add(-time.Minute)))
 	}
-	s.write(s.dir+"/"+workState, state())
+	s.write(s.dir+"/"+workState, stateText())
 	s.must(os.MkdirAll(run.Backend.Path+"/.pulumi/locks", 0o755))
 	s.must(os.Remove(s.dir + "/Pulumi.yaml"))
 	return run, home
@@ -185,7 +185,7 @@ func TestSSTIsListedUntilItsStateIsUploaded(t *testing.T) {
 	s.must(os.Remove(home + "/lock/shop/dev.json"))
 	s.write(home+"/update/shop/dev/"+laterID+".json", "{}") // an edit that failed
 	s.expect(s.advise(statusOf(), s.dir), "dev none 0 []", sstUpload)
-	s.write(home+"/app/shop/dev.json", state()+"\n") // a deploy
+	s.write(home+"/app/shop/dev.json", stateText()+"\n") // a deploy
 	s.expect(s.advise(statusOf(run), s.dir))
 }
 
@@ -201,7 +201,7 @@ func TestAHomeThatHasPrunedTheUpdatesNoteIsStillLocal(t *testing.T) {
 	s := newScene(t)
 	_, home := s.killedSST(true)
 	s.must(errors.Join(os.Remove(home+"/lock/shop/dev.json"), os.Rename(home+"/update/shop/dev/"+updateID+".json", home+"/update/shop/dev/"+laterID+".json")))
-	s.write(home+"/app/shop/dev.json", state()+"\n")
+	s.write(home+"/app/shop/dev.json", stateText()+"\n")
 	s.expect(s.advise(statusOf(), s.dir))
 }
 

@@ -3,7 +3,9 @@ package recovery
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -116,6 +118,18 @@ func TestTheDaemonFindsARunThatVanished(t *testing.T) {
 	}
 }
 
+func TestAFailedWriteIsTriedAgainThoughTheRunIsUnchanged(t *testing.T) {
+	s := newScene(t)
+	obstacle := s.write(s.states+"/recovery", "")
+	var failed atomic.Bool
+	tracker := NewTracker(s.states, func(err error) { failed.Store(err != nil) })
+	t.Cleanup(func() { tracker.Close(); <-tracker.stopped })
+	running := []report.Run{s.run("a", "running", "dev")}
+	observeUntil(t, tracker, running, "the failure", func(*report.Status) bool { return failed.Load() })
+	s.must(os.Remove(obstacle))
+	observeUntil(t, tracker, running, "the record", func(*report.Status) bool { return len(s.stored()) == 1 && !failed.Load() })
+}
+
 func TestTheDaemonFindsARunThatARebootCut(t *testing.T) {
 	s := newScene(t)
 	sameBoot := s.remoteRun("b", "running")
@@ -134,7 +148,16 @@ func TestVersion1Opens(t *testing.T) {
 		UID: 1000, User: "me", EnginePID: 81220, Started: at, Ended: at.Add(time.Minute),
 		Backend: report.Backend{Kind: "file", Path: "/home/me/state", Home: "/home/me/.pulumi"},
 	}}}
-	if got, _ := (store{"testdata/v1"}).load(); !reflect.DeepEqual(got, want) {
+	// A checkout can have any owner and mode, and a record that others can write is not used.
+	s := newScene(t)
+	files, err := filepath.Glob("testdata/v1/recovery/*")
+	s.must(err)
+	for _, file := range files {
+		content, err := os.ReadFile(file)
+		s.must(err)
+		s.write(filepath.Join(s.states, "recovery", filepath.Base(file)), string(content))
+	}
+	if got := s.stored(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -61,7 +61,7 @@ func (s *scene) must(err error) {
 	}
 }
 
-func state(pending ...string) string {
+func stateText(pending ...string) string {
 	for i, kind := range pending {
 		pending[i] = fmt.Sprintf(`{"resource":{"inputs":{"password":"secret"}},"type":%q}`, kind)
 	}
@@ -69,7 +69,7 @@ func state(pending ...string) string {
 }
 
 func (s *scene) checkpoint(stack string, pending ...string) {
-	s.write(s.backend+"/.pulumi/stacks/shop/"+stack+".json", state(pending...))
+	s.write(s.backend+"/.pulumi/stacks/shop/"+stack+".json", stateText(pending...))
 }
 
 func (s *scene) lockFrom(host, stack string, pid int, taken time.Time) string {

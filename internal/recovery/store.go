@@ -1,14 +1,13 @@
 package recovery
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
-	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"syscall"
+	"slices"
 	"time"
+
+	"github.com/reaperd/reaperd/internal/state"
 )
 
 const (
@@ -20,78 +19,78 @@ const (
 // for a reaperd with no state folder, keeps nothing.
 type store struct{ stateDir string }
 
-func (s store) folder() string { return filepath.Join(s.stateDir, "recovery") }
+func (s store) folder() state.Folder { return state.At(s.stateDir).Sub("recovery") }
 
-// load returns the records that it can read, and the names of other files that have outlived any record.
+func fileName(key string) string { return key + ".json" }
+
+// load returns the records that it can read, and the names of other files that have outlived any record. It reports
+// no error: a folder that cannot be read cannot be written either, and the next write says so.
 func (s store) load() (records []record, litter []string) {
-	if s.stateDir == "" {
-		return nil, nil
-	}
-	entries, _ := os.ReadDir(s.folder()) // a lost record only loses advice
-	for _, entry := range entries {
-		r, err := readRecord(filepath.Join(s.folder(), entry.Name()))
-		if err == nil && r.Version == recordVersion && entry.Name() == keyOf(&r.Run)+".json" {
+	folder := s.folder()
+	var unusable []string
+	everyName := func(string) bool { return true }
+	_ = folder.Load(everyName, maxRecordSize, func(file state.File) {
+		if r, ok := decodeRecord(folder, file); ok {
 			records = append(records, r)
-		} else if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > keepKnown {
-			litter = append(litter, entry.Name())
+		} else {
+			unusable = append(unusable, file.Name)
+		}
+	})
+	for _, name := range unusable {
+		if modified, err := folder.Modified(name); err == nil && time.Since(modified) > keepKnown {
+			litter = append(litter, name)
 		}
 	}
 	return records, litter
 }
 
-func readRecord(path string) (r record, err error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
-	if err != nil {
-		return r, err
+func decodeRecord(folder state.Folder, file state.File) (r record, ok bool) {
+	if file.Err != nil || json.Unmarshal(file.Data, &r) != nil {
+		return record{}, false
 	}
-	defer file.Close()
-	err = json.NewDecoder(io.LimitReader(file, maxRecordSize)).Decode(&r)
-	return r, err
+	// A record says which files to read, and as whom. So a user's record can speak only of that user's own run.
+	mayBeBelieved := folder.Trusts(file.Owner) || file.Owner == int(r.Run.UID)
+	return r, mayBeBelieved && r.Version == recordVersion && file.Name == fileName(keyOf(&r.Run))
 }
 
-// apply removes the records with the keys and the litter, and then writes.
+// apply removes the records with the keys and the litter, and then writes. It returns the first error.
 func (s store) apply(write []record, remove, litter []string) error {
-	if s.stateDir == "" || len(write)+len(remove)+len(litter) == 0 {
+	if s.stateDir == "" {
 		return nil
 	}
-	// Root in a user's folder would follow that user's links, and leave files that their own reaperd cannot replace.
-	if info, err := os.Stat(s.stateDir); err == nil && os.Geteuid() == 0 {
-		if stat, ok := info.Sys().(*syscall.Stat_t); ok && stat.Uid != 0 {
-			return nil
-		}
-	}
-	if err := os.MkdirAll(s.folder(), 0o700); err != nil {
-		return err
+	obsolete := slices.Clone(litter)
+	for _, key := range remove {
+		obsolete = append(obsolete, fileName(key))
 	}
 	var first error
-	note := func(err error) {
-		if first == nil && !errors.Is(err, fs.ErrNotExist) {
-			first = err
-		}
-	}
-	for _, key := range remove {
-		litter = append(litter, key+".json")
-	}
-	for _, name := range litter {
-		note(os.Remove(filepath.Join(s.folder(), name)))
+	for _, name := range obsolete {
+		first = cmp.Or(first, s.folder().Remove(name))
 	}
 	for _, r := range write {
-		note(s.write(r))
+		first = cmp.Or(first, s.write(r))
 	}
 	return first
 }
 
 // write is durable, since a record is most needed after a power cut.
 func (s store) write(r record) error {
-	file, err := os.CreateTemp(s.folder(), ".new-")
+	folder := s.folder()
+	// What root writes in a user's folder becomes that user's, who must not learn of the runs of others.
+	if owner := folder.Owner(); owner != os.Geteuid() && owner != int(r.Run.UID) && !folder.Trusts(owner) {
+		return nil
+	}
+	data, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(json.NewEncoder(file).Encode(r), file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), filepath.Join(s.folder(), keyOf(&r.Run)+".json"))
+	return folder.Replace(fileName(keyOf(&r.Run)), append(data, '\n'), state.OutlastsPowerCut)
+}
+
+// retry marks records as still to be written, after a write of them has failed.
+func (l *ledger) retry(failed []record) {
+	for i := range failed {
+		if r := l.records[keyOf(&failed[i].Run)]; r != nil {
+			r.unsaved = true
+		}
 	}
-	if err != nil {
-		_ = os.Remove(file.Name()) // else it goes as litter
-	}
-	return err
 }

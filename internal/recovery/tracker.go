@@ -113,9 +113,17 @@ func (t *Tracker) save(litter []string) {
 	t.mu.Lock()
 	write, remove := t.ledger.takeChanges()
 	t.mu.Unlock()
-	if len(write)+len(remove)+len(litter) > 0 {
-		t.onWrite(t.store.apply(write, remove, litter))
+	if len(write)+len(remove)+len(litter) == 0 {
+		return
 	}
+	err := t.store.apply(write, remove, litter)
+	if err != nil {
+		t.mu.Lock()
+		t.ledger.retry(write)
+		t.changed = true // The next scan then brings another review.
+		t.mu.Unlock()
+	}
+	t.onWrite(err)
 }
 
 // Close gives the last review a moment to store its records. Observe must not be called again.

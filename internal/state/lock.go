@@ -1,5 +1,3 @@
-// Package state keeps what lives in the state folder besides the history: the daemon's lock, its status socket and the
-// record of interrupts.
 package state
 
 import (
@@ -7,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -18,10 +15,7 @@ var ErrLocked = errors.New("another reaperd is using it")
 
 // Lock creates the folder and keeps other daemons out of it until the result is closed or the process ends.
 func Lock(dir string) (io.Closer, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	file, err := os.OpenFile(filepath.Join(dir, "daemon.lock"), os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
+	file, _, err := At(dir).OpenToAppend("daemon.lock")
 	if err != nil {
 		return nil, err
 	}
