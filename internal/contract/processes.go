@@ -60,6 +60,7 @@ func checkExec(t *trial) {
 	child.Do(Exec)
 	after := t.process(child.PID())
 	t.expect(after.ID == before.ID && after.Serial == before.Serial && after.Image != before.Image, "%+v became %+v", before, after)
+	t.expect(!after.Forked, "it passes for a copy of its parent")
 	t.expect(slices.Contains(of(t, child.PID(), (*scan.Snapshot).Args), string(Exec)), "it kept its arguments")
 }
 

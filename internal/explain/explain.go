@@ -43,6 +43,9 @@ func (c Case) Explain() report.Explanation {
 		u := e.LiveUpdate
 		e.Process = report.Process{Subject: u.Subject, Verdict: u.Verdict, Reason: u.Reason, Update: pid}
 		match.Evidence = "it is a Pulumi CLI, which no rule can match, with or without a parent"
+	case c.Findings.Engine != nil:
+		e.Process = c.partOfEngine()
+		match.Evidence = e.Reason
 	default:
 		subject := report.NewSubject(&policy.Finding{Process: c.Process, Owner: c.Process.ID, Executable: c.Process.Name})
 		match.Evidence = "no rule matches it, and it is in no orphan's tree"
@@ -55,7 +58,21 @@ func (c Case) Explain() report.Explanation {
 	return e
 }
 
+// partOfEngine describes an engine that runs no update which reaperd follows, or a plain process below one.
+func (c Case) partOfEngine() report.Process {
+	engine := c.Findings.Engine
+	part := *engine
+	reason := "it is an engine, and is never ended, with or without a parent"
+	if engine.Process.PID != c.Process.PID {
+		part = policy.Finding{Process: c.Process, Owner: engine.Owner, Executable: c.Process.Name}
+		reason = fmt.Sprintf("it runs below the engine %s (%d), and is never ended while that lives", engine.Executable, engine.Process.PID)
+	}
+	return report.Process{Subject: report.NewSubject(&part), Verdict: string(policy.Live), Reason: reason}
+}
+
 func (c Case) addConditions(e *report.Explanation) {
+	// A setting for a process of a live engine would read as advice to get it killed.
+	belowEngine := e.LiveUpdate != nil || (c.Findings.Engine != nil && c.Findings.Engine.Process.PID != e.PID)
 	for _, f := range c.Findings.Processes {
 		if f.Process.PID != e.PID {
 			continue
@@ -63,15 +80,14 @@ func (c Case) addConditions(e *report.Explanation) {
 		for _, condition := range f.Conditions {
 			e.Conditions = append(e.Conditions,
 				report.Condition{Name: condition.Name, Result: string(condition.Result), Evidence: condition.Evidence})
-			// A setting for a live update's process would read as advice to get it killed.
-			if condition.Setting != "" && e.LiveUpdate == nil {
+			if condition.Setting != "" && !belowEngine {
 				e.Settings = append(e.Settings, condition.Setting)
 			}
 		}
 	}
 	if e.Verdict == string(policy.Orphaned) && e.Advice != "" {
 		e.Settings = append(e.Settings, e.Advice)
-	} else if e.Rule != "" && e.Action != string(policy.Terminate) && !e.Advisory && e.LiveUpdate == nil {
+	} else if e.Rule != "" && e.Action != string(policy.Terminate) && !e.Advisory && !belowEngine {
 		e.Settings = append(e.Settings, "set action: terminate for the rule "+e.Rule)
 	}
 }

@@ -57,6 +57,8 @@ type Process struct {
 	RSS       uint64 // bytes; on macOS the footprint, which counts compressed pages too
 	// Image changes when the process execs, and not when it rewrites its title. Zero is unknown.
 	Image uint64
+	// Forked is set from a fork until the next exec. Until then the process runs a copy of its first parent's program.
+	Forked bool
 	// Serial orders processes where Start is wall time: later ones have larger values. It is zero on Linux.
 	Serial uint64
 	// IgnoresHangup is set if it ignores SIGHUP, as under nohup.

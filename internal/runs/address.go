@@ -12,6 +12,8 @@ type addressKey struct {
 	address string
 	uid     uint32
 	network uint64
+	// session is the engine's, which its plugins never leave. It tells apart two engines that had one port in turn.
+	session int
 	// beforeHolder is set for a process that is older than whoever listens there now, and so had another engine.
 	beforeHolder bool
 }
@@ -25,7 +27,8 @@ func (a *advance) addressKeyOf(p *table.Process) (addressKey, bool) {
 	if err != nil {
 		a.peerUnread[p.UID] = true
 	}
-	return addressKey{address.Text, p.UID, network, a.olderThanHolder(p)}, err == nil
+	key := addressKey{address: address.Text, uid: p.UID, network: network, session: p.Session, beforeHolder: a.olderThanHolder(p)}
+	return key, err == nil
 }
 
 func (a *advance) olderThanHolder(p *table.Process) bool {

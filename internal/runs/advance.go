@@ -163,11 +163,17 @@ func (a *advance) followParent(p *table.Process, member, parent *Member, isNew b
 		member.Leader = lead
 	}
 	member.Detached = member.Detached || (parent.Detached && parent.Own == nil)
-	if a.run(member.Run).Running() {
-		_, namesEngine := p.Parent.EngineAddress()
-		member.Detached = member.Detached || member.FirstParent != p.PPID
-		member.Attached = !member.Detached && (parent.Attached || p.Parent.Engine != nil || namesEngine)
+	if member.Adopted.IsZero() && parent.Own == nil {
+		member.Adopted = parent.Adopted
 	}
+	run := a.run(member.Run)
+	if run.Running() {
+		_, namesEngine := p.Parent.EngineAddress()
+		// The arguments of an engine that is dying cannot be read, so it is known by its identity too.
+		belowEngine := p.Parent.Engine != nil || parent.ID == run.Engine
+		member.Attached = !member.Detached && (parent.Attached || belowEngine || namesEngine)
+	}
+	a.judgeAdoption(member, run, member.FirstParent != p.PPID)
 	if isNew {
 		// A signalled process is excused its closed streams, so one that may run under nohup must be judged first.
 		member.WasOrphan, member.Signalled = parent.WasOrphan, parent.Signalled && !p.IgnoresHangup
@@ -177,9 +183,7 @@ func (a *advance) followParent(p *table.Process, member, parent *Member, isNew b
 // followMemory keeps the leader of a process that has been adopted, for as long as that may make it an orphan.
 func (a *advance) followMemory(p *table.Process, member *Member) {
 	run := a.run(member.Run)
-	if run.Running() && (p.Parent == nil || !p.Parent.Gone) {
-		member.Attached, member.Detached = false, true
-	}
+	a.judgeAdoption(member, run, p.Parent == nil || !p.Parent.Gone)
 	if leader := member.Leader; leader != nil && leader.ID != p.ID {
 		if now := a.Members[leader.ID.PID]; now != nil && now.ID == leader.ID {
 			if member.Leader = now.Lead(); member.Leader != nil && member.Leader.ID != leader.ID {
@@ -198,6 +202,20 @@ func (a *advance) followMemory(p *table.Process, member *Member) {
 	}
 }
 
+// judgeAdoption sets a member apart once its engine has outlived its adoption. One look cannot show that: the processes
+// of a crash die one after another, and a look reads them one after another. So until the engine has had the time to be
+// seen gone, the adoption may be part of the crash.
+func (a *advance) judgeAdoption(member *Member, run *Run, isAdopted bool) {
+	// An engine loses a child of its own only by dying.
+	if isAdopted && run.Running() && member.Adopted.IsZero() && member.FirstParent != run.Engine.PID {
+		member.Adopted = a.now
+	}
+	engineLivedUntil := cmp.Or(run.Ended, a.now)
+	if !member.Adopted.IsZero() && engineLivedUntil.Sub(member.Adopted).Abs() >= CrashSettles {
+		member.Attached, member.Detached = false, true
+	}
+}
+
 // followGroup places a process whose parent forked it and exited before any look saw the two together.
 func (a *advance) followGroup(p *table.Process, member *Member) {
 	if e, found := a.memory.endingOf(a.table, p); found && a.memory.memberOf(p) == nil {
@@ -209,7 +227,8 @@ func (a *advance) followGroup(p *table.Process, member *Member) {
 		return
 	}
 	if process := a.table.Get(p.Group); process.Role() == rules.Host && host.Own != nil && p.Order() >= process.Order() {
-		member.Run, member.Leader, member.Detached = host.Run, host.Own, a.run(host.Run).Running()
+		member.Run, member.Leader = host.Run, host.Own
+		a.judgeAdoption(member, a.run(host.Run), true)
 	}
 }
 

@@ -55,7 +55,9 @@ func (m *Memory) enlist(wrapper *table.Process, wrapped *Member) {
 		m.pids[wrapped.Run] = append(m.pids[wrapped.Run], wrapper.PID)
 	}
 	member := newMember(wrapper, earlier)
-	member.Run, member.Leader, member.Labels, member.Detached = wrapped.Run, wrapped.Own, wrapped.Labels, false
+	member.Run, member.Leader = wrapped.Run, wrapped.Own
+	member.Labels = wrapped.Labels
+	member.Adopted, member.Detached = time.Time{}, false
 	m.members[wrapper.PID] = member
 }
 

@@ -217,9 +217,10 @@ func (v *View) Exits(t *table.Table) []scan.ID {
 	var engines, parents []scan.ID
 	for _, p := range t.Processes {
 		switch member := v.Members[p.PID]; {
-		case member == nil || p.Dead() || p.Err != nil:
-		case p.Engine != nil:
+		case member == nil || p.Dead():
+		case p.Engine != nil || v.Engines[member.Run] == p: // one that cannot be read may be about to exit
 			engines = append(engines, p.ID)
+		case p.Err != nil:
 		case p.Match != nil && member.Cut && p.EngineAbove == nil && p.Parent != nil && !p.Parent.Init && !p.Parent.Dead():
 			parents = append(parents, p.Parent.ID)
 		}

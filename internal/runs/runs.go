@@ -51,7 +51,8 @@ type Run struct {
 // Running reports whether its engine was seen, and is still there.
 func (r *Run) Running() bool { return r.Engine.PID != 0 && !r.EngineGone }
 
-// CrashSettles is how long a plugin may outlive a normal end. What a look proves before that is not remembered.
+// CrashSettles is how long the end of a run takes. A plugin may outlive a normal end by that much, so what a look proves
+// sooner is not remembered. And a crash may orphan a child that long before a look finds the engine gone.
 const CrashSettles = time.Second
 
 func (r *Run) settled(now time.Time) bool {
@@ -126,6 +127,8 @@ type Member struct {
 
 	// Attached says that it was a descendant at the last look at which the engine lived.
 	Attached bool `json:"attached,omitempty"`
+	// Adopted is the date of the first look that found it, or a child above it, adopted while the engine seemed to live.
+	Adopted time.Time `json:"adopted,omitzero"`
 	// Detached says that it was adopted while the run lived, or is below a process that was set apart. It is never cleared.
 	Detached bool `json:"detached,omitempty"`
 	// WasOrphan says that it was an orphan at the last look that was in no doubt, or was forked by one since.

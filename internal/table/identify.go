@@ -57,6 +57,9 @@ func (t *Table) identify(p *Process) {
 			p.Match, p.ByRole, p.Debugger, p.Executable = earlier.Match, earlier.ByRole, earlier.Debugger, earlier.Executable
 		}
 	}
+	if p.Err == nil && p.IsCopy() {
+		t.dropRuleOfDaemon(p)
+	}
 	// A pack that nobody asked for must not spare what would go with another rule's tree.
 	if p.Match != nil && p.Match.Rule.Advisory && (p.inTree || (known && earlier.Follower)) {
 		p.Match, p.Err, p.inTree = nil, nil, true
@@ -66,6 +69,25 @@ func (t *Table) identify(p *Process) {
 	}
 	if p.Executable == "" {
 		p.Executable = p.Name
+	}
+}
+
+// dropRuleOfDaemon takes the rule from a copy that has daemonized itself. The arguments that it kept name an engine
+// which it was made to outlive. An engine starts each plugin on pipes and in a new process group, and never in a new
+// session. So a group that has the number of its session, or any other stdout, is the copy's own doing.
+func (t *Table) dropRuleOfDaemon(p *Process) {
+	if p.Group == p.Session {
+		p.Match = nil
+		return
+	}
+	stdout, err := t.Stream(p.PID, 1)
+	switch {
+	case errors.Is(err, scan.ErrGone):
+		p.Identity, p.Exiting = rules.Identity{}, true
+	case err != nil:
+		p.Err = fmt.Errorf("its stdout: %w", err)
+	case stdout.Kind != scan.Channel:
+		p.Match = nil
 	}
 }
 

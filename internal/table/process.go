@@ -60,6 +60,9 @@ func (p *Process) Role() rules.Role {
 	return p.Match.Rule.Role
 }
 
+// IsCopy reports whether it has the rule of a program or a plugin only because it is a fork of one. No engine started it.
+func (p *Process) IsCopy() bool { return p.Forked && p.Role() != "" }
+
 // EngineAddress returns the first address that it names, which is its owner's own, if that can be checked.
 func (p *Process) EngineAddress() (rules.Address, bool) {
 	if p.Match == nil || len(p.Match.Addresses) == 0 || p.Match.Addresses[0].Problem != "" {

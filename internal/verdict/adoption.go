@@ -19,6 +19,9 @@ var subreapers = rules.Globs{
 // It also returns the wrappers that stand between the process and its adopter.
 func (s *subject) adopted() (Condition, []*table.Process) {
 	p := s.process
+	if p.IsCopy() && s.member.Detached {
+		return Failed(detachedOnPurpose), nil
+	}
 	own := s.adoptionOf(p)
 	if own.Result == Holds {
 		return own, nil

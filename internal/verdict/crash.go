@@ -28,7 +28,7 @@ func findCrashes(in Input, decided map[*table.Process]*Decision) map[runs.ID]run
 	return crashes
 }
 
-// outlivesAnyEnd is true of what the engine would not have stopped: a program's own fork, whatever left the session, and
+// outlivesAnyEnd is true of what the engine would not have stopped: a program's or a plugin's own fork, whatever left the session, and
 // whatever was adopted while the engine lived, except for a program whose host died first.
 func outlivesAnyEnd(in Input, p *table.Process) bool {
 	member := in.Members[p.PID]
@@ -37,6 +37,8 @@ func outlivesAnyEnd(in Input, p *table.Process) bool {
 		above = rule.Role
 	}
 	switch {
+	case p.IsCopy():
+		return true
 	case member.Leader == nil && in.Runs[member.Run].EngineGone:
 		return true // it has left the session, or no look saw who started it
 	case p.Role() != rules.Program:

@@ -13,7 +13,7 @@ import (
 // leader, the nearest matched process that is or was above it, in one of three ways.
 func (e *evaluation) decideFollower(p *table.Process, member *runs.Member) *Decision {
 	leader := member.Leader
-	d := Decision{Rule: leader.RuleIn(e.Rules), Owner: p.ID}
+	d := Decision{Rule: e.ruleOf(leader), Owner: p.ID}
 	if d.Rule == nil {
 		d.Verdict, d.Reason = Live, e.relation(p, member)
 		return &d
@@ -50,7 +50,7 @@ func (e *evaluation) decideFollower(p *table.Process, member *runs.Member) *Deci
 		s.tree.root, d.Grace = lender.tree.root, max(d.Grace, lender.Grace)
 	}
 	if lender != nil && member.Cut {
-		d.Outcome.Detached = !member.Attached && !member.WasOrphan && lender.Verdict == Live
+		d.Outcome.Detached = !member.Attached && !member.WasOrphan && s.leaderIsSurelyLive()
 	} else if lender != nil {
 		d.Outcome.Detached = lender.Outcome.Detached || lender.apart
 	}
@@ -67,6 +67,13 @@ func (e *evaluation) decideFollower(p *table.Process, member *runs.Member) *Deci
 	return &d
 }
 
+// leaderIsSurelyLive is false where the leader's engine may be dying. Package runs judges an adoption under an engine
+// that it knows.
+func (s *subject) leaderIsSurelyLive() bool {
+	parentIsDying := s.lender.Parent != nil && s.lender.Parent.Dead()
+	return s.decided[s.lender].Verdict == Live && !s.Runs[s.member.Run].Running() && !parentIsDying
+}
+
 func (e *evaluation) relation(p *table.Process, member *runs.Member) string {
 	switch run := e.Runs[member.Run]; {
 	case !member.Cut:
@@ -77,6 +84,8 @@ func (e *evaluation) relation(p *table.Process, member *runs.Member) string {
 		return "forked during the ending of " + strconv.Itoa(member.Leader.ID.PID)
 	case member.WasOrphan && member.Leader != nil:
 		return "was a descendant of the orphan " + strconv.Itoa(member.Leader.ID.PID)
+	case run.Running():
+		return "its engine is still running"
 	case run.EngineGone:
 		return "left by a run that has ended; nothing proves a crash"
 	}

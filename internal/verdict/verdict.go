@@ -173,7 +173,8 @@ func (e *evaluation) decide(p *table.Process) *Decision {
 
 // decideMatched judges a process by its own rule: it must be adopted, and each of the rule's proofs must hold.
 func (e *evaluation) decideMatched(p *table.Process, member *runs.Member) *Decision {
-	d := Decision{Rule: p.Rule(), Owner: member.Own.Owner, Grace: e.graceOf(p.Rule())}
+	rule := e.ruleOf(member.Own)
+	d := Decision{Rule: rule, Owner: member.Own.Owner, Grace: e.graceOf(rule)}
 	s := &subject{evaluation: e, process: p, member: member, tree: &tree{leader: member.Own, root: p.ID, signalled: member.Signalled}}
 
 	// Below an orphan, a process owes its adoption to that parent, and may owe its ports and pipes too.

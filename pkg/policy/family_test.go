@@ -91,17 +91,24 @@ func (tb *host) deploy(shell *row, port int, stack string) deployment {
 func (tb *host) kill(rows ...*row) {
 	for _, r := range rows {
 		tb.exit(r)
-		for _, gone := range r.sockets {
-			for _, other := range tb.rows {
-				kept := other.sockets[:0]
-				for _, s := range other.sockets {
-					tcp := !s.Unix && !s.Listening && s.Local == gone.Remote && s.Remote == gone.Local
-					if unix := s.Unix && (s.Peer == gone.End || s.PeerPID == r.PID); !tcp && !unix {
-						kept = append(kept, s)
-					}
+		tb.disconnect(r)
+	}
+}
+
+// disconnect closes the process's sockets, and with them the far ends of its connections.
+func (tb *host) disconnect(r *row) {
+	closed := r.sockets
+	r.sockets = nil
+	for _, gone := range closed {
+		for _, other := range tb.rows {
+			kept := other.sockets[:0]
+			for _, s := range other.sockets {
+				tcp := !s.Unix && !s.Listening && s.Local == gone.Remote && s.Remote == gone.Local
+				if unix := s.Unix && (s.Peer == gone.End || s.PeerPID == r.PID); !tcp && !unix {
+					kept = append(kept, s)
 				}
-				other.sockets = kept
 			}
+			other.sockets = kept
 		}
 	}
 }

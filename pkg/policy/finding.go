@@ -93,6 +93,8 @@ type Findings struct {
 	Processes []Finding
 	Updates   []Update
 	Runs      []Run
+	// Engine is the engine that the process of [Options.Explain] is, or runs below. Of any tool, and idle or not.
+	Engine *Finding
 	// Parents are the processes whose exit may leave an orphan, for [scan.Scanner.Exits].
 	Parents []scan.ID
 }

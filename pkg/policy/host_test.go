@@ -90,8 +90,16 @@ func (tb *host) spawnWithPID(pid int, parent *row, args ...string) *row {
 	return r.exec(args...)
 }
 
+// fork starts a child that goes on running its parent's program.
+func (tb *host) fork(parent *row) *row {
+	child := tb.spawn(parent, parent.args...)
+	child.Forked = true
+	return child
+}
+
 func (r *row) exec(args ...string) *row {
 	name := path.Base(args[0])
+	r.Forked = false
 	r.args, r.Name, r.Image = args, name[:min(len(name), 15)], r.Image+1
 	return r
 }

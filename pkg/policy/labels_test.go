@@ -49,6 +49,7 @@ func TestNestedUpdateHasItsOwnLabels(t *testing.T) {
 func TestLabelsDoNotCrossOnAReusedPort(t *testing.T) {
 	for name, lender := range map[string]func(*world, deployment){
 		"from another user":    func(w *world, _ deployment) { w.staleProgram(w.login(bob)) },
+		"from another session": func(w *world, _ deployment) { w.staleProgram(w.login(alice)) },
 		"from another network": func(w *world, _ deployment) { w.staleProgram(w.container("bash").as(alice)) },
 		"from a live update":   func(w *world, d deployment) { w.deploy(d.shell, enginePort, "dev") },
 		"from two that differ": func(w *world, d deployment) {

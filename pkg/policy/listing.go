@@ -59,7 +59,23 @@ func (l *look) list(updates []Update, focus []runs.ID) Findings {
 		appendBelow(l.view.Engines[runs.ID(updates[i].Run)], 1, &updates[i])
 	}
 	findings.Runs = l.listRuns(findings)
+	findings.Engine = l.explainedEngine()
 	return findings
+}
+
+func (l *look) explainedEngine() *Finding {
+	if l.Explain <= 0 {
+		return nil
+	}
+	engine := l.table.Get(l.Explain)
+	if engine.Engine == nil {
+		engine = engine.EngineAbove
+	}
+	if engine == nil {
+		return nil
+	}
+	finding := l.finding(engine)
+	return &finding
 }
 
 func (l *look) runOf(p *table.Process) runs.ID {
@@ -183,8 +199,14 @@ func (l *look) listRuns(findings Findings) []Run {
 			place[f.Run], listed = len(listed), append(listed, l.describeRun(run))
 		}
 		// A run is shown as crashed by a spared orphan too, though that proves nothing against its other members.
-		if proved := f.Verdict == Orphaned || f.Verdict == Protected; proved && !run.Running() && (run.Engine.PID == 0 || f.Pack == run.Pack && f.Role != "child") {
-			listed[place[f.Run]].State = "crashed"
+		proved := (f.Verdict == Orphaned || f.Verdict == Protected) && !run.Running()
+		state := &listed[place[f.Run]].State
+		switch {
+		case !proved || *state == "crashed":
+		case l.table.Get(f.Process.PID).IsCopy() || (f.Role == "child" && l.table.Get(f.Owner.PID).IsCopy()):
+			*state = "ended" // a fork can outlive a good end too
+		case run.Engine.PID == 0 || (f.Pack == run.Pack && f.Role != "child"):
+			*state = "crashed"
 		}
 	}
 	for i := range findings.Processes {

@@ -25,7 +25,7 @@ func TestDescendantsFollowTheNearestRule(t *testing.T) {
 		{worker, d.program, "pulumi-node-program", Terminate, 7 * time.Second},
 		{dotnet, d.host, "pulumi-language-host", Terminate, 7 * time.Second},
 		{belowProvider, provider, "pulumi-provider", Terminate, 10 * time.Minute},
-		{belowTerraform, terraform, "terraform-provider", Report, 10 * time.Minute},
+		{belowTerraform, terraform, "terraform-provider", Terminate, 10 * time.Minute},
 	} {
 		w.expect(Orphaned, c.member, c.owner)
 		for _, f := range []Finding{w.finding(c.member), w.finding(c.owner)} {

@@ -252,3 +252,15 @@ func TestAReusedPIDStartsAGraceOfItsOwn(t *testing.T) {
 		d.expectSignals(nil)
 	})
 }
+
+func TestAForkThatDaemonizedOutlivesItsUpdate(t *testing.T) {
+	onEachMac(t, 0, func(t *testing.T, m *mac) {
+		u, d := m.startUpdate(updateSpec{}), m.startDaemon(t)
+		u.program.Fork(spec{NewSession: true})
+		u.esbuild.Exit()
+		u.program.Exit()
+		u.crash()
+		d.run(15 * time.Minute)
+		d.expectSignals(nil)
+	})
+}

@@ -18,6 +18,7 @@ const clockTick = 10 * time.Millisecond
 // Bits of the flags field of /proc/PID/stat.
 const (
 	flagExiting      = 0x4
+	flagForkedNoExec = 0x40
 	flagKernelThread = 0x200000
 )
 
@@ -73,6 +74,7 @@ func parseStat(data []byte) (procStat, error) {
 			ChildWork:     number(11), // the page faults of collected children; even the briefest has some
 			RSS:           number(24),
 			Image:         imageOf(number(26), number(27), number(28)),
+			Forked:        number(9)&flagForkedNoExec != 0,
 			IgnoresHangup: number(33)&hangupBit != 0,
 		},
 		noMemory: state == 'Z' || number(9)&(flagExiting|flagKernelThread) != 0,

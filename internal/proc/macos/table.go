@@ -39,6 +39,7 @@ func parseRow(raw []byte) row {
 		uidAt, euidAt, parentAt, groupAt               = 392, 420, 560, 564
 		stopped, zombie                                = 4, 5          // SSTOP, SZOMB
 		traced, exiting                                = 0x800, 0x2000 // P_TRACED, P_WEXIT
+		hasExeced                                      = 0x4000        // P_EXEC
 	)
 	flags := order.Uint32(raw[flagsAt:])
 	r := row{traced: flags&traced != 0, exiting: flags&exiting != 0, Process: proc.Process{
@@ -48,6 +49,7 @@ func parseRow(raw []byte) row {
 		UID:           order.Uint32(raw[uidAt:]),
 		EUID:          order.Uint32(raw[euidAt:]),
 		Name:          cString(raw[nameAt : nameAt+nameSize]),
+		Forked:        flags&hasExeced == 0,
 		IgnoresHangup: order.Uint32(raw[ignoredAt:])&(1<<(syscall.SIGHUP-1)) != 0,
 	}}
 	r.Init = r.PID == launchdPID

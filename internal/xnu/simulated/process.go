@@ -35,6 +35,7 @@ type Process struct {
 	args, env  []string
 	directory  string
 	restricted bool
+	forked     bool // it has not exec'd since its fork
 	files      map[int]*File
 
 	unique, parentUnique        uint64
@@ -56,6 +57,15 @@ type Process struct {
 func (p *Process) Spawn(spec Spec) *Process {
 	defer p.kernel.lock()()
 	return p.kernel.spawn(p, spec)
+}
+
+// Fork starts a child that goes on running the same program, whatever the Args of the Spec are.
+func (p *Process) Fork(spec Spec) *Process {
+	defer p.kernel.lock()()
+	spec.Args = p.args
+	child := p.kernel.spawn(p, spec)
+	child.forked = true
+	return child
 }
 
 func (k *Kernel) spawn(parent *Process, spec Spec) *Process {
@@ -104,6 +114,7 @@ func (k *Kernel) spawn(parent *Process, spec Spec) *Process {
 func (p *Process) Exec(args ...string) {
 	defer p.kernel.lock()()
 	p.kernel.lastVersion++
+	p.forked = false
 	p.args, p.version, p.parentUnique, p.caught = args, p.kernel.lastVersion, p.parent.unique, 0
 }
 

@@ -59,6 +59,9 @@ func (k *Kernel) kinfo(p *Process) []byte {
 		if p.tracedFrom != nil {
 			proc.Flags, proc.oldParent = proc.Flags|traced, int32(p.tracedFrom.PID)
 		}
+		if p.forked {
+			proc.Flags &^= exec
+		}
 		if p.exiting {
 			proc.Flags |= exiting
 		}
