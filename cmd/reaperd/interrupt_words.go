@@ -82,7 +82,7 @@ func describeAftermath(out *terminal.Printer, t *reaper.Target, left reaper.Afte
 		sayf("It ended in good order. The %s is unlocked.", noun)
 	}
 	if left.Unsaved {
-		sayf("Its latest state was not saved, and is still in %s.", t.Labels.BackendPath)
+		sayf("Its latest state was not saved, and is still in %s.", t.Labels.Place.Path)
 	}
 	if left.Pending > 0 {
 		sayf("%s pending.", terminal.Count(left.Pending, "operation is", "operations are"))

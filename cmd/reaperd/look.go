@@ -13,6 +13,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/state"
 	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/tool/tools"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
@@ -29,7 +30,7 @@ func lookOnce(cmd *cobra.Command, loaded config.Loaded, options policy.Options) 
 	if err != nil {
 		return policy.Findings{}, nil, err
 	}
-	var judge policy.Judge
+	judge := policy.Judge{Tools: new(tools.ForJudge)}
 	dir, err := loaded.StateDir()
 	if err == nil {
 		if err := reaper.RestoreRuns(&judge, scanner, dir); err != nil && !errors.Is(err, fs.ErrPermission) {

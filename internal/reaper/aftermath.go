@@ -28,7 +28,7 @@ func (t *Target) UnderSST() bool { return t.Labels.Tool == pulumi.ToolSST }
 
 func (t *Target) place() pulumi.Place {
 	run := t.Labels
-	return pulumi.Place{Tool: run.Tool, Directory: run.Directory, BackendKind: run.BackendKind, BackendPath: run.BackendPath, Home: run.Home}
+	return pulumi.Place{Tool: run.Tool, Directory: run.Directory, BackendKind: run.Place.Kind, BackendPath: run.Place.Path, Home: run.Place.Home}
 }
 
 // Aftermath is what an interrupted update has left.
@@ -61,7 +61,7 @@ func (r *Reaper) Aftermath(ctx context.Context, t *Target) Aftermath {
 			sstGone := t.Starter == nil || r.hasExited(t.Starter.Process.ID)
 			left = t.readStage()
 			// `sst dev` carries on, and deletes the work folder when it is done with the update.
-			return sstGone || (!left.Locked && !pulumi.Exists(t.Labels.BackendPath, t.Process.UID))
+			return sstGone || (!left.Locked && !pulumi.Exists(t.Labels.Place.Path, t.Process.UID))
 		})
 		if !finished {
 			left = Aftermath{Finishing: true}

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/reaperd/reaperd/internal/drain"
-	"github.com/reaperd/reaperd/internal/pulumi"
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/rules"
 	"github.com/reaperd/reaperd/internal/state"
 	"github.com/reaperd/reaperd/internal/terminal"
 	"github.com/reaperd/reaperd/pkg/kill"
@@ -170,7 +170,7 @@ func (r *Reaper) claim(cli scan.ID, how Interruption) (claims []state.Interrupts
 
 func (r *Reaper) drainAndSend(u *policy.Update, how Interruption) error {
 	writers := []scan.ID{u.Process.ID}
-	if u.Starter != nil && r.runOf(u).Tool == pulumi.ToolSST {
+	if u.Starter != nil && rules.DriverOf(r.runOf(u).Tool) != nil {
 		writers = append(writers, u.Starter.Process.ID) // it prints before it unlocks the stage
 	}
 	for _, writer := range writers {

@@ -48,6 +48,7 @@ func leftByFreshCrash(findings policy.Findings, now time.Time) bool {
 // lookAfresh judges the whole host with no fact from an earlier scan. It is the only look that an interrupt may follow.
 func (r *Reaper) lookAfresh(options policy.Options) error {
 	paused := watchForPause()
+	options.Afresh = true
 	err := r.look(r.scanner.Rescan, options)
 	if !paused() && err == nil {
 		r.freshUntil = r.readAt.Add(maxLookAge)

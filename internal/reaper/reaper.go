@@ -7,6 +7,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/lifecycle"
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool/tools"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
@@ -81,6 +82,7 @@ func New(p *policy.Policy, stateDir string, log *slog.Logger, events Events) (*R
 // NewOn returns a Reaper that knows the runs in the state folder, and has not looked yet.
 func NewOn(host Host, p *policy.Policy, stateDir string, log *slog.Logger, events Events) *Reaper {
 	r := &Reaper{log: log, events: events, stateDir: stateDir, host: host, scanner: host.Scanner, stalls: map[scan.ID]*stall{}}
+	r.judge.Tools = new(tools.ForJudge)
 	r.SetPolicy(p)
 	r.restoreRuns()
 	return r

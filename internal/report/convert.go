@@ -28,16 +28,22 @@ func NewStatus(findings policy.Findings, unreadable int) *Status {
 		}
 	}
 	for i, run := range findings.Runs {
-		status.Runs[i] = Run{
-			ID: run.ID, State: run.State, Tool: run.Tool, Operation: run.Operation, Project: run.Project, Stack: run.Stack,
-			Directory: run.Directory, UID: run.UID, User: run.User, EnginePID: run.EnginePID, Started: run.Started, Ended: run.Ended,
-			Backend: Backend{Kind: run.BackendKind, Path: run.BackendPath, Home: run.Home},
-		}
+		status.Runs[i] = NewRun(run)
 	}
 	for i := range findings.Updates {
 		status.Updates[i] = NewUpdate(&findings.Updates[i])
 	}
 	return status
+}
+
+// NewRun describes a run.
+func NewRun(run policy.Run) Run {
+	return Run{
+		ID: run.ID, State: run.State, Tool: run.Tool, Operation: run.Operation,
+		Organization: run.Place.Organization, Project: run.Project, Stack: run.Stack, Directory: run.Directory,
+		UID: run.UID, User: run.User, EnginePID: run.EnginePID, EngineStart: run.EngineStart, Started: run.Started, Ended: run.Ended,
+		Backend: Backend(run.Place.Backend), SkipsCheckpoints: run.Place.SkipsCheckpoints, Phase: run.Place.Phase,
+	}
 }
 
 // NewSubject names the process of a finding.

@@ -1,6 +1,10 @@
 package report
 
-import "time"
+import (
+	"time"
+
+	"github.com/reaperd/reaperd/internal/runs"
+)
 
 // The states of a Run.
 const (
@@ -17,28 +21,52 @@ type Run struct {
 	ID    string `json:"id"`
 	State string `json:"state"`
 	// Tool is pulumi, sst, another pack's name, or the name of a user's rule.
-	Tool      string `json:"tool"`
-	Operation string `json:"operation,omitempty"`
-	Project   string `json:"project,omitempty"`
-	Stack     string `json:"stack,omitempty"`
+	Tool         string `json:"tool"`
+	Operation    string `json:"operation,omitempty"`
+	Organization string `json:"organization,omitempty"`
+	Project      string `json:"project,omitempty"`
+	Stack        string `json:"stack,omitempty"`
 	// Directory is where the user ran it.
 	Directory string `json:"directory,omitempty"`
 	UID       uint32 `json:"uid"`
 	User      string `json:"user,omitempty"`
 	// EnginePID is the pid that its CLI has, or had.
-	EnginePID int       `json:"engine_pid,omitempty"`
-	Started   time.Time `json:"started,omitzero"`
+	EnginePID int `json:"engine_pid,omitempty"`
+	// EngineStart is the kernel's raw start time of that CLI, which with the pid tells one process from another.
+	EngineStart uint64    `json:"engine_start,omitempty"`
+	Started     time.Time `json:"started,omitzero"`
 	// Ended is when a daemon found its engine gone.
 	Ended   time.Time `json:"ended,omitzero"`
 	Backend Backend   `json:"backend,omitzero"`
+	// SkipsCheckpoints is set when it stores its state only at the end, so that a crash loses all of its work.
+	SkipsCheckpoints bool `json:"skips_checkpoints,omitempty"`
+	// Phase says whether it was changing things when it was last seen.
+	Phase runs.Phase `json:"phase,omitempty"`
 	// NeedsRecovery is set when `reaperd recover` has steps for its stack.
 	NeedsRecovery bool `json:"needs_recovery,omitempty"`
 }
 
-// Backend says where a run keeps its state. It holds no URL but a folder's, since one can hold a secret.
+// Backend says where a run keeps its state. No field holds a secret.
 type Backend struct {
 	Kind string `json:"kind,omitempty"` // file or remote
 	Path string `json:"path,omitempty"` // of a file backend; under SST, the update's work folder
+	// URL is that of a remote backend, with only the parameters that are known to hold no secret.
+	URL string `json:"url,omitempty"`
 	// Home is the tool's own folder for this user: Pulumi's holds the login, and SST's the locks of a local home.
 	Home string `json:"home,omitempty"`
+	// Login is the folder of the user's login, if that is not Home.
+	Login string `json:"login,omitempty"`
+	// Config is SST's config file.
+	Config string `json:"config,omitempty"`
+	// Profile and Region name the cloud account's settings.
+	Profile string `json:"profile,omitempty"`
+	Region  string `json:"region,omitempty"`
+	// DefaultOrganization stands in where the stack's name has no organization.
+	DefaultOrganization string `json:"default_organization,omitempty"`
 }
+
+// The kinds of Backend.
+const (
+	BackendFile   = "file"
+	BackendRemote = "remote"
+)

@@ -20,7 +20,9 @@ var packFiles embed.FS
 
 type pack struct {
 	Covers   string        `yaml:"covers"`
-	Action   ruleAction    `yaml:"action"` // of its rules, unless the configuration gives another
+	Action   ruleAction    `yaml:"action"`  // of its rules, unless the configuration gives another
+	Updates  boolean       `yaml:"updates"` // see HasUpdates
+	Driver   *Driver       `yaml:"driver"`
 	Engines  []engineSpec  `yaml:"engines"`
 	Wrappers []wrapperSpec `yaml:"wrappers"` // they count for every rule
 	Rules    []packRule    `yaml:"rules"`

@@ -16,6 +16,7 @@ type advance struct {
 	*View
 	memory      *Memory
 	table       *table.Table
+	locator     Locator
 	supervising bool
 	byAddress   map[addressKey]ID
 	// peerUnread holds the users with a process that may belong to one of their runs, and could not be placed.
@@ -24,11 +25,11 @@ type advance struct {
 }
 
 // Advance places each process of the look in its run, and changes nothing. With supervising, whatever descends from
-// reaperd itself is a member too.
-func (m *Memory) Advance(t *table.Table, now time.Time, supervising bool) *View {
+// reaperd itself is a member too. Without a locator, a place is only a directory.
+func (m *Memory) Advance(t *table.Table, now time.Time, supervising bool, locator Locator) *View {
 	a := &advance{
 		View:   &View{Runs: map[ID]*Run{}, Members: make(map[int]*Member, len(t.Processes)), Engines: map[ID]*table.Process{}, now: now},
-		memory: m, table: t, supervising: supervising, byAddress: map[addressKey]ID{}, peerUnread: map[uint32]bool{},
+		memory: m, table: t, locator: locator, supervising: supervising, byAddress: map[addressKey]ID{}, peerUnread: map[uint32]bool{},
 	}
 	a.indexAddresses()
 	a.notePeersUnread()

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/reaperd/reaperd/internal/pulumi"
 	"github.com/reaperd/reaperd/internal/rules"
-	"github.com/reaperd/reaperd/internal/table"
 )
 
 // either fills the fields of a that are unknown from b.
@@ -81,22 +79,3 @@ func (a *advance) notePeersUnread() {
 }
 
 func (a *advance) peersInDoubt(run *Run) bool { return a.anyoneUnread || a.peerUnread[run.UID] }
-
-// locate works out where the run works and keeps its state, from the first of its processes that can be read.
-func (a *advance) locate(run *Run, p *table.Process, member *Member) {
-	// The CLI changes to the folder of -C a moment after it starts, which is before it has a plugin.
-	earlier := a.memory.runs[run.ID]
-	unsettled := p.Engine != nil && (earlier == nil || !earlier.HadPlugins)
-	if (run.Place.Directory != "" && !unsettled) || member.Directory == "" {
-		return
-	}
-	if run.Pack != PulumiPack {
-		run.Place = pulumi.Place{Tool: run.Pack, Directory: member.Directory}
-		return
-	}
-	var args []string
-	if p.Engine != nil {
-		args, _ = a.table.Args(p.PID) // they were read a moment ago, and only add to the place
-	}
-	run.Place = pulumi.Locate(args, member.Directory, a.table.EnvOf(p))
-}

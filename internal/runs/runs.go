@@ -7,14 +7,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/pulumi"
 	"github.com/reaperd/reaperd/internal/rules"
 	"github.com/reaperd/reaperd/internal/table"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
-
-// PulumiPack is the pack whose engines are Pulumi CLIs.
-const PulumiPack = "pulumi"
 
 // ExecTool is the tool of the run that holds what `reaperd exec` started.
 const ExecTool = "exec"
@@ -36,7 +32,7 @@ type Run struct {
 	Pack      string       `json:"pack"`
 	Operation string       `json:"operation,omitempty"`
 	Labels    rules.Labels `json:"labels,omitzero"`
-	Place     pulumi.Place `json:"place,omitzero"`
+	Place     Place        `json:"place,omitzero"`
 	UID       uint32       `json:"uid"`
 	Started   time.Time    `json:"started,omitzero"`
 	Ended     time.Time    `json:"ended,omitzero"`

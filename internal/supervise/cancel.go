@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/reaper"
+	"github.com/reaperd/reaperd/internal/rules"
 	"github.com/reaperd/reaperd/internal/terminal"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
@@ -162,7 +163,7 @@ func describeUpdate(u *policy.Update) string {
 func (s *supervisor) stopOwners(t tree) (busy bool) {
 	for i := range t.Processes {
 		f := &t.Processes[i]
-		if isSST(f) && !t.belowSST(f.Process) {
+		if isDriver(f) && !t.belowDriver(f.Process) {
 			if f.Verdict == policy.Orphaned && errors.Is(s.askToStop(f), reaper.ErrTryAgain) {
 				busy = true
 			}
@@ -173,11 +174,11 @@ func (s *supervisor) stopOwners(t tree) (busy bool) {
 	return busy
 }
 
-func isSST(f *policy.Finding) bool { return f != nil && f.Executable == "sst" }
+func isDriver(f *policy.Finding) bool { return f != nil && rules.IsDriver(f.Executable) }
 
-func (t tree) belowSST(p scan.Process) bool {
+func (t tree) belowDriver(p scan.Process) bool {
 	for above := range t.lineage(p) {
-		if above.ID != p.ID && isSST(t.finding(above.ID)) {
+		if above.ID != p.ID && isDriver(t.finding(above.ID)) {
 			return true
 		}
 	}

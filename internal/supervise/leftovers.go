@@ -66,9 +66,9 @@ func (s *supervisor) cleanUp() error {
 // neededByUpdates returns sst and the readers of pipes while a CLI runs, or sst may be saving its state. Their
 // ancestors are among them, since a process is ended with all that is below it.
 func (s *supervisor) neededByUpdates(t tree) (needed []scan.Process) {
-	saving := time.Since(s.updateSeen) < saveTime && slices.ContainsFunc(t.Processes, func(f policy.Finding) bool { return isSST(&f) })
+	saving := time.Since(s.updateSeen) < saveTime && slices.ContainsFunc(t.Processes, func(f policy.Finding) bool { return isDriver(&f) })
 	for _, f := range t.Processes {
-		if (len(t.Updates) > 0 || saving) && (isSST(&f) || t.readsPipe(f.Process.PID)) {
+		if (len(t.Updates) > 0 || saving) && (isDriver(&f) || t.readsPipe(f.Process.PID)) {
 			needed = slices.AppendSeq(needed, t.lineage(f.Process))
 		}
 	}

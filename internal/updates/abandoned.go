@@ -1,6 +1,7 @@
 package updates
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
@@ -13,7 +14,7 @@ import (
 const streamsEvery = 15 * time.Second
 
 const (
-	sstGone = "its sst is gone, so nothing will save its state or unlock the stage, " +
+	driverGone = "its %s is gone, so nothing will save its state or unlock the stage, " +
 		"and the next deploy may create its resources again"
 	readerGone   = "its output has lost its reader, so its next write can kill it and leave the stack locked"
 	terminalGone = "its terminal has gone, so nobody can answer or cancel it, and it keeps its lock until it ends"
@@ -55,8 +56,8 @@ func (a *assessment) attend() {
 
 	stdout, stderr := a.streams[1], a.streams[2]
 	switch {
-	case a.underSST() && a.Owner == nil && (a.ownerErr == nil || a.lostParent):
-		a.Abandoned = sstGone
+	case a.hasLostDriver():
+		a.Abandoned = fmt.Sprintf(driverGone, a.driver().Program)
 	case stdout.Lost || stderr.Lost:
 		a.Abandoned = readerGone
 	case stdout.HungUp:
@@ -66,9 +67,13 @@ func (a *assessment) attend() {
 	}
 }
 
-// front is the process whose output a person reads. Under sst the CLI writes to a file.
+func (a *assessment) hasLostDriver() bool {
+	return a.isDriven() && a.Owner == nil && (a.ownerErr == nil || a.lostParent)
+}
+
+// front is the process whose output a person reads. Under a driver the CLI writes to a file.
 func (a *assessment) front() *table.Process {
-	if a.underSST() && a.Owner != nil {
+	if a.isDriven() && a.Owner != nil {
 		return a.Owner
 	}
 	return a.CLI

@@ -22,11 +22,11 @@ var systemServices = []string{
 type connections struct {
 	// busy says what shows progress, or is in doubt.
 	busy string
-	// traffic holds the counters of the connections that leave the update, and zero for each call to sst.
+	// traffic holds the counters of the connections that leave the update, and zero for each call to the driver.
 	// silent describes one of the former.
 	traffic map[scan.End]uint64
 	silent  string
-	// caller is the member that has a call to sst open.
+	// caller is the member that has a call to the driver open.
 	caller string
 }
 
@@ -53,7 +53,7 @@ func (a *assessment) sampleConnections(before connections) connections {
 	if engine := a.runsEngine(held[a.CLI]); engine.Result != verdict.Holds {
 		return connections{busy: engine.Evidence}
 	}
-	if a.Owner != nil && a.underSST() {
+	if a.Owner != nil && a.isDriven() {
 		owner.Add(a.Owner.PID, held[a.Owner])
 	}
 

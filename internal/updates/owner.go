@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reaperd/reaperd/internal/rules"
 	"github.com/reaperd/reaperd/internal/table"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
@@ -14,14 +15,19 @@ import (
 // ownerDistance allows for a version manager's shim and npm's wrapper between an owner and its CLI.
 const ownerDistance = 3
 
-// sstPlatform is where SST keeps its own packages.
-const sstPlatform = "/.sst/platform/"
+// driver describes the program that drives the update, such as sst, whether or not that is still there. Most have none.
+func (a *assessment) driver() *rules.Driver {
+	if a.Run.Place.EventLog == "" {
+		return nil
+	}
+	return rules.DriverOf(a.Run.Place.Tool)
+}
 
-func (a *assessment) underSST() bool { return a.Run.Place.EventLog != "" }
+func (a *assessment) isDriven() bool { return a.driver() != nil }
 
 // findOwner keeps the owner that it knows, and searches only when asked to.
 func (a *assessment) findOwner(search bool) {
-	if !a.underSST() && a.inlinePort == 0 {
+	if !a.isDriven() && a.inlinePort == 0 {
 		return
 	}
 	var candidates []*table.Process
@@ -48,7 +54,7 @@ func (a *assessment) findOwner(search bool) {
 	}
 }
 
-// owns knows sst by the event log, whose path is unique to the update. Its port and its other files pass to the next sst.
+// owns knows a driver by the event log, whose path is unique to the update. Its port and its other files pass to the next.
 func (a *assessment) owns(p *table.Process) (bool, error) {
 	if log := a.Run.Place.EventLog; log != "" {
 		// Only the end is compared, since the kernel gives the path with its links resolved.
@@ -87,13 +93,13 @@ func (a *assessment) ownerSide() []*table.Process {
 	return append(slices.Clip(a.helpers), a.Owner)
 }
 
-// ownerCounts is false of `sst dev` while the update waits for nothing that it can still deliver. Its display alone
-// takes 5% of a core, and it runs the app's servers, so it would hide every hang.
+// ownerCounts is false of a resident driver, such as `sst dev`, while the update waits for nothing that it can still
+// deliver. Its display alone takes 5% of a core, and it runs the app's servers, so it would hide every hang.
 func (a *assessment) ownerCounts() bool {
-	if a.Owner == nil || !a.underSST() {
+	if a.Owner == nil || !a.isDriven() {
 		return true
 	}
-	if args, err := a.Args(a.Owner.PID); err != nil || len(args) < 2 || args[1] != "dev" {
+	if args, err := a.Args(a.Owner.PID); err != nil || len(args) < 2 || !slices.Contains(a.driver().Resident, args[1]) {
 		return true
 	}
 	helper := a.buildHelper()
@@ -120,17 +126,25 @@ func (a *assessment) buildHelper() (found *table.Process) {
 	return found
 }
 
-// findHolding leaves out SST's own esbuild, which every healthy program has, and which keeps none from returning.
+// findHolding lists the children of the program that could keep it from returning.
 func (a *assessment) findHolding() {
 	for _, p := range a.Members {
-		if p.Dead() || p.Parent == nil || !isProgram(p.Parent) {
-			continue
+		if !p.Dead() && p.Parent != nil && isProgram(p.Parent) && !a.isDriversHelper(p) {
+			a.Holding = append(a.Holding, p)
 		}
-		if a.underSST() && p.Executable == "esbuild" {
-			if args, err := a.Args(p.PID); err != nil || strings.Contains(args[0], sstPlatform) {
-				continue
-			}
-		}
-		a.Holding = append(a.Holding, p)
 	}
+}
+
+// isDriversHelper knows a child that every healthy program has under the driver, such as SST's own esbuild.
+func (a *assessment) isDriversHelper(p *table.Process) bool {
+	if !a.isDriven() {
+		return false
+	}
+	return slices.ContainsFunc(a.driver().OwnHelpers, func(helper rules.OwnHelper) bool {
+		if p.Executable != helper.Program {
+			return false
+		}
+		args, err := a.Args(p.PID)
+		return err != nil || strings.Contains(args[0], helper.Folder)
+	})
 }

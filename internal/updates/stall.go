@@ -43,6 +43,18 @@ type idleness struct {
 	checkpointAt time.Duration
 }
 
+// ErrReading means that a checkpoint's answer is not there yet.
+var ErrReading = errors.New("its checkpoint is being read")
+
+// Checkpoint is what a run's state says of its progress. The CLI rewrites it before and after each step.
+type Checkpoint struct {
+	// Pending counts the operations under way.
+	Pending  int
+	Modified time.Time
+	// Age is by the wall clock, which runs on while the machine sleeps.
+	Age time.Duration
+}
+
 // checkpoint is what the latest read of it gave.
 type checkpoint struct {
 	Checkpoint
@@ -114,7 +126,7 @@ func (a *assessment) doing(elapsed time.Duration) string {
 func (a *assessment) isAtPrompt(cliCores float64) bool {
 	stdin := a.streams[0]
 	alone := !a.anyMember(func(p *table.Process) bool { return !p.Dead() })
-	return a.mayAsk && alone && a.unread == nil && !a.underSST() && stdin.Kind == scan.Device && !stdin.HungUp &&
+	return a.mayAsk && alone && a.unread == nil && !a.isDriven() && stdin.Kind == scan.Device && !stdin.HungUp &&
 		a.CLI.State != scan.Stopped && (a.CLI.Age >= startUp || a.Run.HadPlugins) && cliCores < busyCLI
 }
 
@@ -129,7 +141,7 @@ func (a *assessment) exemption() string {
 		return "a plugin is attached by " + a.attachedBy + ", and reaperd cannot see its work"
 	case !a.Executing:
 		return "the update has no program or provider now"
-	case a.ownerErr != nil && a.Abandoned != sstGone:
+	case a.ownerErr != nil && !a.hasLostDriver():
 		return verdict.Unreadable("what started the update", a.ownerErr).Evidence
 	case a.helpersErr != nil:
 		return verdict.Unreadable("what else "+a.Owner.String()+" runs", a.helpersErr).Evidence
@@ -167,7 +179,7 @@ func (a *assessment) isInSlowStep() bool {
 	case a.Idle >= slowStep:
 		return false
 	case a.caller != "" && helper != nil && !helper.Dead():
-		a.Reason = fmt.Sprintf("%s waits for sst, which is building with %s", a.caller, helper)
+		a.Reason = fmt.Sprintf("%s waits for %s, which is building with %s", a.caller, a.driver().Program, helper)
 	case a.checkpoint.Pending > 0 && a.silent != "":
 		a.Reason = "the update waits for the cloud: " + a.waitsFor()
 	default:
@@ -230,7 +242,7 @@ func (a *assessment) waitsFor() string {
 		waits = append(waits, "its helper "+helper.String()+" is still there")
 	}
 	if !a.ownerCounts() {
-		waits = append(waits, "sst dev may be doing other work")
+		waits = append(waits, a.driver().Program+" may be doing other work, since it stays between updates")
 	}
 	return strings.Join(waits, " and ")
 }
@@ -240,11 +252,13 @@ func (a *assessment) describeStall(cliCores float64) {
 	var parts []string
 	switch {
 	case a.caller != "":
-		if parts = append(parts, fmt.Sprintf("%s has waited %s for sst", a.caller, idle)); a.ownerCounts() {
+		driver := a.driver()
+		parts = append(parts, fmt.Sprintf("%s has waited %s for %s", a.caller, idle, driver.Program))
+		if a.ownerCounts() {
 			parts[0] += ", which is idle"
 		}
 		if helper := a.buildHelper(); helper != nil && helper.Dead() {
-			parts = append(parts, "sst's helper "+helper.String()+" has died, as a faulty nodejs.plugins file makes it")
+			parts = append(parts, fmt.Sprintf("%s's helper %s has died, as %s makes it", driver.Program, helper, driver.DeadHelperCause))
 		}
 	case a.inlinePort != 0:
 		parts = append(parts, fmt.Sprintf("for %s its plugins and the inline program in %s have been idle", idle, a.Owner))

@@ -22,7 +22,7 @@ type Input struct {
 	StalledAfter time.Duration
 	// StalledAction is report, interrupt or ignore.
 	StalledAction rules.Action
-	// ReadCheckpoint is called only for an update that has been idle for StalledAfter. See [Checkpoints.Read].
+	// ReadCheckpoint is called only for an update that has been idle for StalledAfter. It may return [ErrReading].
 	ReadCheckpoint func(*runs.Run) (Checkpoint, error)
 	// Explain asks for the guards of the update that has this pid, and CheckAll for those of every update.
 	// CheckAll is for `exec`, which can end an engine in no other way: so it takes any tool's, whatever it is doing.
@@ -97,7 +97,7 @@ func Assess(previous Memory, in Input) (Memory, []Update) {
 			continue
 		}
 		a := assessment{Input: in, Update: Update{CLI: cli, Run: in.Runs[member.Run]}, watch: previous.watches[member.Run]}
-		if (a.Run.Pack == runs.PulumiPack || in.CheckAll) && a.gather(outlying[member.Run]) {
+		if (rules.HasUpdates(a.Run.Pack) || in.CheckAll) && a.gather(outlying[member.Run]) {
 			a.assess()
 			next.watches[member.Run], found = a.watch, append(found, a.Update)
 		}
@@ -154,7 +154,7 @@ func (a *assessment) anyMember(is func(*table.Process) bool) bool {
 // withCLI returns the members, and the CLI after them.
 func (a *assessment) withCLI() []*table.Process { return append(slices.Clip(a.Members), a.CLI) }
 
-func isCLI(p *table.Process) bool { return p.Engine != nil && p.Engine.Pack == runs.PulumiPack }
+func isCLI(p *table.Process) bool { return p.Engine != nil && rules.HasUpdates(p.Engine.Pack) }
 
 func isProvider(p *table.Process) bool { return p.Role() == rules.Provider }
 

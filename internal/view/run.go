@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/rules"
 	"github.com/reaperd/reaperd/internal/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
@@ -59,7 +60,7 @@ func processConcern(p *report.Process, run *report.Run) concern {
 		return spared
 	case p.Verdict == string(policy.Zombie), isRemnant(p, run), run.State == report.RunCrashed:
 		return left
-	case p.Pack != "" && p.Pack != "pulumi":
+	case p.Pack != "" && !rules.HasUpdates(p.Pack):
 		return otherTool
 	}
 	return running
@@ -108,8 +109,8 @@ func (r Reader) describe(g *report.Group, status *report.Status) run {
 			d.concern = concern
 		}
 		d.Operation = strings.TrimSpace(Executable(u.Executable) + " " + u.Operation)
-		if g.Run.Tool == "sst" {
-			d.Operation = "sst"
+		if driver := rules.DriverOf(g.Run.Tool); driver != nil {
+			d.Operation = driver.Program
 		}
 		d.Notes = append(updateTrouble(u), r.nextStep(u)...)
 	} else if d.concern == left && g.Run.State == report.RunEnded {
@@ -126,7 +127,7 @@ func (r Reader) runState(g *report.Group, c concern) string {
 	switch state := g.Run.State; {
 	case c == failed:
 		return "could not be ended"
-	case (c == orphaned || c == advisory) && g.Run.EnginePID == 0 && g.Run.Tool != "pulumi":
+	case (c == orphaned || c == advisory) && g.Run.EnginePID == 0 && !rules.HasUpdates(g.Run.Tool):
 		return "orphaned" // it had no engine to crash
 	case (state == report.RunCrashed || state == report.RunEnded) && c <= left:
 		if c == spared && state == report.RunEnded {

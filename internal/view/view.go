@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/rules"
 	"github.com/reaperd/reaperd/internal/terminal"
 )
 
@@ -106,7 +107,8 @@ func (r Reader) block(key string, run report.Run, kind string) Block {
 	if below, ok := strings.CutPrefix(directory+"/", r.Home+"/"); ok && r.Home != "" {
 		directory = strings.TrimSuffix("~/"+below, "/")
 	}
-	if kind == "" || kind == "pulumi" || strings.HasPrefix(kind, "pulumi-") {
+	pack, _, _ := strings.Cut(kind, "-") // A pack's rules start with its name.
+	if kind == "" || rules.HasUpdates(pack) {
 		kind = "unknown stack"
 	}
 	return Block{
@@ -128,14 +130,13 @@ func What(s report.Subject) string {
 		return Executable(s.Executable)
 	}
 	what := cmp.Or(s.What, s.Rule)
-	if kind, builtIn := strings.CutPrefix(s.Rule, "pulumi-"); builtIn && s.What == "" { // from an older daemon or history
+	if pack, kind, _ := strings.Cut(s.Rule, "-"); rules.HasUpdates(pack) && s.What == "" { // from an older history
 		what = strings.Replace(kind, "-", " ", 1)
 	}
-	for _, prefix := range []string{"pulumi-resource-", "terraform-provider-"} {
-		if name, native := strings.CutPrefix(s.Executable, prefix); native {
-			name, _, _ = strings.Cut(name, "_v")
-			return what + " " + name
-		}
+	// A provider's executable is called TOOL-resource-NAME or TOOL-provider-NAME, perhaps with its version after that.
+	if parts := strings.SplitN(s.Executable, "-", 3); len(parts) == 3 && (parts[1] == "resource" || parts[1] == "provider") {
+		name, _, _ := strings.Cut(parts[2], "_v")
+		return what + " " + name
 	}
 	return what
 }
@@ -193,7 +194,7 @@ func sentence(clause string) string { return capitalize(strings.TrimSuffix(claus
 // capitalize leaves alone a first word that is a name.
 func capitalize(clause string) string {
 	first, _, _ := strings.Cut(clause, " ")
-	if first == "" || first == "sst" || first == "reaperd" || strings.Trim(first, "abcdefghijklmnopqrstuvwxyz") != "" {
+	if first == "" || rules.IsDriver(first) || first == "reaperd" || strings.Trim(first, "abcdefghijklmnopqrstuvwxyz") != "" {
 		return clause
 	}
 	return strings.ToUpper(clause[:1]) + clause[1:]

@@ -3,6 +3,7 @@ package policy
 import (
 	"time"
 
+	"github.com/reaperd/reaperd/internal/runs"
 	"github.com/reaperd/reaperd/internal/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
@@ -83,8 +84,10 @@ type Run struct {
 	User            string
 	EnginePID       int
 	Started, Ended  time.Time
-	// BackendKind is file or remote. BackendPath is set for a folder, and Home is the tool's own folder for the user.
-	BackendKind, BackendPath, Home string
+	// EngineStart is the kernel's raw start time of its engine, as in [scan.ID].
+	EngineStart uint64
+	// Place says where it keeps its state.
+	Place runs.Place
 }
 
 // Findings is the result of one look.

@@ -22,6 +22,8 @@ type Options struct {
 	Describe bool
 	// Explain names a pid for which every condition is checked, and not only those up to the first that fails.
 	Explain int
+	// Afresh is for a look that an interrupt may follow. It has each checkpoint read anew.
+	Afresh bool
 	// Time is the date, by which runs are dated. Zero means the present.
 	Time time.Time
 	// Descendants judges what descends from the calling process, and nothing else.
@@ -32,12 +34,14 @@ type Options struct {
 // Judge gives verdicts, and remembers from one look to the next what a single look cannot show: runs and their members,
 // parents that changed, idle updates. The zero value is ready. It is not safe for concurrent use.
 type Judge struct {
+	// Tools tells the judge what is particular to each tool. Without it a run's place is only its directory, and no
+	// stalled update counts as [Update.Unattended] while it has a provider.
+	Tools Tools
+
 	runs    *runs.Memory
 	updates updates.Memory
-	// checkpoints counts the operations that a run has in flight.
-	checkpoints func(*runs.Run) (updates.Checkpoint, error)
-	cores       coreMeter
-	last        *look
+	cores   coreMeter
+	last    *look
 }
 
 // look is what one look has read and decided.
@@ -86,7 +90,7 @@ func (j *Judge) look(p *Policy, facts table.Facts, options Options, runIDs []str
 	}
 
 	l := &look{Options: options, policy: p, table: table.Read(facts, &p.rules, request)}
-	l.view = j.runs.Advance(l.table, options.Time, options.Descendants)
+	l.view = j.runs.Advance(l.table, options.Time, options.Descendants, j.locator())
 	l.decisions = verdict.Decide(verdict.Input{
 		Table: l.table, View: l.view, Grace: p.Grace,
 		CommandExited: options.Descendants && options.CommandExited, Describe: options.Describe, Explain: options.Explain,

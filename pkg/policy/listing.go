@@ -221,9 +221,10 @@ func (l *look) listRuns(findings Findings) []Run {
 func (l *look) describeRun(run *runs.Run) Run {
 	out := Run{
 		ID: string(run.ID), State: "running", Tool: cmp.Or(run.Place.Tool, run.Pack), Operation: run.Operation,
-		Project: run.Labels.Project, Stack: run.Labels.Stack, Directory: run.Place.Directory, UID: run.UID,
+		Project: cmp.Or(run.Labels.Project, run.Place.Project), Stack: cmp.Or(run.Labels.Stack, run.Place.Stack),
+		Directory: run.Place.Directory, UID: run.UID,
 		EnginePID: run.Engine.PID, Started: run.Started, Ended: run.Ended,
-		BackendKind: run.Place.BackendKind, BackendPath: run.Place.BackendPath, Home: run.Place.Home,
+		EngineStart: run.Engine.Start, Place: run.Place,
 	}
 	out.User, _ = l.table.UserName(run.UID) // the uid is shown too
 	switch {

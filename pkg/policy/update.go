@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/drain"
+	"github.com/reaperd/reaperd/internal/runs"
 	"github.com/reaperd/reaperd/internal/updates"
 	"github.com/reaperd/reaperd/internal/verdict"
 )
@@ -40,13 +41,11 @@ type Update struct {
 }
 
 func (j *Judge) assessUpdates(l *look) []Update {
-	if j.checkpoints == nil {
-		j.checkpoints = new(updates.Checkpoints).Read
-	}
+	readCheckpoint := func(run *runs.Run) (updates.Checkpoint, error) { return j.checkpoint(l.describeRun(run), l.Afresh) }
 	var assessed []updates.Update
 	j.updates, assessed = updates.Assess(j.updates, updates.Input{
 		Table: l.table, View: l.view, Now: l.Now, StalledAfter: l.policy.StalledAfter, StalledAction: l.policy.StalledAction,
-		ReadCheckpoint: j.checkpoints, Explain: l.Explain, CheckAll: l.Descendants,
+		ReadCheckpoint: readCheckpoint, Explain: l.Explain, CheckAll: l.Descendants,
 	})
 	found := make([]Update, 0, len(assessed))
 	for _, u := range assessed {

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/runs"
 	"github.com/reaperd/reaperd/internal/updates"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
@@ -44,10 +43,10 @@ func (f watchedFacts) HoldsFile(pid int, _ string) (bool, error) {
 }
 
 func (w *watched) after(span time.Duration) Update {
-	w.judge.checkpoints = func(*runs.Run) (updates.Checkpoint, error) {
+	w.judge.Tools = fakeTools(func() (updates.Checkpoint, error) {
 		w.reads++
 		return updates.Checkpoint{Pending: w.pending, Modified: time.Time{}.Add(w.written), Age: w.options.Now - w.written + w.slept}, w.readErr
-	}
+	})
 	for range max(1, span/w.policy.Interval) {
 		w.options.Now += w.policy.Interval
 		w.age(w.policy.Interval)

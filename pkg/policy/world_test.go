@@ -54,10 +54,25 @@ func (w *world) look() *world {
 // lookWith lets no time pass.
 func (w *world) lookWith(judge *Judge, runIDs []string) Findings {
 	w.options.Time = time.Unix(0, 0).UTC().Add(w.options.Now)
-	if judge.checkpoints == nil {
-		judge.checkpoints = func(*runs.Run) (updates.Checkpoint, error) { return updates.Checkpoint{Age: 24 * time.Hour}, nil }
+	if judge.Tools == nil {
+		judge.Tools = fakeTools(func() (updates.Checkpoint, error) { return updates.Checkpoint{Age: 24 * time.Hour}, nil })
 	}
 	return judge.look(w.policy, w.host, w.options, runIDs)
+}
+
+// fakeTools answers for every checkpoint, and takes an engine with an event log to be driven by sst.
+type fakeTools func() (updates.Checkpoint, error)
+
+func (f fakeTools) Checkpoint(Run, bool) (updates.Checkpoint, error) { return f() }
+
+func (fakeTools) Locate(known runs.Place, seen runs.Sighting) runs.Place {
+	if at := slices.Index(seen.Args, "--event-log"); at >= 0 {
+		return runs.Place{Tool: "sst", Directory: seen.Directory, EventLog: seen.Args[at+1]}
+	}
+	if known.Tool != "" && !seen.IsEngine {
+		return known
+	}
+	return runs.Place{Tool: seen.Pack, Directory: seen.Directory}
 }
 
 // condemn does what the loop does just before it signals.

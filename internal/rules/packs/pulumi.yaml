@@ -1,5 +1,6 @@
 covers: Pulumi's programs, language hosts, providers, policy packs and converters
 action: terminate
+updates: true
 
 engines:
   - name: pulumi

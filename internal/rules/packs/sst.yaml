@@ -1,6 +1,12 @@
 covers: the function workers and dev commands of sst dev
 action: terminate
 
+driver:
+  program: sst
+  resident: [dev]
+  own_helpers: [{program: esbuild, folder: /.sst/platform/}]
+  dead_helper_cause: a faulty nodejs.plugins file
+
 rules:
   - name: sst-function-worker
     display: function worker
