@@ -129,8 +129,8 @@ func (s *step) updateTrees() map[scan.ID]bool {
 	return waiting
 }
 
-// admit starts a grace. A child that was forked during its tree's grace shares that, or an orphan could outlast every
-// grace by forking. Any other process gets a whole one, however old its tree's is, and so do the children that are found
+// admit starts a grace. A copy or a helper that was forked during its tree's grace shares that, or an orphan could outlast
+// every grace by forking. Any other process gets a whole one, however old its tree's is, and so do the children that are found
 // with it. It reports whether the grace is whole.
 func (s *step) admit(f *policy.Finding, treeWaits, parentBegins bool) bool {
 	o := orphan{finding: f, current: true, since: s.Now, provedAt: s.Now, phase: report.PhaseGrace}
@@ -140,7 +140,7 @@ func (s *step) admit(f *policy.Finding, treeWaits, parentBegins bool) bool {
 		s.trees[f.Owner] = tree{since: s.Now, proof: f.Reason}
 	case !known:
 		s.trees[f.Owner] = tree{since: s.Now}
-	case !wasSpared && !parentBegins && f.Owner != f.Process.ID && f.Process.Age <= s.Now-t.since:
+	case !wasSpared && !parentBegins && !f.OwnGrace && f.Owner != f.Process.ID && f.Process.Age <= s.Now-t.since:
 		o.since, o.late = t.since, t.ending && !treeWaits && f.Process.Age < s.Now-t.firstSignalAt
 	}
 	s.index[f.Process.ID], s.orphans = len(s.orphans), append(s.orphans, o)

@@ -60,6 +60,10 @@ type System interface {
 	Stream(pid, fd int) (Stream, error)
 	// Sockets returns the listening and established TCP and Unix stream sockets of the process.
 	Sockets(pid int) ([]Socket, error)
+	// Written returns a number that changes as the process writes to regular files, and is zero if it has written to none.
+	// Writes to pipes, sockets and devices leave it as it is. So may, for half a minute, those to a file that is opened
+	// for each write.
+	Written(pid int) (uint64, error)
 	// Listeners returns the TCP listeners in the process's network that may cover the address; others on the same port
 	// may be among them. An empty answer is proof that there is none. One whose holder cannot be found has a zero End.
 	// Only with mayDial may the system connect to the address to find out.

@@ -65,6 +65,7 @@ func (r *Reaper) send(signals []lifecycle.Signal) int {
 			break
 		}
 		if results = append(results, result); result.Kind == lifecycle.Sent {
+			r.judge.NoteSignalled(result.ID)
 			// Before the next signal, since reaperd may not live to send that, or to see the outcome.
 			r.observe(orphanAction(s, report.Sent))
 		}

@@ -27,6 +27,7 @@ type Identity struct {
 	Debugger   bool // its arguments ask for one
 	Shell      bool
 	Wrapper    bool // it only runs one other command, and waits for it
+	Helper     bool // it serves its parent, and never finishes by itself
 }
 
 // EnvReader returns those of the named variables that are set.
@@ -111,7 +112,7 @@ func (s *Set) OfZombie(name string) *Rule {
 // Identify says what a process is. With an error, the match names the rule that could not be tried.
 func (s *Set) Identify(args []string, kernelName string, env EnvReader) (Identity, error) {
 	c := parseCommand(args)
-	id := Identity{Executable: kernelName, Debugger: c.debugger, Shell: c.isShell(), Wrapper: isWrapper(&c)}
+	id := Identity{Executable: kernelName, Debugger: c.debugger, Shell: c.isShell(), Wrapper: isWrapper(&c), Helper: isHelper(&c)}
 	engine := engineOf(&c)
 	namedInArguments := engine != nil
 	var err error

@@ -25,6 +25,7 @@ type pack struct {
 	Driver   *Driver       `yaml:"driver"`
 	Engines  []engineSpec  `yaml:"engines"`
 	Wrappers []wrapperSpec `yaml:"wrappers"` // they count for every rule
+	Helpers  []*helperSpec `yaml:"helpers"`  // so do these
 	Rules    []packRule    `yaml:"rules"`
 	Children []childSpec   `yaml:"children"`
 
@@ -67,6 +68,7 @@ type catalogue struct {
 	packs    []*pack // by name
 	engines  []*engineSpec
 	wrappers []wrapperSpec
+	helpers  []*helperSpec
 }
 
 var builtIn = sync.OnceValue(func() *catalogue {
@@ -85,6 +87,10 @@ var builtIn = sync.OnceValue(func() *catalogue {
 		for _, w := range p.Wrappers {
 			w.matchers = compileMatchers(w.Match)
 			all.wrappers = append(all.wrappers, w)
+		}
+		for _, h := range p.Helpers {
+			h.matchers = compileMatchers(h.Match)
+			all.helpers = append(all.helpers, h)
 		}
 	}
 	return &all

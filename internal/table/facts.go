@@ -30,6 +30,7 @@ type Facts interface {
 	Listeners(pid int, address netip.AddrPort, mayDial bool) ([]scan.Socket, error)
 	Holders(end scan.End, near int) iter.Seq2[int, error]
 	Traffic(pid int) (map[scan.End]uint64, error)
+	Written(pid int) (uint64, error)
 	HoldsFile(pid int, suffix string) (bool, error)
 }
 

@@ -11,13 +11,6 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// systemServices are the sockets of resolvers and loggers. A process connects to one once, and stays connected.
-var systemServices = []string{
-	"/var/run/mDNSResponder", "/var/run/syslog",
-	"/run/systemd/resolve/io.systemd.Resolve", "/var/run/nscd/socket", "/var/lib/sss/pipes/nss",
-	"/run/systemd/journal/stdout", "/dev/log",
-}
-
 // connections is what one sample found.
 type connections struct {
 	// busy says what shows progress, or is in doubt.
@@ -62,7 +55,7 @@ func (a *assessment) sampleConnections(before connections) connections {
 		var outside []scan.Socket
 		for _, socket := range held[p] {
 			switch {
-			case socket.Listening, slices.Contains(systemServices, socket.PeerName):
+			case socket.Listening, verdict.IsSystemService(socket):
 			case owner.IsCalledBy(socket) && !slices.Contains(ownerSide, p):
 				found.traffic[socket.End] = 0
 				if found.caller == "" || isProgram(p) {

@@ -12,6 +12,9 @@ import (
 )
 
 const (
+	notDetached = "not-detached"
+	noClient    = "no-client"
+
 	optOutVariable    = "REAPERD_PROTECT"
 	detachedOnPurpose = "it was detached on purpose: adopted while its run lived, or started below nohup"
 )
@@ -21,7 +24,7 @@ func (s *subject) guards(rule *rules.Rule) []Check {
 	p, t := s.process, s.Table
 	var checks []Check
 	if p.Match == nil && s.tree.root != s.Reaperd.ID {
-		checks = append(checks, Check{"not-detached", s.notDetached}, Check{"not-beside-update", s.notBesideUpdate})
+		checks = append(checks, Check{notDetached, s.notDetached}, Check{"not-beside-update", s.notBesideUpdate})
 	}
 	checks = append(checks,
 		Check{"not-init", func() Condition { return NotInit(p) }},
@@ -29,7 +32,7 @@ func (s *subject) guards(rule *rules.Rule) []Check {
 		Check{"not-in-update", s.notInUpdate},
 		Check{"no-update-below", s.noUpdateBelow},
 		Check{"not-debugged", s.withWrapping(func(p *table.Process) Condition { return NotDebugged(t, p) })},
-		Check{"no-client", s.withWrapping(s.noClient)},
+		Check{noClient, s.withWrapping(s.noClient)},
 		Check{"no-opt-out", s.withWrapping(func(p *table.Process) Condition { return NoOptOut(t, p) })},
 		Check{"protect", func() Condition { return s.notProtected(rule) }},
 		Check{"only", func() Condition { return WithinOnly(t, SubjectOf(t, p, s.member.Labels, rule.Name)) }},
@@ -230,7 +233,7 @@ func (s *subject) noClient(p *table.Process) Condition {
 		}
 		switch tree := s.sockets.of(s.tree); {
 		case tree.HoldsFarEnd(socket):
-		case own.Serves(socket), tree.Serves(socket):
+		case own.Serves(socket), tree.Serves(socket), s.servesWithoutListener(p, socket):
 			// A Unix socket's path is free text, so it is left out.
 			evidence := "it serves a client outside its tree on a Unix socket"
 			if !socket.Unix {
@@ -245,4 +248,24 @@ func (s *subject) noClient(p *table.Process) Condition {
 		}
 	}
 	return Held("it serves no client outside its tree")
+}
+
+// servesWithoutListener recognises the client of a server that has closed its listener, and is finishing its answers.
+// The kernel does not say which side made a TCP connection, so the ports have to show it.
+func (s *subject) servesWithoutListener(p *table.Process, connection scan.Socket) bool {
+	// Linux gives clients their ports from here up, and macOS from higher still.
+	const firstClientPort = 32768
+	local, remote := connection.Local.Port(), connection.Remote.Port()
+	switch {
+	case connection.Unix:
+		return false
+	case local < firstClientPort:
+		return remote > local
+	case remote < firstClientPort:
+		return false
+	case !connection.Remote.Addr().IsLoopback():
+		return true // either side may be the server
+	}
+	listeners, err := s.Listeners(p.PID, connection.Remote, true)
+	return err != nil || len(listeners) == 0
 }

@@ -2,7 +2,7 @@
 //
 // A process is an orphan when it has a proof and no guard objects. This file holds the order of things. The proofs of a
 // process that matches a rule are in adoption.go and proofs.go, those of any other in follower.go, and the guards in
-// guards.go. docs/safety.md gives the argument.
+// guards.go. Two guards weigh the orphans together, and so come last: work.go and use.go. docs/safety.md gives the argument.
 //
 // All that it knows of the past is in [runs.Member] and [runs.Run]. Package runs sets these before each look:
 //
@@ -54,6 +54,11 @@ type Input struct {
 	// one pid.
 	Describe bool
 	Explain  int
+	// Now is how long the caller has been watching, and Activity what earlier looks saw the children do.
+	Now      time.Duration
+	Activity Activities
+	// Force names the processes that, with their descendants, are not spared for work.
+	Force []int
 }
 
 // Decision is the verdict on one process.
@@ -67,7 +72,18 @@ type Decision struct {
 	Grace time.Duration
 	// Outcome is what the next look should know of this decision.
 	Outcome runs.Outcome
+	// Work says what a working child is doing. LeftRunning is set once it has been at it for longer than the long grace.
+	Work        string
+	LeftRunning bool
+	// Waits is set if it is spared only until a working child is done.
+	Waits bool
+	// OwnGrace is set on a child that waits out its whole grace, however old that of its tree is.
+	OwnGrace bool
 
+	// lender is the process whose verdict it depends on, if any.
+	lender *table.Process
+	// idleServer is set where a process's own work is not to count, as with a dev server under exec.
+	idleServer bool
 	// tree is set when its proof holds, whatever the guards say.
 	tree *tree
 	// wrappers stand between it and its adopter.
@@ -85,6 +101,8 @@ type Decisions struct {
 	Of map[*table.Process]*Decision
 	// Crashes holds the runs that an orphan of this look proves crashed.
 	Crashes map[runs.ID]runs.Crash
+	// Activity is what the next look should know of the work of this look's processes.
+	Activity Activities
 }
 
 // Outcomes returns what the next look should know of each decision. A doubt teaches nothing.
@@ -106,7 +124,9 @@ func Decide(in Input) Decisions {
 	if anyLeftBehind(in, crashes) {
 		decided = decideAll(in, crashes)
 	}
-	return Decisions{decided, crashes}
+	// An orphan that has to wait proves its run's crash all the same, so these guards come after that is known.
+	activity := spareWorkAndUse(in, decided)
+	return Decisions{Of: decided, Crashes: crashes, Activity: activity}
 }
 
 // evaluation is one pass over the table.
@@ -214,6 +234,7 @@ type subject struct {
 // about either makes it unknown.
 func (s *subject) conclude(d Decision, proofs []Check) Decision {
 	explain := s.process.PID == s.Explain
+	d.lender = s.lender
 	d.Conditions = Evaluate(proofs, explain)
 	objection, unproved := FirstObjection(d.Conditions)
 	if unproved {

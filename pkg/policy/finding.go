@@ -48,6 +48,13 @@ type Finding struct {
 	Rule   string
 	Action Action
 	Grace  time.Duration
+	// OwnGrace is set on a child that waits out its whole grace, however old that of its tree is.
+	OwnGrace bool
+	// Work says what a working child is doing. LeftRunning is set once it has been at it for longer than the long grace.
+	Work        string
+	LeftRunning bool
+	// Waits is set if it is spared only until a working child is done: that child itself, and what the child needs.
+	Waits bool
 	// Basis changes when the rule comes to match or prove something else. A grace must then start again.
 	Basis string
 	// Pack is empty for a rule of the user's. Advisory is set when it only reports, and the config does not name it.

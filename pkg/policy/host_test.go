@@ -30,6 +30,7 @@ type row struct {
 	env       map[string]string
 	directory string
 	traced    bool
+	written   uint64
 	network   uint64
 	// A stream with a Far is lost once no row holds that end.
 	streams [3]scan.Stream
@@ -329,6 +330,10 @@ func (tb *host) Stream(pid, fd int) (scan.Stream, error) {
 func (tb *host) FoldsPathCase() bool { return tb.macOS }
 
 func (tb *host) Traffic(int) (map[scan.End]uint64, error) { return nil, nil }
+
+func (tb *host) Written(pid int) (uint64, error) {
+	return inspect(tb, "Written", pid, func(r *row) uint64 { return r.written })
+}
 
 func (tb *host) HoldsFile(int, string) (bool, error) { return false, nil }
 

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"maps"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/rules"
@@ -29,6 +30,8 @@ type Options struct {
 	// Descendants judges what descends from the calling process, and nothing else.
 	// With CommandExited too, that descent is their proof.
 	Descendants, CommandExited bool
+	// Force names the processes that, with their descendants, are not spared for work in progress.
+	Force []int
 }
 
 // Judge gives verdicts, and remembers from one look to the next what a single look cannot show: runs and their members,
@@ -38,10 +41,11 @@ type Judge struct {
 	// stalled update counts as [Update.Unattended] while it has a provider.
 	Tools Tools
 
-	runs    *runs.Memory
-	updates updates.Memory
-	cores   coreMeter
-	last    *look
+	runs     *runs.Memory
+	updates  updates.Memory
+	activity verdict.Activities
+	cores    coreMeter
+	last     *look
 }
 
 // look is what one look has read and decided.
@@ -94,7 +98,14 @@ func (j *Judge) look(p *Policy, facts table.Facts, options Options, runIDs []str
 	l.decisions = verdict.Decide(verdict.Input{
 		Table: l.table, View: l.view, Grace: p.Grace,
 		CommandExited: options.Descendants && options.CommandExited, Describe: options.Describe, Explain: options.Explain,
+		Now: options.Now, Activity: j.activity, Force: options.Force,
 	})
+	// Only a whole look knows which processes have gone.
+	if focus == nil || j.activity == nil {
+		j.activity = l.decisions.Activity
+	} else {
+		maps.Copy(j.activity, l.decisions.Activity)
+	}
 	j.runs.Commit(l.view, l.table, focus, l.decisions.Outcomes(), l.decisions.Crashes, options.Now)
 	j.cores = j.cores.measure(l, focus == nil)
 	l.cores, j.last = j.cores, l
@@ -132,6 +143,9 @@ func (j *Judge) Condemn(owners []scan.ID) {
 	}
 	j.runs.Condemn(l.table, victims, l.decisions.Outcomes(), l.decisions.Crashes, l.Now+l.policy.TermTimeout+groupWatch)
 }
+
+// NoteSignalled tells the judge that a process has had SIGTERM. What it does on its way out does not count as work.
+func (j *Judge) NoteSignalled(id scan.ID) { j.activity.NoteEnding(id) }
 
 // Records returns the stored form of each run that has changed since the previous call, by its ID. It is nil for a run
 // that is over.

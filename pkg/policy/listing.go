@@ -125,6 +125,8 @@ func (l *look) finding(p *table.Process) Finding {
 		return f
 	}
 	f.Verdict, f.Reason, f.Conditions, f.Owner, f.Role = d.Verdict, d.Reason, d.Conditions, d.Owner, "child"
+	f.Work, f.LeftRunning = d.Work, d.LeftRunning
+	f.Waits, f.OwnGrace = d.Waits, d.OwnGrace
 	engine := l.view.Engines[runs.ID(f.Run)]
 	if rule := d.Rule; rule != nil && (engine == nil || engine.ID != d.Owner || engine == p) {
 		f.Rule, f.Action, f.Grace, f.Basis, f.Pack, f.Advisory = rule.Name, rule.Action, d.Grace, rule.Basis, rule.Pack, rule.Advisory

@@ -151,6 +151,7 @@ func (s *Simulation) Alive(id scan.ID) bool {
 // Deliver gives a process its signal.
 func (s *Simulation) Deliver(id scan.ID, signal kill.Signal) {
 	r := s.rows[id.PID]
+	s.judge.NoteSignalled(id)
 	if signal == kill.Term && s.forking[id] {
 		s.spawn(r, "cleanup")
 	}

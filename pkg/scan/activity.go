@@ -24,3 +24,9 @@ func (s *Snapshot) HoldsFile(pid int, suffix string) (bool, error) {
 	}
 	return ask(s, "files", pid, func(pid int) (bool, error) { return system.HoldsFile(pid, suffix) })
 }
+
+// Written returns a number that changes as the process writes to regular files, and is zero if it has written to none.
+func (s *Snapshot) Written(pid int) (uint64, error) {
+	return recall(s, pid, func(f *facts) *kept[uint64] { return &f.written }, untilItRuns,
+		func() (uint64, error) { return ask(s, "written", pid, s.scanner.system().Written) })
+}

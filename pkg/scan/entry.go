@@ -43,6 +43,7 @@ type facts struct {
 	traced    kept[bool]
 	streams   kept[[3]Stream]
 	sockets   kept[[]Socket]
+	written   kept[uint64]
 	briefFrom moment // when the one fact that can be kept briefly was read
 }
 

@@ -128,6 +128,18 @@ rules:
     proof:
       pipes: closed # it is given no address
 
+# These children never finish by themselves, so nothing is gained by waiting for them.
+helpers:
+  - match:
+      - {program: [esbuild], arg: ["--service=*"]}
+      - {program: *node, script: ["**/esbuild/bin/esbuild"], arg: ["--service=*"]}
+      - {program: [kubectl, oc], arg: [port-forward, proxy], not_arg: [exec, run, debug, cp, logs, rollout, wait, apply, delete, drain, "--"]}
+      - {program: [cloud-sql-proxy, cloud_sql_proxy, "cloud-sql-proxy.*", "cloud_sql_proxy.*", alloydb-auth-proxy]}
+  - match:
+      - {program: [ssh, autossh], arg: ["-N*", "-[46ACfgnqTv]N*", "-[46ACfgnqTv][46ACfgnqTv]N*", "-[46ACfgnqTv][46ACfgnqTv][46ACfgnqTv]N*"]}
+    max_operands: 1 # the host
+    arguments: {switches: ["-[46AaCfGgKkNnqsTtVvXxYy]", "-?*[^bcDEeFIiJLlmOoPpRSWw]", "-[BbcDEeFIiJLlmOoPpRSWw]?*"]}
+
 # The first entry that fits wins. A provider comes first: in a nested update it inherits a program's variables.
 children:
   - role: provider

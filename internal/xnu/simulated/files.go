@@ -32,10 +32,12 @@ type File struct {
 	peer       *File
 	peerClosed bool
 
-	path    string // of a vnode, or the address of a Unix socket
-	mode    uint16
-	device  uint32
-	revoked bool
+	path     string // of a vnode, or the address of a Unix socket
+	mode     uint16
+	device   uint32
+	revoked  bool
+	readOnly bool
+	offset   int64
 
 	listening, dualStack bool
 	local, remote        netip.AddrPort
@@ -72,6 +74,31 @@ func (k *Kernel) Open(path string) *File {
 		return k.newFile(File{path: path, mode: syscall.S_IFCHR | 0o666, device: nullDevice})
 	}
 	return k.newFile(File{path: path, mode: syscall.S_IFREG | 0o644})
+}
+
+// OpenToRead returns a regular file that has been read up to the offset.
+func (k *Kernel) OpenToRead(path string, offset int64) *File {
+	return k.newFile(File{path: path, mode: syscall.S_IFREG | 0o644, readOnly: true, offset: offset})
+}
+
+func (f *File) openFlags() uint32 {
+	const forReading, forWriting = 0x1, 0x2
+	if f.readOnly {
+		return forReading
+	}
+	return forReading | forWriting
+}
+
+// Write moves the file's offset on, as a write by any of its holders does.
+func (f *File) Write(bytes int64) {
+	defer f.kernel.lock()()
+	f.offset += bytes
+}
+
+// Save counts what the process writes to a file that it closes at once.
+func (p *Process) Save(bytes uint64) {
+	defer p.kernel.lock()()
+	p.logicalWrites += bytes
 }
 
 // Terminal returns the end of a pseudo-terminal that a shell holds.

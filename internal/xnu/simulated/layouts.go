@@ -92,6 +92,15 @@ type usage struct {
 	ChildElapsed           uint64
 }
 
+// laterUsage is what rusage_info_v4 adds to rusage_info_v1.
+type laterUsage struct {
+	_             [2]uint64 // bytes read from and written to the disk
+	_             [7]uint64 // CPU time by quality of service
+	_             [2]uint64 // system time billed and serviced
+	LogicalWrites uint64
+	_             [7]uint64 // largest footprints, instructions, cycles, energy, runnable time
+}
+
 // auditToken is audit_token_t, as the kernel fills it for a process.
 type auditToken struct {
 	_       [5]uint32 // the audit, effective and real users and groups
@@ -123,9 +132,10 @@ type descriptor struct {
 }
 
 type fileInfo struct {
-	_ [2]uint32 // open flags, status
-	_ int64     // offset
-	_ [2]uint32 // type, guard flags
+	Flags  uint32
+	_      uint32 // status
+	Offset int64
+	_      [2]uint32 // type, guard flags
 }
 
 // fileStat is vinfo_stat, where reaperd has no use for it.
@@ -146,7 +156,7 @@ type vnodeInfo struct {
 }
 
 type vnodeDescriptor struct {
-	_     fileInfo
+	File  fileInfo
 	Vnode vnodeInfo
 }
 
@@ -242,7 +252,7 @@ var layouts = []reflect.Type{
 	reflect.TypeFor[directories](), reflect.TypeFor[pipeDescriptor](), reflect.TypeFor[socketDescriptor](),
 	reflect.TypeFor[tcpInfo](), reflect.TypeFor[unixInfo](), reflect.TypeFor[tableEdge](), reflect.TypeFor[recordHead](),
 	reflect.TypeFor[socketRecord](), reflect.TypeFor[statisticsRecord](), reflect.TypeFor[attributeList](),
-	reflect.TypeFor[pathAttribute](),
+	reflect.TypeFor[pathAttribute](), reflect.TypeFor[laterUsage](),
 }
 
 // Fields names every member of a kernel structure that reaperd depends on.

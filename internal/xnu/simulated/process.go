@@ -38,6 +38,8 @@ type Process struct {
 	forked     bool // it has not exec'd since its fork
 	files      map[int]*File
 
+	logicalWrites uint64
+
 	unique, parentUnique        uint64
 	version, firstParentVersion int32
 	started                     time.Time

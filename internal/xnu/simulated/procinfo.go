@@ -93,7 +93,7 @@ func (k *Kernel) usage(pid, version int, buffer []byte) error {
 		return syscall.ESRCH
 	case k.mayInspect(p) != nil:
 		return syscall.EPERM
-	case version != 1:
+	case version != 1 && version != 4:
 		return syscall.EINVAL
 	}
 	answer := encode(k, func(u *usage) {
@@ -101,6 +101,9 @@ func (k *Kernel) usage(pid, version int, buffer []byte) error {
 		u.resident, u.Footprint = p.resident, p.resident+p.compressed // a zombie keeps the figures of its exit
 		u.ChildUser, u.ChildSystem, u.ChildElapsed = k.ticks(p.childUser), k.ticks(p.childSystem), k.ticks(p.childAwake)
 	})
+	if version == 4 {
+		answer = slices.Concat(answer, encode(k, func(u *laterUsage) { u.LogicalWrites = p.logicalWrites }))
+	}
 	copy(buffer[:len(answer):len(buffer)], answer)
 	return nil
 }
@@ -128,7 +131,10 @@ func (k *Kernel) descriptorInfo(pid, flavor, fd int, buffer []byte) (int, error)
 	case file.revoked:
 		return 0, syscall.ENOENT
 	case flavor == vnode:
-		return whole(buffer, encode(k, func(d *vnodeDescriptor) { d.Vnode.Mode, d.Vnode.Device = file.mode, file.device }))
+		return whole(buffer, encode(k, func(d *vnodeDescriptor) {
+			d.Vnode.Mode, d.Vnode.Device = file.mode, file.device
+			d.File.Flags, d.File.Offset = file.openFlags(), file.offset
+		}))
 	default:
 		return whole(buffer, encode(k, func(d *pathDescriptor) { putString(d.Path[:], file.path) }))
 	}
