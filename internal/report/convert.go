@@ -21,6 +21,7 @@ func NewStatus(findings policy.Findings, unreadable int) *Status {
 			Subject: NewSubject(f), Verdict: string(f.Verdict), Reason: f.Reason, Addresses: f.Addresses,
 			Depth: f.Depth, Update: f.Update, Action: string(f.Action), GraceSeconds: f.Grace.Seconds(),
 			Pack: f.Pack, Advisory: f.Advisory, Advice: f.Advice, Listens: f.Listens,
+			Working: f.Work, LeftRunning: f.LeftRunning,
 		}
 		objects := func(c policy.Condition) bool { return c.Result != policy.Holds }
 		if at := slices.IndexFunc(f.Conditions, objects); at >= 0 && (f.Verdict == policy.Protected || f.Verdict == policy.Unknown) {

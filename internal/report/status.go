@@ -73,6 +73,10 @@ type Process struct {
 	Advisory bool `json:"advisory,omitempty"`
 	// Guard names the condition that makes it protected or unknown.
 	Guard string `json:"guard,omitempty"`
+	// Working says what a child of a crashed run is doing, for which it is spared.
+	Working string `json:"working,omitempty"`
+	// LeftRunning is set once it has been working for longer than the providers' grace.
+	LeftRunning bool `json:"left_running,omitempty"`
 	// Advice says what would change its verdict or, for an orphan that is only reported, its action.
 	Advice string `json:"advice,omitempty"`
 	// Listens lists the TCP ports that an orphan holds.

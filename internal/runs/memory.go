@@ -121,6 +121,8 @@ func (m *Memory) recall(set *rules.Set, pid int) (table.Earlier, bool) {
 // Outcome is what a verdict adds to the memory of a process. A doubt adds nothing, and has no Outcome.
 type Outcome struct {
 	Orphaned bool
+	// Working is set on a child that has done some work of late.
+	Working bool
 	// Detached is set when only verdicts show it: the process was adopted while its leader was live, or its parent is
 	// spared as detached.
 	Detached bool
@@ -168,6 +170,7 @@ func (m *Memory) Commit(v *View, t *table.Table, focus []ID, outcomes map[*table
 			member.WasOrphan = outcome.Orphaned && (member.Signalled || lasting)
 			member.Signalled, member.Late = member.Signalled && outcome.Orphaned, false
 			member.Detached = member.Detached || outcome.Detached
+			member.Working = outcome.Working
 		}
 		if keeps(member.Run) {
 			next[p.PID], pids[member.Run] = &member, append(pids[member.Run], p.PID)

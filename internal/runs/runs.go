@@ -131,6 +131,8 @@ type Member struct {
 	WasOrphan bool `json:"proved,omitempty"`
 	// Signalled says that its tree has had its first signal.
 	Signalled bool `json:"signalled,omitempty"`
+	// Working says that the latest look took it for a working child. It tells that to a reaperd that has not watched it.
+	Working bool `json:"working,omitempty"`
 	// Late says that it is known only by turning up in the process group of a signalled tree.
 	Late bool `json:"-"`
 	// Supervised says that it descends from this reaperd.

@@ -44,10 +44,7 @@ type counters struct {
 
 // NoteEnding records that a child has had SIGTERM. What it does on its way out is no work, or it could never be killed.
 func (a Activities) NoteEnding(id scan.ID) {
-	if child, known := a[id]; known {
-		child.ending = true
-		a[id] = child
-	}
+	a[id] = activity{ending: true}
 }
 
 // quietPeriod is how long a child must have done no work before it is ended: the grace of the providers.
@@ -83,6 +80,7 @@ func (l *leftovers) watchChildren(seen Activities) map[*table.Process]Condition 
 		if condition.Result == Fails && d.Proved() && !failsGuard(d, notDetached) {
 			d.Work, d.LeftRunning = condition.Evidence, leftRunning
 		}
+		d.Outcome.Working = l.isRecent(history)
 		l.setGrace(d, history)
 	}
 	return work
@@ -112,7 +110,7 @@ func failsGuard(d *Decision, name string) bool {
 }
 
 // findHelpers returns the children that never finish by themselves: those that a pack lists, what runs below them, and
-// a shell that waits for nothing else. Under exec, which waits for seconds only, the same holds.
+// a shell that waits for nothing else.
 func (l *leftovers) findHelpers() map[*table.Process]bool {
 	helpers := map[*table.Process]bool{}
 	for _, p := range l.members {
@@ -152,7 +150,7 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 	case known:
 		doing = l.change(history.counters, now)
 	case !l.CommandExited:
-		doing = l.pastWork(now)
+		doing = l.pastWork(p, now)
 	}
 	if !known {
 		history.watchedSince = l.Now
@@ -206,7 +204,7 @@ func (l *leftovers) change(before, now counters) string {
 
 // pastWork stands in for the history of a child that no look has seen yet. The counters do not say when it worked, so
 // that may have been a moment ago. This makes a single reaping as safe as a daemon.
-func (l *leftovers) pastWork(now counters) string {
+func (l *leftovers) pastWork(p *table.Process, now counters) string {
 	switch {
 	case now.newestChild != 0:
 		return "it is running other programs"
@@ -214,6 +212,8 @@ func (l *leftovers) pastWork(now counters) string {
 		return "it has run other programs, and may not be done"
 	case now.written != 0:
 		return "it has written to a file, and may not be done"
+	case l.Members[p.PID] != nil && l.Members[p.PID].Working:
+		return "it was seen at work, and may not be done"
 	}
 	return ""
 }

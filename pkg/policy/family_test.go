@@ -76,7 +76,7 @@ func (tb *host) deploy(shell *row, port int, stack string) deployment {
 	tb.pipe(d.program, d.host, 1, 2)
 	tb.connect(d.program, d.host, monitor)
 	tb.connect(d.program, d.cli, engine)
-	d.esbuild = tb.spawn(d.program, "esbuild", "--service")
+	d.esbuild = tb.spawn(d.program, "esbuild", "--service=0.21.5")
 	tb.connectUnix(d.esbuild, d.program, "")
 
 	d.provider = tb.plugin(d.cli, "pulumi-resource-aws", engine)

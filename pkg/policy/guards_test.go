@@ -84,7 +84,7 @@ func TestGuardLiveUpdateBelow(t *testing.T) {
 			w.expect(Orphaned, d.provider)
 
 			clear(w.broken)
-			w.kill(cli)
+			w.kill(cli, between)
 			w.look().expect(Orphaned, d.program, d.host)
 		})
 	}
@@ -188,6 +188,7 @@ func TestGuardsHoldForWrappersDescendantsAndTheCondemned(t *testing.T) {
 		t.Run(guard, func(t *testing.T) {
 			w, d := crashed(t, "")
 			w.look().condemn(d.provider)
+			d.esbuild.streams = [3]scan.Stream{} // or the host would stay for its pipes
 			for _, r := range []*row{d.dynamic, d.esbuild, d.provider} {
 				arm(w, r)
 			}

@@ -129,7 +129,7 @@ func (tb *host) exit(rows ...*row) {
 
 // linger makes a zombie of the process.
 func (tb *host) linger(r *row) {
-	tb.exit(r)
+	tb.kill(r)
 	tb.rows[r.PID] = r
 	r.State, r.sockets, r.pipes = scan.Zombie, nil, nil
 }
@@ -157,7 +157,7 @@ func (tb *host) listen(r *row, address string) scan.Socket {
 
 // connect makes a TCP connection. A nil side is on another host.
 func (tb *host) connect(client, server *row, address string) {
-	from, to := netip.MustParseAddrPort(loopback(10000+int(tb.newEnd()))), netip.MustParseAddrPort(address)
+	from, to := netip.MustParseAddrPort(loopback(50000+int(tb.newEnd()))), netip.MustParseAddrPort(address)
 	if client != nil {
 		client.sockets = append(client.sockets, scan.Socket{End: tb.newEnd(), Local: from, Remote: to})
 	}

@@ -81,14 +81,20 @@ func (d *daemon) look(runs ...string) []policy.Finding {
 
 func (d *daemon) cycle(factsAreWhole bool) []policy.Finding {
 	var scanned map[scan.ID]policy.Verdict
+	// A single look cannot tell how long ago a child worked, so it may wait where the daemon no longer does.
+	scanWaits := map[scan.ID]bool{}
 	if factsAreWhole && d.blind == "" {
-		scanned = verdicts(d.Scan().Processes)
+		single := d.Scan().Processes
+		scanned = verdicts(single)
+		for _, f := range single {
+			scanWaits[f.Process.ID] = f.Waits
+		}
 	}
 	findings := d.look()
 	seen := verdicts(findings)
 	for _, f := range findings {
 		// Only the daemon that sent the signals watches their process groups.
-		excused := d.knownByGroup(f, findings) || (f.Stack == "" && d.UsedTwice(f.Addresses["engine"]))
+		excused := scanWaits[f.Process.ID] || d.knownByGroup(f, findings) || (f.Stack == "" && d.UsedTwice(f.Addresses["engine"]))
 		if scanned != nil && (f.Verdict == policy.Orphaned) != (scanned[f.Process.ID] == policy.Orphaned) && !excused {
 			d.fault("%d is %s to the daemon, and %q to scan", f.Process.PID, f.Verdict, scanned[f.Process.ID])
 		}

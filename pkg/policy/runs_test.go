@@ -17,7 +17,9 @@ const terminateTerraform = "rules: [{name: terraform-provider, action: terminate
 func (w *world) withChildren(d deployment) (children []*row) {
 	forward, build := w.spawn(d.program, "kubectl", "port-forward"), w.spawn(d.program, "make")
 	w.pipe(forward, d.program, 1, 2)
-	return []*row{forward, build, w.spawn(build, "cc")}
+	compiler := w.spawn(build, "cc")
+	w.age(longIdle)
+	return []*row{forward, build, compiler}
 }
 
 // restart keeps only what the judge would have stored.
@@ -282,6 +284,7 @@ func TestWrappersGoWithWhatTheyWrap(t *testing.T) {
 	w.look().expect(Orphaned, outer, inner, program)
 	w.condemn(program)
 	w.kill(program)
+	w.age(longIdle)
 	w.restart()
 	w.look().expect(Orphaned, outer, inner)
 }

@@ -23,15 +23,18 @@ func TestDescendantsFollowTheNearestRule(t *testing.T) {
 		grace         time.Duration
 	}{
 		{worker, d.program, "pulumi-node-program", Terminate, 7 * time.Second},
-		{dotnet, d.host, "pulumi-language-host", Terminate, 7 * time.Second},
+		{dotnet, d.host, "pulumi-language-host", Terminate, 10 * time.Minute},
 		{belowProvider, provider, "pulumi-provider", Terminate, 10 * time.Minute},
 		{belowTerraform, terraform, "terraform-provider", Terminate, 10 * time.Minute},
 	} {
 		w.expect(Orphaned, c.member, c.owner)
 		for _, f := range []Finding{w.finding(c.member), w.finding(c.owner)} {
-			if f.Owner != c.owner.ID || f.Rule != c.rule || f.Action != c.action || f.Grace != c.grace {
-				t.Errorf("%d follows %d: %s, %s after %s; want %+v", f.Process.PID, f.Owner.PID, f.Rule, f.Action, f.Grace, c)
+			if f.Owner != c.owner.ID || f.Rule != c.rule || f.Action != c.action {
+				t.Errorf("%d follows %d: %s, %s; want %+v", f.Process.PID, f.Owner.PID, f.Rule, f.Action, c)
 			}
+		}
+		if grace := w.finding(c.member).Grace; grace != c.grace {
+			t.Errorf("%d has a grace of %s, want %s", c.member.PID, grace, c.grace)
 		}
 	}
 }
@@ -56,6 +59,7 @@ func TestDescendantsThatStay(t *testing.T) {
 			child := w.spawn(d.program, "daemon")
 			alter(child)
 			grandchild := w.spawn(child, "worker")
+			w.age(longIdle)
 			w.look().expectSpared(child, grandchild)
 			w.expect(Orphaned, d.program, d.esbuild)
 			w.condemn(d.host, d.program)
@@ -191,6 +195,7 @@ func TestChildForkedOnTheWayOut(t *testing.T) {
 			}
 			stray, ofTheWrapper := w.spawn(d.provider, "cleanup"), w.spawn(d.wrapper, "cleanup")
 			belowStray := w.spawn(stray, "sleep")
+			belowStray.Age = longIdle
 			w.kill(d.provider, d.wrapper)
 			w.look().expectSpared(ofTheWrapper)
 			if c.caught {
@@ -363,6 +368,7 @@ func TestAllBelowAMemberThatLeavesLaterStays(t *testing.T) {
 			server := w.spawn(d.program, "server")
 			worker := w.spawn(server, "worker")
 			helper := w.spawn(worker, "helper")
+			w.age(longIdle)
 			w.look().expect(Orphaned, server, worker, helper)
 			leave(server)
 			w.look().expect(Protected, server)

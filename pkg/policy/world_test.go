@@ -15,6 +15,9 @@ import (
 // unlisted stands for the verdict of a process that has no finding.
 const unlisted Verdict = "unlisted"
 
+// longIdle is an age at which the start of a process is no recent work of its parent.
+const longIdle = 11 * time.Minute
+
 // world is a table with a judge and a clock.
 type world struct {
 	*host
