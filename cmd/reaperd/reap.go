@@ -25,8 +25,9 @@ func newReapCommand(flags *globalFlags) *cobra.Command {
 		Long: `Look twice, a second apart, and end the orphans that both looks prove, each by its rule's action.
 Pids and --path only narrow the set: naming a process does not make it an orphan.
 
-An orphan whose rule has a grace of over a minute, such as a provider that may be finishing a cloud
-call, is listed and left unless --now is given. The exit status is 1 if a signalled orphan survived.`,
+An orphan with a grace of over a minute, such as a provider that may be finishing a cloud call, is
+listed and left unless --now is given. A child that is working, such as a database migration, is left
+even then: only --force with its pid ends it. The exit status is 1 if a signalled orphan survived.`,
 		Example: "  reaperd reap --dry-run\n  reaperd reap --path \"$GITHUB_WORKSPACE\"",
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			for _, arg := range args {
@@ -35,6 +36,9 @@ call, is listed and left unless --now is given. The exit status is 1 if a signal
 					return err
 				}
 				scope.PIDs = append(scope.PIDs, pid)
+			}
+			if scope.Force && len(scope.PIDs) == 0 {
+				return usageError{errors.New("--force needs the pid of each process whose work is to be cut")}
 			}
 			if cmd.Flags().Changed("path") {
 				if scope.Within, err = parsePathFlag(path); err != nil {
@@ -71,7 +75,8 @@ call, is listed and left unless --now is given. The exit status is 1 if a signal
 		},
 	}
 	cmd.Flags().StringVar(&path, "path", "", "only runs with a working directory that matches `GLOB`, or lies below a plain path")
-	cmd.Flags().BoolVar(&scope.Now, "now", false, "also end orphans whose rule has a grace of over a minute")
+	cmd.Flags().BoolVar(&scope.Now, "now", false, "also end orphans that have a grace of over a minute")
+	cmd.Flags().BoolVar(&scope.Force, "force", false, "end the named processes and their children even if they are working")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show what would be ended, and signal nothing")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd

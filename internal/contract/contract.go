@@ -67,6 +67,8 @@ const (
 	Exec Step = "exec"
 	// Work uses WorkTime of CPU, and runs a child to its end.
 	Work Step = "work"
+	// Write adds a line to the first of its files.
+	Write Step = "write"
 	// Abandon starts a child and exits. Its Child then stands for that orphan.
 	Abandon Step = "abandon"
 )
@@ -168,6 +170,7 @@ var checks = []struct {
 	{"pipe", "a pipe leads to its holder, and is lost when that closes it", func(t *trial) { checkChannel(t, t.Pipe) }},
 	{"socket pair", "so does a socket pair", func(t *trial) { checkChannel(t, t.SocketPair) }},
 	{"files", "a file and the null device have no peer, and an open file is found", checkFiles},
+	{"writes", "a write to a file is counted, and one to a pipe is not", checkWrites},
 	{"terminal", "a terminal shows when its window has closed", checkTerminal},
 	{"tcp", "a listener leads to its holder, and its port is closed after it", checkTCP},
 	{"traffic", "data on a connection is counted", checkTraffic},

@@ -61,6 +61,20 @@ func checkFiles(t *trial) {
 	t.expect(holdsFile("/open.log") && !holdsFile("/other.log"), "the open file is not told from another")
 }
 
+func checkWrites(t *trial) {
+	_, pipe := t.Pipe()
+	toFile, toPipe := t.Start(nil, nil, t.Create("written.log")), t.Start(nil, nil, pipe)
+	written := func(child Child) uint64 { return of(t, child.PID(), (*scan.Snapshot).Written) }
+	for range 2 {
+		before := written(toFile)
+		toFile.Do(Write)
+		t.expect(written(toFile) != before, "a write to a file is not counted")
+	}
+	before := written(toPipe)
+	toPipe.Do(Write)
+	t.expect(written(toPipe) == before, "a write to a pipe is counted")
+}
+
 func checkTerminal(t *trial) {
 	terminal, window := t.Terminal()
 	pid := t.Start(nil, nil, terminal).PID()

@@ -30,6 +30,8 @@ func Serve() error {
 				used = cpuTime() - began
 			}
 			err = twin.Run()
+		case Write:
+			_, err = syscall.Write(firstFile, []byte("a line\n"))
 		case Abandon:
 			twin.Stdin, twin.Stdout = os.Stdin, os.Stdout
 			return twin.Start()

@@ -25,6 +25,8 @@ const (
 	Stalled   Event = "stalled"
 	Abandoned Event = "abandoned"
 	Failed    Event = "failed"
+	// LeftRunning is a child of a crashed run that is still working after the providers' grace.
+	LeftRunning Event = "left_running"
 )
 
 // The events that belong to no one run.
@@ -97,6 +99,11 @@ func describeStall(u *report.Update) string {
 	return text + fmt.Sprintf(" For what it waits on: reaperd explain %d", u.PID)
 }
 
+func describeWork(p *report.Process) string {
+	return fmt.Sprintf("%s (pid %d) has outlived its crashed run, and is left running because %s. For details: reaperd explain %[2]d",
+		p.Executable, p.PID, p.Working)
+}
+
 func describeFailure(action *report.Action) string {
 	verb := "end"
 	if action.Action == "interrupt" {
@@ -113,7 +120,7 @@ func summarize(batch []*occurrence, needsRecovery bool) Notice {
 		first[o.event] = cmp.Or(first[o.event], o.name())
 	}
 	var parts []string
-	for _, event := range []Event{Failed, Stalled, Abandoned, Cleaned} {
+	for _, event := range []Event{Failed, Stalled, Abandoned, LeftRunning, Cleaned} {
 		if count := counts[event]; count == 1 {
 			parts = append(parts, fmt.Sprintf("1 %s (%s)", event, first[event]))
 		} else if count > 1 {

@@ -80,20 +80,26 @@ func (n *Notifier) Configure(settings Settings) {
 	n.settings = settings
 }
 
-// ObserveScan looks for updates that have stalled or were abandoned. The status must not change afterwards.
+// ObserveScan looks for updates that have stalled or were abandoned, and for children that are left running.
+// The status must not change afterwards.
 func (n *Notifier) ObserveScan(status *report.Status) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.runs = status.Runs
 	now := time.Now()
 	for i := 0; i < len(status.Runs) && len(n.told) > 0; i++ {
-		for _, event := range []Event{Cleaned, Failed, Stalled, Abandoned} {
+		for _, event := range []Event{Cleaned, Failed, Stalled, Abandoned, LeftRunning} {
 			if k := (key{status.Runs[i].ID, event}); !n.told[k].IsZero() {
 				n.told[k] = now
 			}
 		}
 	}
 	maps.DeleteFunc(n.told, func(_ key, seen time.Time) bool { return now.Sub(seen) > remember })
+	for i := range status.Processes {
+		if p := &status.Processes[i]; p.LeftRunning {
+			n.add(LeftRunning, &p.Subject, describeWork(p))
+		}
+	}
 	for i := range status.Updates {
 		u := &status.Updates[i]
 		if os.Geteuid() != 0 && int(u.UID) != os.Geteuid() {

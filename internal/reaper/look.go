@@ -81,6 +81,9 @@ func (r *Reaper) lastLook(runs []string) error {
 
 func (r *Reaper) complete(options policy.Options) policy.Options {
 	options.Now, options.Time = r.now(), r.host.Now().UTC()
+	if r.once != nil && r.once.Force {
+		options.Force = r.once.PIDs
+	}
 	if r.once != nil && r.once.CommandExited {
 		options.Descendants, options.CommandExited = true, true
 	}

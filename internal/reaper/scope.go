@@ -14,6 +14,8 @@ type Scope struct {
 	Within func(directory string) bool // takes a whole run if any member works there; nil means anywhere
 	// Now includes the rules with a long grace.
 	Now bool
+	// Force ends the named processes even if they are working, or wait for a child that is. It implies Now.
+	Force bool
 	// CommandExited takes what descends from reaperd itself, and nothing else. That descent is the proof.
 	CommandExited bool
 }
@@ -55,8 +57,8 @@ func (s Scope) skipReason(f *policy.Finding) string {
 	switch {
 	case f.Action != policy.Terminate:
 		return "its rule only reports"
-	case f.Grace.Seconds() > report.LongGraceSeconds && !s.Now:
-		return fmt.Sprintf("its rule has a grace of %s; --now ends it", f.Grace)
+	case f.Grace.Seconds() > report.LongGraceSeconds && !s.Now && !s.Force:
+		return fmt.Sprintf("it has a grace of %s; --now ends it", f.Grace)
 	}
 	return ""
 }

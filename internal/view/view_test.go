@@ -260,7 +260,7 @@ func TestReapSaysWhatItDidNotDoAndWhy(t *testing.T) {
 		reaping.Actions = append(reaping.Actions, report.Action{Subject: s, Action: "terminate", Outcome: report.Ended, Proof: "the proof"})
 	}
 	reaping.Left = []report.Process{*reaping.Process(210), *reaping.Process(300)}
-	reaping.Left[0].Reason, reaping.Left[1].Reason = "its rule has a grace of 10m; --now ends it", "its rule only reports"
+	reaping.Left[0].Reason, reaping.Left[1].Reason = "it has a grace of 10m; --now ends it", "its rule only reports"
 	assertGolden(t, "reap.txt", printed(100, func(p *terminal.Printer) { reader.PrintReaping(p, reaping, Asked{PIDs: []int{200, 220, 101, 999}}) }))
 
 	nothing := printed(0, func(p *terminal.Printer) { reader.PrintReaping(p, &report.Reaping{OutOfScope: 1}, Asked{Path: "/jbo"}) })

@@ -129,7 +129,7 @@ func (tb *host) exit(rows ...*row) {
 
 // linger makes a zombie of the process.
 func (tb *host) linger(r *row) {
-	tb.kill(r)
+	tb.exit(r)
 	tb.rows[r.PID] = r
 	r.State, r.sockets, r.pipes = scan.Zombie, nil, nil
 }

@@ -316,7 +316,7 @@ func TestZombies(t *testing.T) {
 	w := newWorld(t, "")
 	first := w.container("sleep", "infinity")
 	d := w.deploy(first, enginePort, "dev")
-	w.kill(d.cli)
+	w.kill(d.cli, d.host)
 	w.linger(d.host)
 	w.linger(d.dynamic)
 	w.look().expectBecause(Zombie, d.host, "sleep") // by its cut-off name

@@ -146,6 +146,8 @@ func (c *child) Do(step contract.Step) {
 		c.stage.Pass(contract.WorkTime)
 		brief.Exit()
 		brief.Collect()
+	case contract.Write:
+		c.spec.Files[3].Write(7)
 	case contract.Abandon:
 		c.spawnFrom(p)
 		p.Exit()

@@ -57,13 +57,15 @@ func readEveryFact(o options) error {
 	client, accepted := unixListener.Accept()
 	out := m.ConnectOut("198.51.100.9:443")
 	out.Transfer(1000, 234)
+	log := m.Open("/tmp/out.log")
+	log.Write(70)
 	shell := m.Launchd.Spawn(spec{Args: []string{"-zsh"}, NewSession: true, UID: me})
 	job := shell.Spawn(spec{Args: []string{"make"}, NewGroup: true, Files: files{farPipe, closedPipe, closedPair}})
 	p := job.Spawn(spec{
 		Args: []string{"/opt/bin/a-name-of-more-than-16-bytes", "x"}, Directory: "/Users/me/Code", EUID: neighbour,
 		Files: files{
-			m.Open(os.DevNull), lostPipe, lostPair, pipe, m.Open("/tmp/out.log"), m.Terminal(),
-			m.Listen("[::]:8080"), out, unixListener, accepted, client,
+			m.Open(os.DevNull), lostPipe, lostPair, pipe, log, m.Terminal(),
+			m.Listen("[::]:8080"), out, unixListener, accepted, client, m.OpenToRead("/tmp/in.sql", 5),
 		},
 	})
 	started, _ := m.Clocks()
@@ -71,6 +73,7 @@ func readEveryFact(o options) error {
 	job.Close(closedPair)
 	p.Ignore(syscall.SIGHUP)
 	p.Work(5 * time.Second)
+	p.Save(4096)
 	p.UseMemory(3<<20, 40<<20)
 	brief := p.Spawn(spec{Args: []string{"cc"}})
 	brief.Work(time.Second)
@@ -110,6 +113,7 @@ func readEveryFact(o options) error {
 		{End: ends[7], Unix: true, PeerName: resolver, Peer: ends[6]},
 	})
 	same("the traffic", note(m.snapshot().Traffic(p.PID)), map[scan.End]uint64{ends[4]: 1234})
+	same("the writes", note(system.Written(p.PID)), uint64(4096+70))
 	same("the open file", note(m.snapshot().HoldsFile(p.PID, "/tmp/out.log")), true)
 
 	shell.Attach(p)
