@@ -92,8 +92,8 @@ func (in Input) runOfLeftover(p *table.Process, d *Decision) string {
 	return string(member.Run)
 }
 
-// isChild is true of a process that has no rule of its own.
-func isChild(p *table.Process) bool { return p.Match == nil }
+// isChild is true of a process that has no rule of its own, or has one only as the fork of a program or a plugin.
+func isChild(p *table.Process) bool { return p.Match == nil || p.IsCopy() }
 
 // goes reports whether the process is a leftover that will be signalled, as far as is known yet.
 func (l *leftovers) goes(p *table.Process) bool {
