@@ -110,6 +110,12 @@ func (s *Set) OfRole(pack string, role Role) *Rule {
 	return s.first(func(r *Rule) bool { return r.Pack == pack && r.Role == role })
 }
 
+// OfChildren returns the rule whose grace the children of every pack wait out: the providers'. It is a core rule, and so
+// is in every Set.
+func (s *Set) OfChildren() *Rule {
+	return s.first(func(r *Rule) bool { return r.core && r.Role == Provider })
+}
+
 func (s *Set) first(test func(*Rule) bool) *Rule {
 	if i := slices.IndexFunc(s.Rules, test); i >= 0 {
 		return s.Rules[i]

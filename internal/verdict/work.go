@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/duration"
-	"github.com/reaperd/reaperd/internal/rules"
-	"github.com/reaperd/reaperd/internal/runs"
 	"github.com/reaperd/reaperd/internal/table"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
@@ -52,7 +50,7 @@ func (l *leftovers) quietPeriod() time.Duration {
 	if l.CommandExited {
 		return execQuiet
 	}
-	return l.graceOf(l.Rules.OfRole(runs.PulumiPack, rules.Provider))
+	return l.graceOf(l.Rules.OfChildren())
 }
 
 // watchChildren tests the guard on each child but the helpers, notes what it saw, and gives the children their graces.
