@@ -42,9 +42,9 @@ Then say what will happen to the process and when, and which setting would chang
 			if err != nil {
 				return fmt.Errorf("process %d cannot be read, so it is spared: %w", pid, err)
 			}
-			explanation := explain.Case{
-				Process: process, Policy: loaded.Policy, Findings: findings, Daemon: askDaemon(cmd, loaded),
-			}.Explain()
+			watched, whyNot := askDaemon(cmd, loaded)
+			explanation := explain.Case{Process: process, Policy: loaded.Policy, Findings: findings, Daemon: watched}.Explain()
+			explanation.DaemonError = whyNot
 			return show(cmd, asJSON, &explanation, flags.reader(loaded).PrintExplanation)
 		},
 	}

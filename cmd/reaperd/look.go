@@ -50,17 +50,19 @@ func scanOnce(cmd *cobra.Command, loaded config.Loaded) (status, watched *report
 		return nil, nil, err
 	}
 	status = report.NewStatus(findings, snapshot.Unreadable())
-	if watched = askDaemon(cmd, loaded); watched != nil {
+	watched, status.DaemonError = askDaemon(cmd, loaded)
+	if watched != nil {
 		status.Learn(watched)
 	}
 	return status, watched, nil
 }
 
-// askDaemon returns nil if there is none to ask. One that runs and does not answer is worth a warning.
-func askDaemon(cmd *cobra.Command, loaded config.Loaded) *report.Status {
+// askDaemon returns nil if there is no answer. If a daemon runs and could not be asked, it also warns, and says why.
+func askDaemon(cmd *cobra.Command, loaded config.Loaded) (status *report.Status, whyNot string) {
 	status, err := daemon.Find(cmd.Context(), loaded)
-	if err != nil && !errors.Is(err, state.ErrNoDaemon) {
-		terminal.NewPrinter(cmd.ErrOrStderr()).Linef("reaperd: warning: %v", err)
+	if err == nil || errors.Is(err, state.ErrNoDaemon) {
+		return status, ""
 	}
-	return status
+	terminal.NewPrinter(cmd.ErrOrStderr()).Linef("reaperd: warning: %v", err)
+	return nil, err.Error()
 }

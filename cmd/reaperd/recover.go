@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 
@@ -45,7 +46,11 @@ directory. STACK is a name, or PROJECT/STACK.`,
 			if len(args) > 0 {
 				name = args[0]
 			}
-			return show(cmd, asJSON, recovery.Advise(status, sources, here, name), func(p *terminal.Printer, advice report.Recovery) {
+			advice := recovery.Advise(status, sources, here, name)
+			if len(advice.Runs) == 0 && status.DaemonError != "" {
+				return errors.New("cannot tell whether a stack needs recovery, because the daemon could not be asked")
+			}
+			return show(cmd, asJSON, advice, func(p *terminal.Printer, advice report.Recovery) {
 				printRecovery(p, advice, name)
 			})
 		},

@@ -48,14 +48,14 @@ Without root, other users' processes may be unknown.`,
 			reader := flags.reader(loaded)
 			reader.All, reader.Filtered, reader.LeftOut = all, !filter.IsZero(), filter.Narrow(status)
 			err = show(cmd, asJSON, status, reader.PrintStatus)
-			if err == nil && check && slices.ContainsFunc(status.Processes, failsCheck) {
+			if err == nil && check && (status.DaemonError != "" || slices.ContainsFunc(status.Processes, failsCheck)) {
 				return errReported
 			}
 			return err
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if any process is orphaned, unless by a reporting pack that the policy does not name")
+	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if a running daemon cannot be asked, or any process is orphaned, unless by a reporting pack that the policy does not name")
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "list the processes of healthy runs and of other tools too")
 	filters.addTo(cmd)
 	return cmd

@@ -28,7 +28,8 @@ func newStatusCommand(flags *globalFlags) *cobra.Command {
 		Short: "Show what the running daemon sees now",
 		Long: `Show the running daemon's health and its latest scan, with stalled updates and each orphan's countdown.
 
-It asks the daemon that uses this configuration's state_dir, or else the system's daemon.
+It asks the daemon that uses this configuration's state_dir, or else the system's daemon,
+which shows you your own runs and counts the rest.
 Without a daemon it exits 1. Once --watch has begun, it waits for a daemon that goes away.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -41,7 +42,10 @@ Without a daemon it exits 1. Once --watch has begun, it waits for a daemon that 
 			s.reader = flags.reader(s.loaded)
 			status, err := s.ask(cmd.Context())
 			if errors.Is(err, state.ErrNoDaemon) {
-				dir, _ := s.loaded.StateDir() // Find has succeeded at this
+				dir, dirErr := s.loaded.StateDir()
+				if dirErr != nil {
+					return dirErr
+				}
 				return fmt.Errorf("%w with the state folder %s\n"+
 					"Start one with `reaperd run` or `reaperd service install`; `reaperd scan` needs none", err, dir)
 			}
@@ -69,9 +73,13 @@ type statusCommand struct {
 }
 
 func (s *statusCommand) ask(ctx context.Context) (*report.Status, error) {
-	status, err := daemon.Find(ctx, s.loaded)
+	status, socket, err := daemon.Locate(ctx, s.loaded)
 	if err != nil {
 		return nil, err
+	}
+	// Whoever has given a daemon a state folder of its own must not take the system's for it.
+	if named, _ := s.loaded.StateDir(); s.loaded.Policy.StateDir != "" && socket.System && !isSystemStateDir(named, status.Daemon) {
+		return nil, state.ErrNoDaemon
 	}
 	if theirs := status.Daemon.Config; theirs != "" && theirs != s.loaded.Path {
 		s.reader.Config, s.reader.DryRun = theirs, false // the verdicts are by that policy, and so must a suggested command be
@@ -79,6 +87,10 @@ func (s *statusCommand) ask(ctx context.Context) (*report.Status, error) {
 	s.reader.Now, s.reader.All = time.Now(), s.all
 	s.reader.Filtered, s.reader.LeftOut = !s.filter.IsZero(), s.filter.Narrow(status)
 	return status, nil
+}
+
+func isSystemStateDir(dir string, system *report.Daemon) bool {
+	return dir == system.StateDir || dir == config.SystemStateDir
 }
 
 func (s *statusCommand) print(p *terminal.Printer, status *report.Status) {

@@ -31,12 +31,14 @@ func (a *answer) status() *report.Status {
 	}
 	scan, self := a.board.read()
 	if err != nil {
-		self.Problems = append(self.Problems, "cannot "+err.Error())
+		problem{headline: "cannot read the history", cause: err.Error()}.addTo(&self)
 	}
 	if acted || scan != a.scan || !reflect.DeepEqual(&self, a.joined.Daemon) {
 		joined := *scan
-		if joined.Daemon = &self; a.history != nil {
+		joined.Daemon = &self
+		if a.history != nil {
 			joined.Recent, joined.RecentTotal = a.history.Recent()
+			joined.RecentByUser = a.history.RecentByUser()
 		}
 		a.scan, a.joined = scan, &joined
 	}

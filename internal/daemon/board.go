@@ -22,12 +22,24 @@ type board struct {
 	self      report.Daemon
 	latest    *report.Status
 	scannedAt time.Time
-	problems  map[string]string
+	problems  map[string]problem
+}
+
+// problem is something that is wrong with the daemon. Anyone may read the headline. The cause can quote private files.
+type problem struct{ headline, cause string }
+
+func (p problem) addTo(self *report.Daemon) {
+	text := p.headline
+	if p.cause != "" {
+		text += ": " + p.cause
+	}
+	self.Problems = append(self.Problems, text)
+	self.ProblemHeadlines = append(self.ProblemHeadlines, p.headline)
 }
 
 func newBoard(self report.Daemon) *board {
 	empty := &report.Status{Schema: report.Schema, Processes: []report.Process{}, Updates: []report.Update{}, Runs: []report.Run{}}
-	return &board{self: self, latest: empty, problems: map[string]string{}}
+	return &board{self: self, latest: empty, problems: map[string]problem{}}
 }
 
 func (b *board) update(change func(*report.Daemon)) {
@@ -43,17 +55,22 @@ func (b *board) publish(status *report.Status) {
 	b.latest, b.scannedAt = status, time.Now()
 }
 
-// setProblem clears the problem if the text is empty, and reports whether it has just started or ended.
-func (b *board) setProblem(key, text string) (changed bool) {
+// setProblem reports whether the problem has just started.
+func (b *board) setProblem(key string, p problem) (started bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	_, had := b.problems[key]
-	if text == "" {
-		delete(b.problems, key)
-		return had
-	}
-	b.problems[key] = text
+	b.problems[key] = p
 	return !had
+}
+
+// clearProblem reports whether there was such a problem.
+func (b *board) clearProblem(key string) (ended bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_, had := b.problems[key]
+	delete(b.problems, key)
+	return had
 }
 
 // scanning reports whether scans succeed on time.
@@ -70,11 +87,19 @@ func (b *board) read() (*report.Status, report.Daemon) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	self := b.self
-	self.Problems = slices.Sorted(maps.Values(b.problems))
-	if !scanning {
-		self.Problems = append(self.Problems, "no scan has finished lately")
+	var problems []problem
+	for _, key := range slices.Sorted(maps.Keys(b.problems)) {
+		problems = append(problems, b.problems[key])
 	}
-	self.Healthy = scanning && b.problems[problemSelfTest] == "" && b.problems[problemRounds] == ""
+	if !scanning {
+		problems = append(problems, problem{headline: "no scan has finished lately"})
+	}
+	for _, p := range problems {
+		p.addTo(&self)
+	}
+	_, selfTestFailed := b.problems[problemSelfTest]
+	_, dropsRounds := b.problems[problemRounds]
+	self.Healthy = scanning && !selfTestFailed && !dropsRounds
 	return b.latest, self
 }
 

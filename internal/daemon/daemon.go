@@ -18,7 +18,6 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/state"
 	"github.com/reaperd/reaperd/internal/version"
-	"github.com/reaperd/reaperd/internal/web"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
@@ -48,6 +47,8 @@ type Daemon struct {
 	answer   answer
 	closers  []func()
 	followUp
+	// isSystem is set once it answers on the system's socket.
+	isSystem bool
 
 	unjudgedAt    time.Time
 	droppedRounds int // in a row
@@ -80,8 +81,10 @@ func Start(options Options) (_ *Daemon, err error) {
 		return nil, err
 	}
 	d.board.update(func(self *report.Daemon) {
-		self.StateDir, self.System, self.Listen = d.stateDir, d.stateDir == config.SystemStateDir, listen
+		self.StateDir = d.stateDir
+		self.Listen = listen
 	})
+	d.claimSystemSocket()
 	d.Log.Info("started", "version", version.String(), "config", d.Config.Source(), "state_dir", d.stateDir,
 		"listen", listen, "dry_run", d.policy.DryRun, "interval", d.policy.Interval, "grace", d.policy.Grace)
 	return d, nil
@@ -105,43 +108,13 @@ func (d *Daemon) openState() error {
 	case err != nil && d.policy.StateDir != "" && !diskFull:
 		return fmt.Errorf("state_dir: %w", err)
 	case err == nil:
-		var stop func()
-		if stop, err = state.Serve(dir, d.answer.status); err == nil {
-			d.closers = append(d.closers, stop)
-		}
+		err = d.openStateSocket()
 	}
 	if err != nil {
 		d.Log.Warn("cannot use the state folder, so `reaperd status` will not find this daemon; reaping goes on", "error", err)
-		d.board.setProblem("state", "cannot use the state folder: "+err.Error())
+		d.board.setProblem("state", problem{headline: "cannot use the state folder", cause: err.Error()})
 	}
 	return nil
-}
-
-func (d *Daemon) openHTTP() (address string, err error) {
-	p := d.policy
-	if p.Listen == "" {
-		return "", nil
-	}
-	server, err := web.Listen(web.Options{
-		Address: p.Listen, ConfigFile: p.WebConfigFile, PublicStatus: p.WebPublicStatus,
-		Metrics: d.metrics.Handler(), Status: d.answer.status, Healthy: d.board.healthy, Logger: d.Log,
-	})
-	switch {
-	case errors.Is(err, syscall.EADDRINUSE) && p.Listen == policy.Default().Listen:
-		d.Log.Warn("the default port is in use, perhaps by another reaperd; going on without HTTP", "listen", p.Listen)
-		d.board.setProblem("http", "the default port "+p.Listen+" is in use, so there is no HTTP")
-		return "", nil
-	case errors.Is(err, syscall.EADDRINUSE):
-		return "", fmt.Errorf("listen: %s is already in use; choose another address, or \"\" for no HTTP", p.Listen)
-	case err != nil:
-		return "", fmt.Errorf("listen: %w", err)
-	}
-	d.closers = append(d.closers, func() {
-		if err := server.Close(); err != nil {
-			d.Log.Warn("HTTP did not stop cleanly", "error", err)
-		}
-	})
-	return server.Address(), nil
 }
 
 // Run scans until the context ends, and reloads the configuration for each value that it receives.
@@ -178,6 +151,7 @@ func (d *Daemon) Run(ctx context.Context, reload <-chan os.Signal) {
 }
 
 func (d *Daemon) scan() {
+	d.claimSystemSocket()
 	selfTest := d.reaper.SelfTest()
 	d.metrics.SetSelfTest(selfTest == nil)
 	d.noteProblem(problemSelfTest, "the self-test failed, so nothing will be signalled", selfTest)
@@ -209,9 +183,9 @@ func (d *Daemon) noteUnjudged(status *report.Status) {
 // noteProblem logs when a problem starts and when it ends, not each time that it is met.
 func (d *Daemon) noteProblem(key, what string, err error) {
 	switch {
-	case err != nil && d.board.setProblem(key, what+": "+err.Error()):
+	case err != nil && d.board.setProblem(key, problem{headline: what, cause: err.Error()}):
 		d.Log.Error(what, "error", err)
-	case err == nil && d.board.setProblem(key, ""):
+	case err == nil && d.board.clearProblem(key):
 		d.Log.Info("recovered", "from", what)
 	}
 }

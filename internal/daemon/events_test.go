@@ -39,7 +39,7 @@ func TestTheStatusIsRemadeOnlyAfterAChange(t *testing.T) {
 	a := answer{board: newBoard(report.Daemon{})}
 	for name, change := range map[string]func(){
 		"a scan":    func() { a.board.publish(&report.Status{}) },
-		"a problem": func() { a.board.setProblem("key", "text") },
+		"a problem": func() { a.board.setProblem("key", problem{headline: "text"}) },
 	} {
 		before := a.status()
 		change()

@@ -3,55 +3,57 @@ package daemon
 import (
 	"context"
 	"errors"
-	"net"
-	"net/http"
-	"net/netip"
-	"time"
+	"fmt"
+	"io/fs"
+	"os"
 
 	"github.com/reaperd/reaperd/internal/config"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/state"
 )
 
-// Find returns the status of the daemon that this configuration belongs to, or state.ErrNoDaemon. That is the one in its
-// state folder. Failing that, a user without a state_dir of their own gets the system's daemon, but never another user's.
+// Find returns the status of the daemon in this configuration's state folder, or else of the system's daemon.
+// It returns state.ErrNoDaemon if neither runs, and another error if one runs and cannot be asked.
 func Find(ctx context.Context, loaded config.Loaded) (*report.Status, error) {
-	dir, err := loaded.StateDir()
-	if err == nil {
-		var status *report.Status
-		if status, err = state.Query(ctx, dir); err == nil {
-			return status, nil
-		}
-	}
-	if stateDir := loaded.Policy.StateDir; stateDir == "" || stateDir == config.SystemStateDir {
-		if status, httpErr := queryLoopback(ctx, loaded.Policy.Listen); httpErr == nil && status.Daemon.System {
-			return status, nil
-		}
-	}
-	return nil, err
+	status, _, err := Locate(ctx, loaded)
+	return status, err
 }
 
-// queryLoopback uses HTTP because the system's state folder is closed to users.
-func queryLoopback(ctx context.Context, listen string) (*report.Status, error) {
-	const timeout = 2 * time.Second
-	host, port, err := net.SplitHostPort(listen)
+// Locate is Find that also returns the socket which answered, for further requests.
+func Locate(ctx context.Context, loaded config.Loaded) (*report.Status, state.Socket, error) {
+	closed := false
+	if dir, err := loaded.StateDir(); err == nil {
+		own := state.Socket{Dir: dir}
+		status, err := own.Status(ctx)
+		// A user who reads the system's configuration is led to a state folder that is closed to them.
+		closed = errors.Is(err, fs.ErrPermission)
+		if !closed && !errors.Is(err, state.ErrNoDaemon) {
+			return status, own, err
+		}
+	}
+	system := state.SystemSocket()
+	status, err := system.Status(ctx)
+	// Root opens any state folder, so no daemon of this configuration is out of its reach.
+	if errors.Is(err, state.ErrNoDaemon) && os.Geteuid() != 0 {
+		err = explainSilence(closed)
+	}
+	return status, system, err
+}
+
+// explainSilence tells a daemon that this user cannot reach from none at all, which is state.ErrNoDaemon.
+func explainSilence(stateDirClosed bool) error {
+	peers, err := findPeers()
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("look for a running daemon: %w", err)
 	}
-	if ip, err := netip.ParseAddr(host); err != nil || !ip.IsLoopback() {
-		host = "127.0.0.1"
+	for _, peer := range peers {
+		switch {
+		case peer.UID == 0:
+			return fmt.Errorf("root runs a daemon (pid %d) that has no socket in %s; `sudo reaperd status` says why",
+				peer.PID, state.SystemSocket().Dir)
+		case stateDirClosed && int(peer.UID) != os.Geteuid():
+			return fmt.Errorf("uid %d runs a daemon (pid %d), and the state folder is closed to this user", peer.UID, peer.PID)
+		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(host, port)+"/status", nil)
-	if err != nil {
-		return nil, err
-	}
-	// A bare transport uses no proxy and follows no redirect.
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		return nil, err
-	}
-	status, err := state.DecodeStatus(response.Body)
-	return status, errors.Join(err, response.Body.Close())
+	return state.ErrNoDaemon
 }

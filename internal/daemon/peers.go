@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -14,13 +13,12 @@ import (
 	"github.com/reaperd/reaperd/internal/config"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/state"
-	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
 // Peer is a running daemon, of whatever user and configuration.
 type Peer struct {
-	// PID is zero for one that is known only by its state folder.
+	// PID is zero for one that is known only by its socket.
 	PID int
 	UID uint32
 	// Status is nil if it cannot be asked, and Err then says why.
@@ -29,49 +27,55 @@ type Peer struct {
 	// SharedDir is its state folder, if the caller may keep records there: the daemon runs as the same user.
 	SharedDir string
 
-	dirs, addresses []string // where it may answer
+	sockets []state.Socket // where it may answer
 }
 
-var errClosed = errors.New("its state folder is closed to this user, and it answers at no known address")
+var errClosed = errors.New("it has no socket that this user can reach")
 
 // Peers asks every daemon on the host. Unlike Find, it does not depend on the caller's configuration to lead to them.
 // One that has yet to see an update of the CLIs is given until its next scan, if that is near.
 func Peers(ctx context.Context, loaded config.Loaded, clis []int) ([]Peer, error) {
-	peers, err := findPeers(loaded)
+	peers, err := findPeers()
 	if err != nil {
 		return nil, err
 	}
-	// These two cover a binary under another name, and a /proc that hides root's processes from a user. Root sees them
-	// all, and a daemon that it does not see is in another PID namespace, whose records are none of its business.
-	own, system := Peer{UID: uint32(os.Geteuid())}, Peer{}
-	if os.Geteuid() != 0 {
-		system.addresses = []string{listenOf(config.SystemFile)}
-	}
+	// The usual sockets lead to a daemon whose binary has another name, or whose process this user cannot read.
+	var usual []Peer
 	if dir, err := loaded.StateDir(); err == nil {
-		own.dirs = []string{dir}
+		usual = append(usual, Peer{UID: uint32(os.Geteuid()), sockets: []state.Socket{{Dir: dir}}})
 	}
-	peers = append(peers, own, system)
+	// Root sees every process, so a daemon that it does not see is in another PID namespace, and none of its business.
+	if os.Geteuid() != 0 {
+		usual = append(usual, Peer{UID: 0, sockets: []state.Socket{state.SystemSocket()}})
+	}
+
 	var asking sync.WaitGroup
 	for i := range peers {
+		// A long path does not show in a socket's name, and another user's sockets cannot be listed at all.
+		for _, other := range usual {
+			if other.UID == peers[i].UID {
+				peers[i].sockets = append(peers[i].sockets, other.sockets...)
+			}
+		}
 		asking.Go(func() { peers[i].ask(ctx, clis) })
+	}
+	for i := range usual {
+		asking.Go(func() { usual[i].ask(ctx, clis) })
 	}
 	asking.Wait()
 
-	found := peers[: len(peers)-2 : len(peers)-2]
-	own, system = peers[len(found)], peers[len(found)+1]
-	isNew := func(p Peer) bool {
-		return !slices.ContainsFunc(found, func(other Peer) bool { return other.PID == p.PID })
+	for _, peer := range usual {
+		runs := !errors.Is(peer.Err, errClosed)
+		listed := slices.ContainsFunc(peers, func(other Peer) bool { return other.PID == peer.PID })
+		if runs && !listed {
+			peers = append(peers, peer)
+		}
 	}
-	if !errors.Is(own.Err, state.ErrNoDaemon) && !errors.Is(own.Err, errClosed) && isNew(own) {
-		found = append(found, own)
-	}
-	if system.Status != nil && system.Status.Daemon.System && isNew(system) {
-		found = append(found, system)
-	}
-	return found, nil
+	return peers, nil
 }
 
-func findPeers(loaded config.Loaded) ([]Peer, error) {
+// findPeers lists the processes that are daemons by their command line, and asks none of them.
+func findPeers() ([]Peer, error) {
 	scanner, err := scan.New()
 	if err != nil {
 		return nil, err
@@ -89,65 +93,56 @@ func findPeers(loaded config.Loaded) ([]Peer, error) {
 			continue // it has just exited
 		}
 		peer := Peer{PID: pid, UID: process.EUID}
-		sockets, err := snapshot.Sockets(pid)
+		sockets, _ := snapshot.Sockets(pid) // another user's cannot be read
 		for _, socket := range sockets {
-			if socket.Listening && socket.Unix {
-				peer.dirs = append(peer.dirs, filepath.Dir(socket.Name))
-			} else if socket.Listening {
-				peer.addresses = append(peer.addresses, socket.Local.String())
+			// The system's socket is in no state folder.
+			dir := filepath.Dir(socket.Name)
+			if socket.Listening && socket.Unix && dir != state.SystemSocket().Dir {
+				peer.sockets = append(peer.sockets, state.Socket{Dir: dir})
 			}
-		}
-		if err != nil {
-			// Another user's sockets cannot be read. Root's config file often can.
-			peer.addresses = []string{loaded.Policy.Listen, policy.Default().Listen}
-			if file, _ := splitConfigFlag(args[1:]); process.EUID == 0 {
-				peer.addresses = append(peer.addresses, listenOf(cmp.Or(file, config.SystemFile)))
-			}
-		} else if dir, err := loaded.StateDir(); err == nil {
-			peer.dirs = append(peer.dirs, dir) // a long path does not show in the socket's name
 		}
 		peers = append(peers, peer)
 	}
 	return peers, nil
 }
 
+// isDaemon knows `reaperd run`, and `reaperd service run`, which is how launchd starts it.
 func isDaemon(args []string) bool {
 	if len(args) < 2 || !strings.HasPrefix(filepath.Base(args[0]), "reaperd") {
 		return false
 	}
-	_, rest := splitConfigFlag(args[1:])
-	return len(rest) > 0 && rest[0] == "run"
+	words := withoutConfigFlag(args[1:])
+	if len(words) > 0 && words[0] == "service" {
+		words = words[1:]
+	}
+	return len(words) > 0 && words[0] == "run"
 }
 
-// splitConfigFlag takes out the one flag that may come before the command's name.
-func splitConfigFlag(args []string) (file string, rest []string) {
+// withoutConfigFlag takes out the one flag that may come before the command's name.
+func withoutConfigFlag(args []string) []string {
+	var words []string
 	for i := 0; i < len(args); i++ {
-		if value, joined := strings.CutPrefix(args[i], "--config="); joined {
-			file = value
-		} else if args[i] == "--config" && i+1 < len(args) {
-			i++
-			file = args[i]
-		} else {
-			rest = append(rest, args[i])
+		if args[i] == "--config" {
+			i++ // its value goes too
+		} else if !strings.HasPrefix(args[i], "--config=") {
+			words = append(words, args[i])
 		}
 	}
-	return file, rest
-}
-
-func listenOf(configFile string) string {
-	if loaded, err := config.Load(configFile); err == nil {
-		return loaded.Policy.Listen
-	}
-	return policy.Default().Listen
+	return words
 }
 
 func (p *Peer) ask(ctx context.Context, clis []int) {
 	const patience = 10 * time.Second
 	unseen := func(cli int) bool { return p.Status.UpdateOf(cli) == nil }
 	asked := time.Now()
-	for p.query(ctx); p.Status != nil && slices.ContainsFunc(clis, unseen); p.query(ctx) {
-		next := p.Status.Time.Add(time.Duration(p.Status.Daemon.IntervalSeconds * float64(time.Second)))
-		if next.Sub(asked) > patience || time.Since(asked) > patience || p.Status.Time.Sub(asked) > time.Second {
+	for {
+		p.query(ctx)
+		if p.Status == nil || !slices.ContainsFunc(clis, unseen) {
+			return
+		}
+		nextScan := p.Status.Time.Add(time.Duration(p.Status.Daemon.IntervalSeconds * float64(time.Second)))
+		scannedSince := p.Status.Time.Sub(asked) > time.Second
+		if scannedSince || nextScan.Sub(asked) > patience || time.Since(asked) > patience {
 			return
 		}
 		time.Sleep(100 * time.Millisecond)
@@ -155,30 +150,27 @@ func (p *Peer) ask(ctx context.Context, clis []int) {
 }
 
 func (p *Peer) query(ctx context.Context) {
-	p.Status, p.Err = nil, errClosed
-	accept := func(status *report.Status, err error) bool {
-		if err != nil || (p.PID != 0 && status.Daemon.PID != p.PID) {
-			return false
-		}
-		p.PID, p.Status, p.Err = status.Daemon.PID, status, nil
-		return true
-	}
-	for _, dir := range slices.Compact(p.dirs) {
-		status, err := state.Query(ctx, dir)
-		if accept(status, err) {
-			if p.UID == uint32(os.Geteuid()) && status.Daemon.UID == os.Geteuid() {
-				p.SharedDir = dir
+	p.Status = nil
+	p.Err = errClosed
+	for _, socket := range slices.Compact(p.sockets) {
+		status, err := socket.Status(ctx)
+		if err != nil {
+			if !errors.Is(err, state.ErrNoDaemon) && !errors.Is(err, os.ErrPermission) {
+				p.Err = err
 			}
-			return
+			continue
 		}
-		if err != nil && (p.PID == 0 || !errors.Is(err, state.ErrNoDaemon)) && !errors.Is(err, os.ErrPermission) {
-			p.Err = err
+		if p.PID != 0 && status.Daemon.PID != p.PID {
+			continue
 		}
-	}
-	slices.Sort(p.addresses)
-	for _, address := range slices.Compact(slices.Clone(p.addresses)) {
-		if accept(queryLoopback(ctx, address)) {
-			return
+		p.PID = status.Daemon.PID
+		p.Status = status
+		p.Err = nil
+		// The system's daemon has a second socket, whose folder holds no records.
+		isStateDir := !status.Daemon.System || status.Daemon.StateDir == socket.Dir
+		if isStateDir && p.UID == uint32(os.Geteuid()) && status.Daemon.UID == os.Geteuid() {
+			p.SharedDir = socket.Dir
 		}
+		return
 	}
 }

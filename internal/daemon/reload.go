@@ -17,7 +17,7 @@ func (d *Daemon) reload() {
 	d.metrics.SetReload(err == nil)
 	if err != nil {
 		const what = "reload failed; keeping the old policy"
-		d.board.setProblem("reload", what+": "+err.Error())
+		d.board.setProblem("reload", problem{headline: what, cause: err.Error()})
 		d.Log.Error(what, "error", err)
 		return
 	}
@@ -26,16 +26,16 @@ func (d *Daemon) reload() {
 	for _, key := range fixed {
 		d.Log.Warn("a changed key needs a restart; keeping its old value", "key", key)
 	}
-	var restart string
 	if len(fixed) > 0 {
-		restart = "the change to " + strings.Join(fixed, ", ") + " needs a restart"
+		d.board.setProblem("restart", problem{headline: "the change to " + strings.Join(fixed, ", ") + " needs a restart"})
+	} else {
+		d.board.clearProblem("restart")
 	}
-	d.board.setProblem("restart", restart)
 	d.Config, d.policy = loaded, next
 	d.reaper.SetPolicy(next)
 	d.notifier.Configure(notice.SettingsOf(next))
 	d.applyPolicy()
-	d.board.setProblem("reload", "")
+	d.board.clearProblem("reload")
 	d.Log.Info("reloaded", "config", loaded.Source(), "dry_run", next.DryRun)
 }
 

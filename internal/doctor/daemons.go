@@ -86,7 +86,7 @@ func judgeService(s service.Status) Findings {
 	switch {
 	case s.Daemon != nil:
 		findings = append(findings, judgeDaemon(s.Daemon, restart, "`"+s.Command("install")+"` with the binary that it should run")...)
-	case s.DaemonErr != nil && !errors.Is(s.DaemonErr, fs.ErrPermission):
+	case s.DaemonErr != nil:
 		findings = append(findings, Finding{Fault, "daemon", fmt.Sprintf("the %s's does not answer: %v", s.Scope, s.DaemonErr), restart})
 	}
 	return findings

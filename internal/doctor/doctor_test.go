@@ -101,7 +101,7 @@ func TestServiceFindings(t *testing.T) {
 		{func(s *service.Status) { s.Scope, s.File = service.User, "/L/homebrew.mxcl.reaperd.plist" }, OK, "from Homebrew, is running"},
 		{func(s *service.Status) { s.File = "/L/homebrew.mxcl.reaperd.plist" }, Warning, "which a user can replace"},
 		{func(s *service.Status) { s.ConfigErr = errors.New("line 3") }, Fault, "line 3"},
-		{func(s *service.Status) { s.Daemon, s.DaemonErr = nil, fs.ErrPermission }, OK, "running"},
+		{func(s *service.Status) { s.Daemon, s.DaemonErr = nil, fs.ErrPermission }, Fault, "does not answer"},
 		{func(s *service.Status) { s.Daemon, s.DaemonErr = nil, os.ErrDeadlineExceeded }, Fault, "does not answer"},
 		{func(s *service.Status) { s.Daemon.Healthy, s.Daemon.Problems = false, []string{"scans fail"} }, Fault, "scans fail"},
 		{func(s *service.Status) { s.Daemon.Problems = []string{"the port is taken"} }, Warning, "the port is taken"},

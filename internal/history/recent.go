@@ -16,13 +16,14 @@ import (
 type Follower struct {
 	dir    string
 	digest *digest
+	byUser map[uint32]*digest
 	files  []fs.FileInfo // as they were when last read, oldest first
 	offset int64         // of the first line of the newest that has not been read
 }
 
 // Follow returns a Follower that keeps up to limit actions. It reads nothing yet.
 func Follow(stateDir string, limit int) *Follower {
-	return &Follower{dir: stateDir, digest: newDigest(limit)}
+	return &Follower{dir: stateDir, digest: newDigest(limit), byUser: map[uint32]*digest{}}
 }
 
 // Recent returns the last of [Log.Latest], newest first, and how many of those there are in all.
@@ -30,6 +31,17 @@ func (f *Follower) Recent() (actions []report.Action, total int) {
 	actions = f.digest.actions()
 	slices.Reverse(actions)
 	return actions, f.digest.total
+}
+
+// RecentByUser is Recent for the processes of each user.
+func (f *Follower) RecentByUser() map[uint32]report.RecentActions {
+	recent := map[uint32]report.RecentActions{}
+	for uid, own := range f.byUser {
+		actions := own.actions()
+		slices.Reverse(actions)
+		recent[uid] = report.RecentActions{Newest: actions, Total: own.total}
+	}
+	return recent
 }
 
 // Update reads what is new, and reports whether there was anything.
@@ -40,7 +52,10 @@ func (f *Follower) Update() (changed bool, err error) {
 		if slices.EqualFunc(f.files, infos, onlyGrew) && (len(infos) < 2 || infos[0].Size() == f.files[0].Size()) {
 			files = files[max(0, len(files)-1):]
 		} else {
-			f.digest, f.offset, changed = newDigest(f.digest.limit), 0, true
+			f.digest = newDigest(f.digest.limit)
+			clear(f.byUser)
+			f.offset = 0
+			changed = true
 		}
 		f.files = infos
 		for i, file := range files {
@@ -74,7 +89,15 @@ func (f *Follower) readOn(file *os.File) error {
 		}
 		f.offset += int64(len(line))
 		if action, err := decode(line); err == nil {
-			f.digest.add(action)
+			f.add(action)
 		}
 	}
+}
+
+func (f *Follower) add(action report.Action) {
+	f.digest.add(action)
+	if f.byUser[action.UID] == nil {
+		f.byUser[action.UID] = newDigest(f.digest.limit)
+	}
+	f.byUser[action.UID].add(action)
 }

@@ -16,6 +16,8 @@ type Explanation struct {
 	LiveUpdate *Update `json:"live_update,omitempty"`
 	// Daemon is the daemon that supplied stalls and countdowns, if one runs.
 	Daemon *Daemon `json:"daemon,omitempty"`
+	// DaemonError says why a daemon that runs could not be asked.
+	DaemonError string `json:"daemon_error,omitempty"`
 }
 
 // Condition is one thing that must hold before a process is signalled.

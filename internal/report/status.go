@@ -24,6 +24,12 @@ type Status struct {
 	Recent []Action `json:"recent,omitempty"` // newest first
 	// RecentTotal counts the actions in the history, of which Recent holds the newest.
 	RecentTotal int `json:"recent_total,omitempty"`
+	// RecentByUser lets [Status.For] give each user their own history, however busy the others are.
+	RecentByUser map[uint32]RecentActions `json:"-"`
+	// Others is present when a daemon shows only the runs of the user who asked.
+	Others *Others `json:"others,omitempty"`
+	// DaemonError says why a daemon that runs could not be asked. What only it knows is then missing.
+	DaemonError string `json:"daemon_error,omitempty"`
 }
 
 // Subject names a process.
@@ -146,7 +152,7 @@ type Daemon struct {
 	UID     int    `json:"uid"`
 	Version string `json:"version"`
 	Host    string `json:"host"`
-	// System is set when it uses the system's state folder.
+	// System is set for the daemon of root's that answers on the system's socket.
 	System          bool      `json:"system"`
 	Config          string    `json:"config"` // empty for the built-in defaults
 	StateDir        string    `json:"state_dir"`
@@ -158,4 +164,8 @@ type Daemon struct {
 	Healthy bool `json:"healthy"`
 	// Problems says in plain words what is wrong. Some, like a bad reload, leave the daemon healthy.
 	Problems []string `json:"problems,omitempty"`
+	// ProblemHeadlines is Problems without their causes, for those who may not see everything.
+	ProblemHeadlines []string `json:"-"`
+	// PathsWithheld is set when Config and StateDir are empty because the viewer may not see them.
+	PathsWithheld bool `json:"paths_withheld,omitempty"`
 }

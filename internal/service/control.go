@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/state"
 )
 
 const (
@@ -20,7 +22,10 @@ var errRival = errors.New("stop it, or give one of the two its own state_dir")
 
 // askDaemon makes sure that the answer is the service's, and not that of a daemon started by hand.
 func (s *Service) askDaemon(ctx context.Context, stateDir string, pid int) (*report.Daemon, error) {
-	status, err := s.query(ctx, stateDir)
+	status, err := s.query(ctx, state.Socket{Dir: stateDir})
+	if s.scope == System && errors.Is(err, fs.ErrPermission) {
+		status, err = s.query(ctx, state.SystemSocket())
+	}
 	switch {
 	case err != nil:
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	kardianos "github.com/kardianos/service"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/state"
 )
 
 // fixture is a user's service under the stand-in launchctl.
@@ -165,8 +166,8 @@ func TestInterruptedInstallLeavesNothing(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	answers := 0
-	f.query = func(ctx context.Context, dir string) (*report.Status, error) {
-		status, err := f.stand.query(ctx, dir)
+	f.query = func(ctx context.Context, socket state.Socket) (*report.Status, error) {
+		status, err := f.stand.query(ctx, socket)
 		if err == nil {
 			answers++
 		}
@@ -221,7 +222,7 @@ func TestBadConfigurationChangesNothing(t *testing.T) {
 
 func TestInstallRefusesBesideADaemonStartedByHand(t *testing.T) {
 	f := newFixture(t)
-	f.query = func(context.Context, string) (*report.Status, error) {
+	f.query = func(context.Context, state.Socket) (*report.Status, error) {
 		return &report.Status{Daemon: &report.Daemon{PID: 4321, Healthy: true}}, nil
 	}
 	expectError(t, f.installAs(t.Context(), "v1"), "pid 4321", "/state")

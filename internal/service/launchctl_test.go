@@ -127,7 +127,7 @@ func (w *launchdWorld) print() {
 }
 
 // query answers for the daemon that the stand-in would have started.
-func (s standIn) query(context.Context, string) (*report.Status, error) {
+func (s standIn) query(context.Context, state.Socket) (*report.Status, error) {
 	world := s.load()
 	if world.Job == nil || world.fate() == "crashing" {
 		return nil, state.ErrNoDaemon

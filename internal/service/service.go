@@ -57,7 +57,7 @@ type Service struct {
 	scope   Scope
 	manager manager
 	library library
-	query   func(ctx context.Context, stateDir string) (*report.Status, error)
+	query   func(context.Context, state.Socket) (*report.Status, error)
 
 	file       string // where install writes; a State may name another, which then belongs to a package
 	logFile    string // empty where the manager keeps the log
@@ -85,7 +85,8 @@ type manager interface {
 
 // New returns the service of a scope under "systemd" or "launchd". Only Print works under a foreign manager.
 func New(managerName string, scope Scope) (*Service, error) {
-	s := &Service{scope: scope, query: state.Query}
+	query := func(ctx context.Context, socket state.Socket) (*report.Status, error) { return socket.Status(ctx) }
+	s := &Service{scope: scope, query: query}
 	switch managerName {
 	case "systemd":
 		return s, s.useSystemd()

@@ -2,10 +2,8 @@ package service
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"strings"
 
@@ -56,13 +54,8 @@ type Status struct {
 	homebrew bool
 }
 
-// Healthy is the answer of a daemon that the caller may ask, and otherwise the manager's.
-func (s Status) Healthy() bool {
-	if s.Daemon != nil {
-		return s.Daemon.Healthy
-	}
-	return s.Phase == Running && errors.Is(s.DaemonErr, fs.ErrPermission)
-}
+// Healthy is the daemon's own answer. One that could not be asked is not known to be healthy.
+func (s Status) Healthy() bool { return s.Daemon != nil && s.Daemon.Healthy }
 
 // Command gives the command line that applies a verb, such as "restart", to this service.
 func (s Status) Command(verb string) string {
@@ -157,8 +150,6 @@ func (s Status) Write(w io.Writer) error {
 			table.Row("problem", problem)
 		}
 		table.Row("version", s.Daemon.Version)
-	case errors.Is(s.DaemonErr, fs.ErrPermission):
-		table.Row("health", "only its owner can ask: `"+s.Command("status")+"`")
 	case s.DaemonErr != nil:
 		table.Row("health", "no answer: "+s.DaemonErr.Error())
 	}

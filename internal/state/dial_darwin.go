@@ -1,3 +1,13 @@
 package state
 
+import "golang.org/x/sys/unix"
+
 var dial = dialByName
+
+func peerUID(fd int) (uint32, error) {
+	peer, err := unix.GetsockoptXucred(fd, unix.SOL_LOCAL, unix.LOCAL_PEERCRED)
+	if err != nil {
+		return 0, err
+	}
+	return peer.Uid, nil
+}

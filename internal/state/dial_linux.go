@@ -20,3 +20,11 @@ func dial(ctx context.Context, dir string) (net.Conn, error) {
 	defer pinned.Close()
 	return (&net.Dialer{}).DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d", pinned.Fd()))
 }
+
+func peerUID(fd int) (uint32, error) {
+	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return 0, err
+	}
+	return peer.Uid, nil
+}

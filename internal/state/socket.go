@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,9 +9,12 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -22,11 +26,57 @@ const (
 	// maxSocketPath is the shorter of the two systems' limits.
 	maxSocketPath = 103
 	answerTimeout = 5 * time.Second
-	acceptPause   = time.Second
+	retryPause    = 20 * time.Millisecond
+	maxAnswerSize = 64 << 20
 )
 
-// ErrNoDaemon means that no daemon uses the state folder.
+// ErrNoDaemon means that no daemon listens on a socket.
 var ErrNoDaemon = errors.New("no daemon is running")
+
+// Socket is a Unix socket on which a daemon answers HTTP requests.
+type Socket struct {
+	// Dir is the folder that holds it.
+	Dir string
+	// System marks the socket of the system's daemon. Every user may connect to it, and believes it only if root listens.
+	// Any other is for its owner alone.
+	System bool
+}
+
+// Listener is a daemon's end of a Socket.
+type Listener struct {
+	*net.UnixListener
+	path string
+}
+
+// Close removes the socket too.
+func (l Listener) Close() error {
+	_ = os.Remove(l.path) // a socket that stays behind refuses connections, which reads as no daemon too
+	return l.UnixListener.Close()
+}
+
+// Listen replaces whatever an earlier daemon left in the socket's place. The caller must hold the folder's lock.
+func (s Socket) Listen() (Listener, error) {
+	listener := Listener{path: filepath.Join(s.Dir, socketName)}
+	if err := os.Remove(listener.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Listener{}, err
+	}
+	err := withSocketPath(s.Dir, func(path string) (err error) {
+		listener.UnixListener, err = net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
+		return err
+	})
+	if err != nil {
+		return Listener{}, err
+	}
+	listener.SetUnlinkOnClose(false)
+	mode := fs.FileMode(0o600)
+	if s.System {
+		mode = 0o666
+	}
+	if err := os.Chmod(listener.path, mode); err != nil {
+		return Listener{}, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
 
 // withSocketPath reaches a folder whose path is too long for a socket address through an open descriptor.
 func withSocketPath(dir string, use func(path string) error) error {
@@ -44,49 +94,6 @@ func withSocketPath(dir string, use func(path string) error) error {
 	return errors.Join(use(fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), socketName)), folder.Close())
 }
 
-// Serve answers each connection to the folder's socket with the status, until stop is called. It reads nothing from
-// its clients. The caller must hold the folder's lock.
-func Serve(dir string, status func() *report.Status) (stop func(), err error) {
-	path := filepath.Join(dir, socketName)
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	var listener *net.UnixListener
-	err = withSocketPath(dir, func(path string) (err error) {
-		listener, err = net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	listener.SetUnlinkOnClose(false)
-	stop = func() {
-		// A socket that stays behind refuses connections, which reads as no daemon too.
-		_, _ = listener.Close(), os.Remove(path)
-	}
-	if err := os.Chmod(path, 0o600); err != nil {
-		stop()
-		return nil, err
-	}
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if errors.Is(err, net.ErrClosed) {
-				return
-			}
-			if err != nil {
-				time.Sleep(acceptPause) // out of descriptors
-				continue
-			}
-			// A client that goes away reports its own trouble.
-			_ = client.SetDeadline(time.Now().Add(answerTimeout))
-			_ = json.NewEncoder(client).Encode(status())
-			_ = client.Close()
-		}
-	}()
-	return stop, nil
-}
-
 // dialByName is for macOS, which cannot connect by a descriptor. It refuses a link in the socket's place, with which the
 // folder's owner could make root call any service, but misses one that is swapped in after the check.
 func dialByName(ctx context.Context, dir string) (daemon net.Conn, err error) {
@@ -100,37 +107,104 @@ func dialByName(ctx context.Context, dir string) (daemon net.Conn, err error) {
 	return daemon, err
 }
 
-// Query asks the daemon that uses the folder for its status.
-func Query(ctx context.Context, dir string) (*report.Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	daemon, err := dial(ctx, dir)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
-		return nil, ErrNoDaemon
-	}
+// PeerUID returns the user at the other end of a Unix connection, as the kernel noted it when that end was opened.
+func PeerUID(connection *net.UnixConn) (uid uint32, err error) {
+	raw, err := connection.SyscallConn()
 	if err != nil {
-		return nil, fmt.Errorf("reach the daemon of %s: %w", dir, err)
+		return 0, err
 	}
-	context.AfterFunc(ctx, func() { _ = daemon.Close() })
-	status, err := DecodeStatus(daemon)
-	if ctx.Err() != nil {
-		err = errors.New("it does not answer")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("ask the daemon of %s: %w", dir, err)
-	}
-	return status, nil
+	controlErr := raw.Control(func(fd uintptr) { uid, err = peerUID(int(fd)) })
+	return uid, errors.Join(controlErr, err)
 }
 
-// DecodeStatus reads a daemon's answer.
-func DecodeStatus(r io.Reader) (*report.Status, error) {
-	const maxSize = 64 << 20
-	var status report.Status
-	if err := json.NewDecoder(io.LimitReader(r, maxSize)).Decode(&status); err != nil {
+// Query asks the daemon that uses a state folder for its status.
+func Query(ctx context.Context, dir string) (*report.Status, error) {
+	return Socket{Dir: dir}.Status(ctx)
+}
+
+// Status asks the daemon for as much of its status as the caller may see.
+func (s Socket) Status(ctx context.Context) (*report.Status, error) {
+	answer, err := s.Do(ctx, http.MethodGet, "/status")
+	if err != nil {
 		return nil, err
 	}
-	if status.Schema != report.Schema || status.Daemon == nil {
-		return nil, fmt.Errorf("its answer is not a status of schema %d", report.Schema)
+	var status report.Status
+	if json.Unmarshal(answer, &status) != nil || status.Schema != report.Schema || status.Daemon == nil {
+		return nil, fmt.Errorf("ask the daemon of %s: its answer is not a status of schema %d", s.Dir, report.Schema)
 	}
 	return &status, nil
+}
+
+// Do returns the body of the daemon's answer to a request, or ErrNoDaemon. The target is a route with its query.
+// A busy daemon drops connections and Do then asks again, so a request must be safe to repeat.
+func (s Socket) Do(ctx context.Context, method, target string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	for attempt := 1; ; attempt++ {
+		answer, err := s.exchange(ctx, method, target)
+		refused := errors.Is(err, syscall.ECONNREFUSED)
+		switch {
+		case err == nil:
+			return answer, nil
+		case errors.Is(err, fs.ErrNotExist), refused && refusalIsFinal(attempt):
+			return nil, ErrNoDaemon
+		case ctx.Err() != nil:
+			return nil, fmt.Errorf("ask the daemon of %s: it does not answer", s.Dir)
+		case !refused && !meansBusy(err):
+			return nil, fmt.Errorf("ask the daemon of %s: %w", s.Dir, err)
+		}
+		time.Sleep(retryPause)
+	}
+}
+
+// refusalIsFinal is patient on macOS, which also refuses a connection while the listener's queue is full.
+func refusalIsFinal(attempt int) bool { return runtime.GOOS != "darwin" || attempt >= 15 }
+
+// meansBusy reports whether the daemon's queue was full, or it dropped the connection to make room.
+func meansBusy(err error) bool {
+	causes := []error{syscall.EAGAIN, syscall.ECONNRESET, syscall.EPIPE, syscall.ENOTCONN, io.ErrUnexpectedEOF}
+	return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
+}
+
+func (s Socket) exchange(ctx context.Context, method, target string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://reaperd"+target, nil)
+	if err != nil {
+		return nil, err
+	}
+	daemon, err := dial(ctx, s.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer daemon.Close()
+	context.AfterFunc(ctx, func() { _ = daemon.Close() })
+	if s.System {
+		if err := checkRootListens(daemon.(*net.UnixConn)); err != nil {
+			return nil, err
+		}
+	}
+	if err := request.Write(daemon); err != nil {
+		return nil, err
+	}
+	response, err := http.ReadResponse(bufio.NewReader(daemon), request)
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, new(*net.OpError)) {
+		return nil, err
+	}
+	if err != nil {
+		// The parser's error would quote the whole line that it could not read.
+		return nil, errors.New("its answer is not HTTP; if reaperd was upgraded, restart the daemon")
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerSize))
+	if err == nil && response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("it answers %d %.200q", response.StatusCode, strings.TrimSpace(string(body)))
+	}
+	return body, err
+}
+
+func checkRootListens(daemon *net.UnixConn) error {
+	uid, err := PeerUID(daemon)
+	if err == nil && uid != 0 {
+		return fmt.Errorf("uid %d listens there, and only root's daemon is believed", uid)
+	}
+	return err
 }

@@ -1,19 +1,15 @@
 package state
 
 import (
-	"context"
 	"errors"
-	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
-	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
@@ -80,53 +76,4 @@ func TestTheLockNamesItsHolder(t *testing.T) {
 		t.Fatalf("once released: %v", err)
 	}
 	_ = second.Close()
-}
-
-func TestQueryReachesAFolderOfAnyLength(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), strings.Repeat("long", 30))
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		t.Fatal(err)
-	}
-	stop, err := Serve(dir, func() *report.Status {
-		return &report.Status{Schema: report.Schema, Daemon: &report.Daemon{PID: 7}}
-	})
-	if runtime.GOOS != "linux" {
-		if err == nil || !strings.Contains(err.Error(), "longer than") {
-			t.Errorf("got %v", err)
-		}
-		return
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	if status, err := Query(t.Context(), dir); err != nil || status.Daemon.PID != 7 {
-		t.Errorf("got %+v, %v", status, err)
-	}
-	stop()
-	if _, err := Query(t.Context(), dir); !errors.Is(err, ErrNoDaemon) {
-		t.Errorf("once stopped: got %v", err)
-	}
-}
-
-func TestNoLinkToASocketIsDialled(t *testing.T) {
-	t.Chdir(t.TempDir()) // for paths that are short on any system
-	if err := errors.Join(os.Mkdir("own", 0o700), os.Mkdir("link", 0o700), os.Symlink("../own/"+socketName, "link/"+socketName)); err != nil {
-		t.Fatal(err)
-	}
-	stop, err := Serve("own", func() *report.Status { return nil })
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer stop()
-	for name, connect := range map[string]func(context.Context, string) (net.Conn, error){"this system's": dial, "by name": dialByName} {
-		for dir, want := range map[string]bool{"own": true, "link": false} {
-			daemon, err := connect(t.Context(), dir)
-			if err == nil {
-				_ = daemon.Close()
-			}
-			if (err == nil) != want {
-				t.Errorf("%s, in %s: %v", name, dir, err)
-			}
-		}
-	}
 }

@@ -20,7 +20,9 @@ func (r Reader) daemonFacts(d *report.Daemon) []string {
 	facts := []string{
 		"version " + d.Version, fmt.Sprint("pid ", d.PID), fmt.Sprint("uid ", d.UID), "up " + r.since(d.Started),
 		fmt.Sprint("scans every ", time.Duration(d.IntervalSeconds*float64(time.Second))),
-		"policy: " + cmp.Or(d.Config, "the built-in defaults"),
+	}
+	if !d.PathsWithheld {
+		facts = append(facts, "policy: "+cmp.Or(d.Config, "the built-in defaults"))
 	}
 	if d.Listen != "" {
 		facts = append(facts, "HTTP: "+d.Listen)

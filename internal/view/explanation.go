@@ -49,7 +49,9 @@ func (r Reader) PrintExplanation(p *terminal.Printer, e *report.Explanation) {
 	}
 	if e.LiveUpdate != nil {
 		PrintNotes(p, r.UpdateNotes(e.LiveUpdate)...)
-		if e.Daemon == nil {
+		if e.DaemonError != "" {
+			p.Textf(unaskedNote)
+		} else if e.Daemon == nil {
 			p.Textf(noDaemonNote)
 		}
 	}

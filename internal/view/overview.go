@@ -118,6 +118,12 @@ func (o overview) orphanSummary() []Note {
 func (o overview) allClear() Note {
 	d := o.status.Daemon
 	switch {
+	case o.status.DaemonError != "":
+		return Note{Text: "This look found no orphans, but it misses those that only the daemon knows of.", Tone: terminal.Warn}
+	case o.status.Others != nil && o.status.Others.ViewerUID == nil:
+		return notef("No orphans are shown.")
+	case o.status.Others != nil && o.status.Others.Processes+o.status.Others.Runs > 0 && !o.Filtered:
+		return notef("Found no orphans of yours.")
 	case len(o.between(stalled, left))+len(o.toRecover) > 0 && o.Filtered:
 		return notef("Found no orphans to end within the filter.")
 	case len(o.between(stalled, left))+len(o.toRecover) > 0:

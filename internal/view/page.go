@@ -59,6 +59,12 @@ func NewPage(status *report.Status, now time.Time) Page {
 	if d.UID == 0 {
 		r.UID = AnyUser
 	}
+	if others := status.Others; others != nil {
+		r.UID = AnyUser
+		if others.ViewerUID != nil {
+			r.UID = int(*others.ViewerUID)
+		}
+	}
 	// The page is made in the daemon, so it knows which files its user's commands find. sudo changes the home.
 	own, _ := config.UserFile() // without a home there is none
 	if d.Config != config.SystemFile && (d.Config != own || d.UID == 0) {
@@ -82,6 +88,7 @@ func NewPage(status *report.Status, now time.Time) Page {
 		o.orphanSection(),
 		{Key: "left", Title: "Left behind", Blocks: blocksOf(o.between(left, left))},
 		{Key: "running", Title: "Running", Blocks: blocksOf(o.between(running, running)), Notes: o.otherTools()},
+		{Key: "others", Title: "Other users", Notes: o.others()},
 		r.recentSection(status),
 	} {
 		if len(section.Blocks)+len(section.Stacks)+len(section.Notes) > 0 {
@@ -102,6 +109,10 @@ func NewPage(status *report.Status, now time.Time) Page {
 	}
 	if orphans.count > 0 {
 		page.Tiles[1].Detail = orphans.held()
+	}
+	// Zeros would tell someone who is shown no run that all is well.
+	if others := status.Others; others != nil && others.ViewerUID == nil {
+		page.Tiles = countTiles(others, status.Unreadable)
 	}
 	if n := len(o.between(stalled, orphaned)) + len(o.toRecover); n > 0 {
 		page.Tab = fmt.Sprintf("(%d) %s", n, page.Tab)
@@ -178,6 +189,9 @@ func (o overview) orphanSection() Section {
 
 func (r Reader) recentSection(status *report.Status) Section {
 	section := Section{Key: "recent", Title: "Recent actions", Notes: []Note{{Text: "None yet."}}}
+	if status.Others != nil && status.Others.ViewerUID == nil {
+		return Section{}
+	}
 	if len(status.Recent) == 0 {
 		return section
 	}

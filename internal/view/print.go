@@ -63,7 +63,10 @@ func (r Reader) PrintStatus(p *terminal.Printer, status *report.Status) {
 		notes = append(notes, Note{Text: terminal.Count(n, "run needs", "runs need") + " a person: see the top.", Tone: terminal.Warn})
 	}
 	notes = slices.Concat(notes, leftOut(r.LeftOut, "the filter"), o.blind(), unlisted)
-	if status.Daemon == nil && len(status.Updates) > 0 {
+	notes = append(notes, o.others()...)
+	if status.DaemonError != "" {
+		notes = append(notes, Note{Text: unaskedNote, Tone: terminal.Warn})
+	} else if status.Daemon == nil && len(status.Updates) > 0 {
 		notes = append(notes, Note{Text: noDaemonNote})
 	}
 	PrintNotes(p, append(notes, o.recovery()...)...)

@@ -11,6 +11,9 @@ import (
 // noDaemonNote tells why no update is shown as stalled.
 const noDaemonNote = "No daemon is running, so a stalled update would look like a working one."
 
+// unaskedNote is said in its place if a daemon runs and could not be asked.
+const unaskedNote = "The daemon could not be asked, so stalled updates and stacks that need recovery may be missing."
+
 func isStalled(u *report.Update) bool { return u.Verdict == string(policy.Stalled) }
 
 // updateState says how a running update stands.

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/reaperd/reaperd/internal/report"
 )
 
 // gate decides who may see the names of projects and their paths.
@@ -17,6 +19,7 @@ type gate struct {
 	configFile string
 }
 
+// guard turns away those who may not even see the counts.
 func (g gate) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
@@ -29,6 +32,17 @@ func (g gate) guard(next http.Handler) http.Handler {
 		default:
 			next.ServeHTTP(w, r)
 		}
+	})
+}
+
+// identify tells the handler who is asking, for [ViewerOf].
+func (g gate) identify(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		viewer := report.Viewer{SeesAll: g.public || g.authenticated(r)}
+		if !viewer.SeesAll && g.loopback {
+			viewer = loopbackViewer(r)
+		}
+		next.ServeHTTP(w, r.WithContext(withViewer(r.Context(), viewer)))
 	})
 }
 

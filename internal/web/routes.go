@@ -37,9 +37,8 @@ func routes(options Options, gate gate) http.Handler {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		_, _ = io.WriteString(w, "ok\n")
 	})
-	mux.Handle("GET /status", gate.guard(sharedJSON(options.Status, time.Hour, func(s *report.Status) *report.Status { return s })))
-	page := func(s *report.Status) view.Page { return view.NewPage(s, time.Now()) }
-	mux.Handle("GET /page.json", gate.guard(sharedJSON(options.Status, time.Second, page)))
+	mux.Handle("GET /status", gate.guard(gate.identify(statusJSON(options))))
+	mux.Handle("GET /page.json", gate.guard(gate.identify(pageJSON(options))))
 	mux.Handle("GET /{$}", gate.guard(file("text/html", pageHTML)))
 	mux.Handle("GET /page.css", gate.guard(file("text/css", pageCSS)))
 	mux.Handle("GET /page.js", gate.guard(file("text/javascript", pageJS)))
@@ -53,6 +52,16 @@ func routes(options Options, gate gate) http.Handler {
 		header.Set("Cache-Control", "no-store")
 		mux.ServeHTTP(w, r)
 	})
+}
+
+func statusJSON(options Options) http.Handler {
+	asItIs := func(s *report.Status) *report.Status { return s }
+	return &sharedJSON[*report.Status]{latest: options.Status, view: asItIs, keep: time.Hour}
+}
+
+func pageJSON(options Options) http.Handler {
+	page := func(s *report.Status) view.Page { return view.NewPage(s, time.Now()) }
+	return &sharedJSON[view.Page]{latest: options.Status, view: page, keep: time.Second}
 }
 
 func file(mediaType, content string) http.Handler {

@@ -1,4 +1,5 @@
-// Package web serves the metrics, the health check, the status and its page. No request changes anything.
+// Package web serves the metrics, the health check, the status and its page over TCP, and answers reaperd's own commands
+// on Unix sockets. Each local user is shown their own runs, and counts for the rest.
 package web
 
 import (
@@ -25,7 +26,7 @@ type Options struct {
 	Address string
 	// ConfigFile is a web configuration file of Prometheus's exporter-toolkit, or empty for plain HTTP.
 	ConfigFile string
-	// PublicStatus serves the page and the status off loopback to clients that did not authenticate.
+	// PublicStatus shows every run to everyone, on loopback or off it.
 	PublicStatus bool
 	Metrics      http.Handler
 	// Status returns the last scan, with Daemon set. It returns the same value until something changes, and never nil.
@@ -57,22 +58,7 @@ func Listen(options Options) (*Server, error) {
 	bound, isTCP := listener.Addr().(*net.TCPAddr)
 	gate := gate{loopback: isTCP && bound.IP.IsLoopback(), public: options.PublicStatus, configFile: options.ConfigFile}
 
-	s := &Server{
-		address: listener.Addr().String(),
-		stopped: make(chan struct{}),
-		http: &http.Server{
-			Handler:           routes(options, gate),
-			MaxHeaderBytes:    maxHeaderBytes,
-			ReadHeaderTimeout: readTimeout,
-			ReadTimeout:       readTimeout,
-			WriteTimeout:      writeTimeout,
-			// Any client can cause these lines, so at a higher level any client could flood the log.
-			ErrorLog: slog.NewLogLogger(options.Logger.Handler(), slog.LevelDebug),
-		},
-	}
-	// An idle connection would hold one of the few places.
-	s.http.SetKeepAlivesEnabled(false)
-
+	s := newServer(routes(options, gate), listener.Addr(), options.Logger)
 	go func() {
 		defer close(s.stopped)
 		// The toolkit leaves the listener open when it fails before serving.
@@ -85,6 +71,25 @@ func Listen(options Options) (*Server, error) {
 		}
 	}()
 	return s, nil
+}
+
+func newServer(handler http.Handler, address net.Addr, logger *slog.Logger) *Server {
+	s := &Server{
+		address: address.String(),
+		stopped: make(chan struct{}),
+		http: &http.Server{
+			Handler:           handler,
+			MaxHeaderBytes:    maxHeaderBytes,
+			ReadHeaderTimeout: readTimeout,
+			ReadTimeout:       readTimeout,
+			WriteTimeout:      writeTimeout,
+			// Any client can cause these lines, so at a higher level any client could flood the log.
+			ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
+		},
+	}
+	// An idle connection would hold one of the few places.
+	s.http.SetKeepAlivesEnabled(false)
+	return s
 }
 
 // Address returns the address that was bound, which tells the port when 0 was asked for.

@@ -62,6 +62,7 @@ func options(address string, healthy bool) Options {
 // client reaches a server through loopback, wherever it is bound.
 type client struct {
 	address, host, user, password string
+	header                        string // the name of one more to send
 	tls                           *tls.Config
 }
 
@@ -85,6 +86,9 @@ func (c client) send(t *testing.T, method, route string) (code int, body string)
 	}
 	request := must(http.NewRequestWithContext(t.Context(), method, scheme+c.address+route, nil))
 	request.Host = c.host
+	if c.header != "" {
+		request.Header.Set(c.header, "192.0.2.1")
+	}
 	if c.user != "" {
 		request.SetBasicAuth(c.user, c.password)
 	}
@@ -229,6 +233,38 @@ func TestABadWebConfigIsRefusedWithItsCause(t *testing.T) {
 		o.ConfigFile = file
 		if _, err := Listen(o); err == nil || !strings.Contains(err.Error(), file) || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v, want the file and %q", file, err, cause)
+		}
+	}
+}
+
+func TestAProxyIsNotTakenForThePersonBehindIt(t *testing.T) {
+	for _, header := range []string{"X-Forwarded-For", "x-forwarded-proto", "X-Real-IP", "Forwarded", "Via"} {
+		for _, public := range []bool{false, true} {
+			o := options(onLoopback, true)
+			o.PublicStatus = public
+			c := serve(t, o)
+			c.header = header
+			if code, body := c.send(t, http.MethodGet, "/status"); code != http.StatusOK || strings.Contains(body, secret) != public {
+				t.Errorf("with %s, and public_status %t: %d %s", header, public, code, body)
+			}
+		}
+	}
+}
+
+func TestTheUserWithTheMostConnectionsGivesWay(t *testing.T) {
+	const quiet, flooding, newcomer = 1, 2, 3
+	var p places
+	p.take(nil, quiet)
+	oldestOfFlood := p.take(nil, flooding)
+	for len(p.open) < maxConnections {
+		if p.loser(flooding) != nil {
+			t.Fatal("a connection gives way while there is room")
+		}
+		p.take(nil, flooding)
+	}
+	for _, uid := range []uint32{quiet, flooding, newcomer} {
+		if loser := p.loser(uid); loser != oldestOfFlood {
+			t.Errorf("for uid %d, the wrong connection gives way: %+v", uid, loser)
 		}
 	}
 }

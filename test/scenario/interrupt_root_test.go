@@ -28,7 +28,8 @@ func TestUserDoesNotGetRoundRootsDaemon(t *testing.T) {
 func TestUserIsToldThatRootsDaemonCannotBeAsked(t *testing.T) {
 	w := parallelWorld(t)
 	u := w.StartUpdate(h.UpdateSpec{CLI: h.Spec{UID: alice}})
-	d := w.StartDaemon() // its config is named only in its environment
+	d := w.StartDaemon()
+	must(t, os.RemoveAll(w.RuntimeDir))
 	result := w.RunCommand(commandsOfAlice(t, w)("--config", otherConfig(t, w), "interrupt", u.CLI.Arg()))
 	assertContains(t, result.Stdout, fmt.Sprintf("(pid %d) cannot be asked", d.PID))
 	u.AssertUntouched()

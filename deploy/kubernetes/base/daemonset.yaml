@@ -70,9 +70,13 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/reaperd, readOnly: true}
             - {name: state, mountPath: /var/lib/reaperd}
+            - {name: socket, mountPath: /run/reaperd}
       volumes:
         - name: config
           configMap: {name: reaperd}
         # On the node, since the record of an interrupt must outlive the pod: a second one makes Pulumi abandon its work.
         - name: state
           hostPath: {path: /var/lib/reaperd, type: DirectoryOrCreate}
+        # On the node too, so that a command there finds the daemon.
+        - name: socket
+          hostPath: {path: /run/reaperd, type: DirectoryOrCreate}

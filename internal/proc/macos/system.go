@@ -30,7 +30,7 @@ type System struct {
 // scanCache is what one scan reads only once.
 type scanCache struct {
 	ports   ports
-	traffic atomic.Pointer[map[proc.End]uint64]
+	traffic atomic.Pointer[map[proc.End]tcpEntry]
 }
 
 // New returns the reader of a kernel.

@@ -23,43 +23,53 @@ func (s *System) Traffic(pid int) (map[proc.End]uint64, error) {
 			return nil, readError("the TCP table", err)
 		}
 		// Zero may as well mean that this kernel does not count.
-		if bytes := table[socket.End]; bytes != 0 {
+		if bytes := table[socket.End].bytes; bytes != 0 {
 			traffic[socket.End] = bytes
 		}
 	}
 	return traffic, nil
 }
 
-func (s *System) trafficTable() (map[proc.End]uint64, error) {
+func (s *System) trafficTable() (map[proc.End]tcpEntry, error) {
 	kept := &s.scan.Load().traffic
 	if table := kept.Load(); table != nil {
 		return *table, nil
 	}
-	raw, err := s.kernel.SysctlByName("net.inet.tcp.pcblist_n")
-	if err != nil {
-		return nil, err
-	}
-	table, err := parseTraffic(raw)
+	table, err := s.kernel.tcpTable()
 	if err == nil {
 		kept.Store(&table)
 	}
 	return table, err
 }
 
-// parseTraffic adds up the bytes of data that each socket has sent and received. The table is a row of records, each
-// led by its length and kind and padded to eight bytes, between a header and a trailer that start with a length too.
-func parseTraffic(raw []byte) (map[proc.End]uint64, error) {
+// tcpEntry is what the TCP table says of one socket.
+type tcpEntry struct {
+	owner uint32 // the user who made it
+	bytes uint64 // of data, sent and received
+}
+
+func (k kernel) tcpTable() (map[proc.End]tcpEntry, error) {
+	raw, err := k.SysctlByName("net.inet.tcp.pcblist_n")
+	if err != nil {
+		return nil, err
+	}
+	return parseTraffic(raw)
+}
+
+// parseTraffic reads the TCP table. That is a row of records, each led by its length and kind and padded to eight
+// bytes, between a header and a trailer that start with a length too.
+func parseTraffic(raw []byte) (map[proc.End]tcpEntry, error) {
 	const (
-		edgeSize, headSize, kindAt     = 24, 8, 4  // struct xinpgen
-		socketKind, handleAt           = 0x1, 8    // struct xsocket_n
-		statisticsKind, statisticsSize = 0x8, 136  // struct xsockstat_n
-		classSize, receivedAt, sentAt  = 32, 8, 24 // struct data_stats, one for each class of traffic
+		edgeSize, headSize, kindAt     = 24, 8, 4   // struct xinpgen
+		socketKind, handleAt, ownerAt  = 0x1, 8, 64 // struct xsocket_n
+		statisticsKind, statisticsSize = 0x8, 136   // struct xsockstat_n
+		classSize, receivedAt, sentAt  = 32, 8, 24  // struct data_stats, one for each class of traffic
 	)
 	garbled := errors.New("it has a layout that is not known")
 	if len(raw) < edgeSize || intAt(raw, 0) != edgeSize {
 		return nil, garbled
 	}
-	table := map[proc.End]uint64{}
+	table := map[proc.End]tcpEntry{}
 	var socket proc.End
 	for raw = raw[edgeSize:]; len(raw) > edgeSize; {
 		length, kind := intAt(raw, 0), intAt(raw, kindAt)
@@ -68,10 +78,16 @@ func parseTraffic(raw []byte) (map[proc.End]uint64, error) {
 			return nil, garbled
 		}
 		if kind == socketKind {
+			if length < ownerAt+4 {
+				return nil, garbled
+			}
 			socket = proc.End(order.Uint64(raw[handleAt:]))
+			table[socket] = tcpEntry{owner: order.Uint32(raw[ownerAt:])}
 		}
 		for at := headSize; kind == statisticsKind && at < length; at += classSize {
-			table[socket] += order.Uint64(raw[at+receivedAt:]) + order.Uint64(raw[at+sentAt:])
+			entry := table[socket]
+			entry.bytes += order.Uint64(raw[at+receivedAt:]) + order.Uint64(raw[at+sentAt:])
+			table[socket] = entry
 		}
 		raw = raw[padded:]
 	}

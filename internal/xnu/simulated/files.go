@@ -28,6 +28,7 @@ type File struct {
 	kernel *Kernel
 	kind   fileKind
 	handle uint64
+	maker  *Process // the first that held it
 	// peer is the other end. It is nil again once that has closed, and then peerClosed is set.
 	peer       *File
 	peerClosed bool
@@ -174,9 +175,16 @@ func (p *Process) Hold(files ...*File) (fd int) {
 		for p.files[fd] != nil {
 			fd++
 		}
-		p.files[fd] = file
+		p.take(fd, file)
 	}
 	return fd
+}
+
+func (p *Process) take(fd int, file *File) {
+	p.files[fd] = file
+	if file.maker == nil {
+		file.maker = p
+	}
 }
 
 // Close closes every descriptor that the process has for the file.

@@ -234,7 +234,9 @@ type recordHead struct{ Length, Kind uint32 }
 type socketRecord struct {
 	_      recordHead
 	Handle uint64
-	_      [88]byte
+	_      [48]byte
+	owner  uint32 // not among Fields: the reader believes it only if the socket's holder agrees
+	_      [36]byte
 }
 
 type statisticsRecord struct {

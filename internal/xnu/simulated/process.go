@@ -104,7 +104,7 @@ func (k *Kernel) spawn(parent *Process, spec Spec) *Process {
 	}
 	for fd, file := range spec.Files {
 		if file != nil {
-			p.files[fd] = file
+			p.take(fd, file)
 		}
 	}
 	k.processes[p.PID] = p

@@ -111,7 +111,7 @@ func (k *Kernel) tcpTable() []byte {
 			continue
 		}
 		add(internetKind, unused(104))
-		add(socketKind, encode(k, func(r *socketRecord) { r.Handle = file.handle }))
+		add(socketKind, encode(k, func(r *socketRecord) { r.Handle, r.owner = file.handle, file.maker.euid }))
 		add(receiveKind, unused(32))
 		add(sendKind, unused(32))
 		add(statisticsKind, encode(k, func(r *statisticsRecord) {

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/state"
 )
 
 const scanCount = "reaperd_scan_duration_seconds_count"
@@ -128,7 +130,14 @@ func (d *Daemon) get(path string) (int, string, error) {
 func (d *Daemon) Status() report.Status {
 	d.world.t.Helper()
 	_, body := d.Get("/status")
-	return Decode[report.Status](d.world.t, body)
+	status := Decode[report.Status](d.world.t, body)
+	if status.Others == nil {
+		return status
+	}
+	// Under a fault that hides the kernel's socket tables, HTTP has only counts.
+	whole, err := state.Query(context.Background(), d.world.StateDir)
+	d.world.check(err)
+	return *whole
 }
 
 // WaitPhase waits until the orphan's countdown is in the phase, and returns its entry.

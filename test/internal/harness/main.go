@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/reaperd/reaperd/internal/state"
 )
 
 const (
@@ -124,7 +126,9 @@ func makeRoot() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.Chmod(dir, 0o755), os.Setenv(rootVariable, dir)); err != nil {
+	// A test that passes its own environment on must not lead reaperd to the host's system socket either.
+	noHostSocket := os.Setenv(state.RuntimeDirVariable, filepath.Join(dir, "run"))
+	if err := errors.Join(os.Chmod(dir, 0o755), os.Setenv(rootVariable, dir), noHostSocket); err != nil {
 		return err
 	}
 	// Other users cannot reach the test binary where go test puts it.

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/reaperd/reaperd/internal/state"
 )
 
 // Patience is how long a wait lasts by default. It only bounds a failure, so it is generous.
@@ -36,6 +38,8 @@ type World struct {
 	Home       string
 	StateDir   string
 	ConfigFile string
+	// RuntimeDir stands in for /run/reaperd, so that no test meets the host's own daemon.
+	RuntimeDir string
 	// Address is the daemon's HTTP address.
 	Address string
 	// Patience bounds each wait.
@@ -61,6 +65,7 @@ func New(t T) *World {
 		Dir:        filepath.Join(base, "work"),
 		Home:       filepath.Join(base, "home"),
 		StateDir:   filepath.Join(base, "home", "state"),
+		RuntimeDir: filepath.Join(base, "run"),
 		ConfigFile: filepath.Join(base, "config.yaml"),
 		Address:    UnusedAddress(),
 		Patience:   Patience,
@@ -87,6 +92,7 @@ func (w *World) Environ() []string {
 		"XDG_CONFIG_HOME=" + filepath.Join(w.Home, ".config"),
 		"XDG_STATE_HOME=" + filepath.Join(w.Home, ".local", "state"),
 		"REAPERD_CONFIG=" + w.ConfigFile,
+		state.RuntimeDirVariable + "=" + w.RuntimeDir,
 	}
 }
 
