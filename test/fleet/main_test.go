@@ -17,7 +17,7 @@ const (
 	alertTestsFile = "deploy/prometheus/alerts_test.yaml"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) { harness.Main(m, harness.AtOnce(2)) }
 
 func check(t *testing.T, err error) {
 	t.Helper()

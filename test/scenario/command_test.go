@@ -218,7 +218,7 @@ func TestScanNeedsNoConfigFile(t *testing.T) {
 	w := parallelWorld(t)
 	left := w.StartOrphan(h.Spec{})
 	scan := w.Command("scan", "--json")
-	scan.Env = []string{"HOME=" + w.Home}
+	scan.Env = []string{"HOME=" + w.Home, "REAPERD_RUNTIME_DIR=" + w.RuntimeDir}
 	if got := left.In(h.Decode[report.Status](t, w.RunCommand(scan).Stdout)); got.Rule != nodeRule {
 		t.Errorf("the orphan: %+v", got)
 	}

@@ -2,7 +2,6 @@ package scenario
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,11 +15,7 @@ import (
 	h "github.com/reaperd/reaperd/test/internal/harness"
 )
 
-func needPulumi(t *testing.T) {
-	if _, err := exec.LookPath("pulumi"); err != nil {
-		t.Skip("the Pulumi CLI is not on PATH")
-	}
-}
+func needPulumi(t *testing.T) { h.NeedRealTools(t, "pulumi") }
 
 func realWorld(t *testing.T) *h.World {
 	needPulumi(t)

@@ -11,7 +11,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/reaperd/reaperd/internal/report"
@@ -24,9 +23,6 @@ const sstModulesVariable = "REAPERD_SST_MODULES"
 // realStalls outlasts the five seconds between sst's polls.
 const realStalls = "stalled: {after: 8s, action: %s}"
 
-// oneSST keeps the deploys apart: each is heavy, and they would race for sst's port.
-var oneSST sync.Mutex
-
 func hasSST() bool {
 	_, sstErr := exec.LookPath("sst")
 	_, pulumiErr := exec.LookPath("pulumi")
@@ -38,6 +34,7 @@ func offlineSST(home string) []string {
 	return []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "XDG_CONFIG_HOME=" + filepath.Join(home, ".config"), "USER=test", "TERM=xterm",
 		"SST_STAGE=dev", "SST_SKIP_DEPENDENCY_CHECK=1", "SST_TELEMETRY_DISABLED=1", "SST_SKIP_APPSYNC=1", "SST_BUN_PATH=/usr/bin/true",
+		"PULUMI_HOME=" + filepath.Join(home, ".pulumi"), // sst sets its own for the CLI that it starts
 		"PULUMI_SKIP_UPDATE_CHECK=true", "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION=true",
 		"AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=dummy", "AWS_SECRET_ACCESS_KEY=dummy",
 	}
@@ -80,12 +77,9 @@ type sstApp struct {
 }
 
 func newSSTApp(t *testing.T, action string) sstApp {
-	if !hasSST() {
-		t.Skip("sst and the Pulumi CLI are not both on PATH")
-	}
+	h.NeedRealTools(t, "sst", "pulumi")
 	w := realWorld(t)
-	oneSST.Lock()
-	t.Cleanup(oneSST.Unlock)
+	h.TakeTurns(t, "sst") // each deploy is heavy, and without namespaces they would race for sst's port
 	w.Configure(fmt.Sprintf(realStalls, action), "interval: 500ms")
 	a := sstApp{project{t, w, w.Path("app")}, filepath.Join(w.Home, ".config/sst"), h.UnusedAddress()}
 	if runtime.GOOS == "darwin" {
@@ -121,7 +115,7 @@ func newSSTApp(t *testing.T, action string) sstApp {
 
 func (a sstApp) sst(steps string, args ...string) *exec.Cmd {
 	cmd := a.command(steps, "sst", args...)
-	cmd.Env = append(offlineSST(a.w.Home), "STEPS="+steps, "AWS_ENDPOINT_URL=http://"+a.cloud)
+	cmd.Env = append(offlineSST(a.w.Home), "STEPS="+steps, "AWS_ENDPOINT_URL=http://"+a.cloud, "REAPERD_RUNTIME_DIR="+a.w.RuntimeDir)
 	return cmd
 }
 

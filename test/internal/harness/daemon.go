@@ -126,7 +126,7 @@ func (d *Daemon) get(path string) (int, string, error) {
 	return response.StatusCode, string(body), err
 }
 
-// Status returns the answer of GET /status. It also lists the processes of tests that run alongside.
+// Status returns the answer of GET /status. It can also list the processes of tests that run alongside.
 func (d *Daemon) Status() report.Status {
 	d.world.t.Helper()
 	_, body := d.Get("/status")

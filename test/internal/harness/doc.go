@@ -16,6 +16,12 @@
 //		live.AssertUntouched()            // every member is alive and recorded no signal
 //	}
 //
+// # Isolation
+//
+// On Linux, each top-level test has its own pids, network, /tmp and /run, so tests share no variable. Its subtests
+// share all of those. Start programs with [World.Environ], which keeps them from the user's ~/.pulumi and from the
+// host's daemon on any system.
+//
 // # Stand-ins
 //
 // A stand-in is a copy of the test binary with the arguments of a [Spec]. It records each signal, and the test drives

@@ -3,6 +3,7 @@ package harness
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -18,11 +19,13 @@ const (
 	namespaces      = unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWNET
 )
 
-// runIsolated runs this binary again as the init of new namespaces.
-func runIsolated() (code int, ran bool) {
+// runIsolated runs this binary again as the init of new namespaces. The flags override the caller's own.
+func runIsolated(output io.Writer, flags ...string) (code int, ran bool) {
 	runtime.LockOSThread() // Pdeathsig follows the thread that forked
 	defer runtime.UnlockOSThread()
 	cmd := again(roleInit)
+	cmd.Args = append(cmd.Args, flags...)
+	cmd.Stdout, cmd.Stderr = output, output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: namespaces, Setsid: true, Pdeathsig: unix.SIGKILL}
 	if uid, gid := os.Geteuid(), os.Getegid(); uid != 0 {
 		// The user stays who they are, so that reaperd does not take itself for root.
@@ -44,7 +47,11 @@ func runInit() (code int, was bool, err error) {
 	if os.Getenv(roleVariable) != roleInit {
 		return 0, false, nil
 	}
-	if err := furnishNamespaces(); err != nil {
+	err = furnishNamespaces()
+	if err == nil {
+		err = replaceSharedFolders()
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "harness:", err)
 		return exitNoIsolation, true, nil
 	}

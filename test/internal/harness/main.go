@@ -29,6 +29,7 @@ type Option func(*options)
 type options struct {
 	before     []func() error
 	unisolated bool
+	atOnce     int
 }
 
 // Before runs a step once, ahead of the tests, while the network is still in reach.
@@ -37,13 +38,19 @@ func Before(step func() error) Option {
 	return func(o *options) { o.before = append(o.before, step) }
 }
 
+// AtOnce lets that many top-level tests run side by side, each in its own namespaces. Without it they run in turn.
+func AtOnce(tests int) Option {
+	return func(o *options) { o.atOnce = tests }
+}
+
 // Unisolated keeps the tests in the caller's namespaces, for those that make a container of their own.
 func Unisolated() Option {
 	return func(o *options) { o.unisolated = true }
 }
 
-// Main is the body of TestMain, and does not return. It builds reaperd and runs the tests, on Linux in private PID,
-// mount and network namespaces where the user may make them. When started as a stand-in, it is one instead.
+// Main is the body of TestMain, and does not return. It builds reaperd and runs the tests. On Linux, where the user may
+// make namespaces, each top-level test has its own process, pids, network, /tmp and /run, which its subtests share.
+// When started as a stand-in, it is one instead.
 func Main(m *testing.M, opts ...Option) {
 	code, err := dispatch(m, opts)
 	if err != nil {
@@ -70,7 +77,7 @@ func dispatch(m *testing.M, opts []Option) (int, error) {
 		return code, err
 	}
 
-	var o options
+	o := options{atOnce: 1}
 	for _, opt := range opts {
 		opt(&o)
 	}
@@ -84,7 +91,7 @@ func dispatch(m *testing.M, opts []Option) (int, error) {
 		}
 	}
 	if !o.unisolated {
-		if code, ran := runIsolated(); ran {
+		if code, ran := runEachAlone(o.atOnce); ran {
 			return code, nil
 		}
 	}
@@ -126,9 +133,10 @@ func makeRoot() error {
 	if err != nil {
 		return err
 	}
-	// A test that passes its own environment on must not lead reaperd to the host's system socket either.
+	// A test that passes its own environment on must not reach the host's system socket or ~/.pulumi either.
+	noHostPulumi := os.Setenv("PULUMI_HOME", filepath.Join(dir, "pulumi-home"))
 	noHostSocket := os.Setenv(state.RuntimeDirVariable, filepath.Join(dir, "run"))
-	if err := errors.Join(os.Chmod(dir, 0o755), os.Setenv(rootVariable, dir), noHostSocket); err != nil {
+	if err := errors.Join(os.Chmod(dir, 0o755), os.Setenv(rootVariable, dir), noHostSocket, noHostPulumi); err != nil {
 		return err
 	}
 	// Other users cannot reach the test binary where go test puts it.

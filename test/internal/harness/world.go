@@ -91,6 +91,8 @@ func (w *World) Environ() []string {
 		"HOME=" + w.Home,
 		"XDG_CONFIG_HOME=" + filepath.Join(w.Home, ".config"),
 		"XDG_STATE_HOME=" + filepath.Join(w.Home, ".local", "state"),
+		// The Pulumi CLI ignores $HOME, and would go by the user's passwd entry.
+		"PULUMI_HOME=" + filepath.Join(w.Home, ".pulumi"),
 		"REAPERD_CONFIG=" + w.ConfigFile,
 		state.RuntimeDirVariable + "=" + w.RuntimeDir,
 	}
