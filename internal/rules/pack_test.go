@@ -10,7 +10,7 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// example is an entry of a pack's second document. One that names no rule, engine or wrapper is a look-alike.
+// example is an entry of a pack's second document. One that names no rule, engine, wrapper or helper is a look-alike.
 type example struct {
 	Line    string   // split at spaces
 	Title   string   // or else one word, as a process that has set its title shows it
@@ -18,6 +18,7 @@ type example struct {
 	Rule    string
 	Engine  string
 	Wrapper bool
+	Helper  bool
 }
 
 func examplesOf(t *testing.T, name string) (examples []example) {
@@ -48,6 +49,9 @@ func TestPacksMatchTheirExamplesAndNoLookAlike(t *testing.T) {
 				rule, _ := ruleAndEngine(id.Match)
 				if engine := cmp.Or(id.Engine, &Engine{}).Pack; rule != want.Rule || engine != want.Engine || id.Wrapper != want.Wrapper {
 					t.Errorf("%+v gives rule %q, engine %q, wrapper %t", want, rule, engine, id.Wrapper)
+				}
+				if id.Helper != want.Helper {
+					t.Errorf("%+v gives helper %t", want, id.Helper)
 				}
 				shown = append(shown, want.Rule+want.Engine)
 			}

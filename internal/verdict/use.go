@@ -161,19 +161,30 @@ func (k *keeping) isInherited(p *table.Process, stream scan.Stream) bool {
 	return false
 }
 
+var errHiddenHolder = errors.New("it is open, in a process that reaperd may not inspect")
+
 // farEnds returns the other living processes that hold the far end of a stream.
 func (l *leftovers) farEnds(p *table.Process, stream scan.Stream) ([]*table.Process, error) {
 	if stream.Kind != scan.Channel || stream.Lost {
 		return nil, nil
 	}
+	// Linux does not name the far end of a socket pair in another network namespace. A parent makes its child's pairs.
+	if stream.Far == 0 && l.has[p.Parent] {
+		return []*table.Process{p.Parent}, nil
+	}
 	var peers []*table.Process
+	found := false
 	for pid, err := range l.Holders(stream.Far, p.PID) {
 		if err != nil {
 			return nil, err
 		}
+		found = true
 		if holder := l.Get(pid); !holder.Dead() && holder != p && holder != l.Reaperd {
 			peers = append(peers, holder)
 		}
+	}
+	if !found {
+		return nil, errHiddenHolder
 	}
 	return peers, nil
 }
@@ -226,7 +237,7 @@ func (k *keeping) needsWhileActive(p *table.Process) ([]need, error) {
 	}
 	for fd, stream := range streams {
 		peers, err := k.farEnds(p, stream)
-		if err != nil {
+		if err != nil && !errors.Is(err, errHiddenHolder) { // which is none of the leftovers
 			return nil, err
 		}
 		for _, peer := range peers {

@@ -233,7 +233,7 @@ func advice(processes []report.Process) []Note {
 		p := &processes[i]
 		note := adviceNote(p)
 		// For a process that is in use, it would read as advice to get it killed.
-		if p.Advice == "" || p.Update != 0 || p.Verdict == string(policy.Live) || slices.Contains(notes, note) {
+		if p.Advice == "" || p.Update != 0 || p.Working != "" || p.Verdict == string(policy.Live) || slices.Contains(notes, note) {
 			continue
 		}
 		sameKill := func(n Note) bool { return n.Text == note.Text && strings.HasPrefix(n.Command, "kill ") }

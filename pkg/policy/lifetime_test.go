@@ -243,7 +243,7 @@ func TestThroughTimeOnlyOrphansEndAndAllOfThemAfterTheirGrace(t *testing.T) {
 }
 
 func TestThroughTimeALostGuardIsNoticed(t *testing.T) {
-	for _, guard := range []string{"ports", "not-detached", "no-update-below", "not-debugged", "no-opt-out", "protect"} {
+	for _, guard := range []string{"ports", "not-detached", "no-update-below", "not-debugged", "no-opt-out", "protect", "not-working", "not-in-use"} {
 		noticed := false
 		for seed := 0; seed < 150 && !noticed; seed++ {
 			faults := live(t, seed, guard).faults

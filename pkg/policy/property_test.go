@@ -25,6 +25,12 @@ type history struct {
 	deployments []deployment
 	// byHand processes never had an owner to lose.
 	byHand []*row
+	// engaged holds the children that work or are shared, with the reason, for as long as they live.
+	engaged map[*row]string
+	// writers add to a file whenever time passes.
+	writers []*row
+	// needs holds, for some engaged children, the process that they cannot do without.
+	needs map[*row]*row
 }
 
 func pick[T any](h *history, choices ...T) T { return choices[h.random.IntN(len(choices))] }
@@ -95,9 +101,46 @@ func (h *history) startByHand(shell *row) {
 	h.byHand = append(h.byHand, r)
 }
 
+// startEngaged gives a member a child that works, or that somebody else uses.
+func (h *history) startEngaged(shell *row) {
+	d := pick(h, h.deployments...)
+	parent := h.anyOf(d.program, d.provider, d.dynamic)
+	child := h.spawn(parent, "engaged")
+	child.streams = [3]scan.Stream{}
+	switch h.random.IntN(5) {
+	case 0:
+		h.connect(child, nil, "192.0.2.1:5432")
+		h.pipe(child, parent, 1, 2)
+		h.engaged[child], h.needs[child] = "has a connection to a database", parent
+	case 1:
+		child.written = 1
+		h.engaged[child], h.writers = "writes to a file", append(h.writers, child)
+	case 2:
+		address := loopback(20000 + child.PID)
+		tunnel := h.spawn(parent, "kubectl", "port-forward")
+		h.listen(tunnel, address)
+		h.connect(child, tunnel, address)
+		h.engaged[child], h.needs[child] = "works through a tunnel", tunnel
+	case 3:
+		address := loopback(20000 + child.PID)
+		h.listen(child, address)
+		h.connect(shell, h.spawn(child, "backend").setsid(), address)
+		h.engaged[child] = "is a server whose child has a client"
+	case 4:
+		h.pipe(child, shell, 0)
+		h.engaged[child] = "reads from a process that stays"
+	}
+}
+
+func (h *history) write() {
+	for _, writer := range h.writers {
+		writer.written++
+	}
+}
+
 func (h *history) event() {
 	shell, member := pick(h, h.shells...), h.anyMember()
-	switch h.random.IntN(14) {
+	switch h.random.IntN(16) {
 	case 0:
 		h.startUpdate(shell)
 	case 1:
@@ -128,11 +171,13 @@ func (h *history) event() {
 		)()
 	case 13:
 		member.State = scan.Stopped
+	case 14, 15:
+		h.startEngaged(shell)
 	}
 }
 
 func newHistory(t *testing.T, policies []*Policy, seed int) *history {
-	h := &history{random: rand.New(rand.NewPCG(uint64(seed), 0))}
+	h := &history{random: rand.New(rand.NewPCG(uint64(seed), 0)), engaged: map[*row]string{}, needs: map[*row]*row{}}
 	h.world = &world{host: newHost(pick(h, policies...)), t: t}
 	h.macOS = h.random.IntN(5) == 0
 	h.shells = []*row{h.login(alice), h.login(alice), h.login(bob)}
@@ -155,6 +200,7 @@ func play(t *testing.T, policies []*Policy, seed int, around func(h *history, nu
 			h.event()
 		}
 		around(h, number, func() {
+			h.write()
 			h.look()
 			if number > 0 {
 				h.condemn(slices.Collect(maps.Values(h.rows))...)
@@ -179,6 +225,12 @@ func (h *history) untouchable() map[int]string {
 	reasons := map[int]string{1: "is pid 1", h.self: "is reaperd"}
 	for _, r := range append(slices.Clone(h.byHand), h.shells...) {
 		reasons[r.PID] = "was started by hand"
+	}
+	for child, reason := range h.engaged {
+		reasons[child.PID] = reason
+		if needed := h.needs[child]; needed != nil && h.alive(child) {
+			reasons[needed.PID] = "is needed by a child that " + reason
+		}
 	}
 	for _, d := range h.deployments {
 		if !h.alive(d.cli) {
@@ -206,12 +258,18 @@ func (h *history) untouchable() map[int]string {
 	return reasons
 }
 
-func TestNothingOfALiveUpdateIsEverOrphaned(t *testing.T) {
+func TestNothingLiveWorkingOrSharedIsEverOrphaned(t *testing.T) {
 	policies := generatedPolicies(t)
 	victims, beside := map[string]int{}, 0
+	sparedAlone := map[string]bool{} // the reasons for which a child was spared by nothing but the guards for work and use
 	for seed := range *seeds * 4 {
 		play(t, policies, seed, func(h *history, number int, look func()) {
 			look()
+			for child, reason := range h.engaged {
+				if guard := firstObjection(h.finding(child).Conditions); guard == "not-working" || guard == "not-in-use" {
+					sparedAlone[reason] = true
+				}
+			}
 			untouchable := h.untouchable()
 			for _, pid := range h.victims() {
 				if reason := untouchable[pid]; reason != "" {
@@ -226,6 +284,9 @@ func TestNothingOfALiveUpdateIsEverOrphaned(t *testing.T) {
 		if victims[name] == 0 {
 			t.Errorf("no %s was ever a victim, so the tables prove too little: %v", name, victims)
 		}
+	}
+	if len(sparedAlone) < 5 {
+		t.Errorf("only these children ever depended on the guards for work and use: %v", sparedAlone)
 	}
 	if beside < *seeds {
 		t.Errorf("only %d victims ran beside a live update", beside)

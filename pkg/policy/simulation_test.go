@@ -52,6 +52,7 @@ func (s *Simulation) Policy() *Policy { return s.policy }
 func (s *Simulation) Pass(span time.Duration) time.Duration {
 	s.options.Now += span
 	s.age(span)
+	s.write()
 	return s.options.Now
 }
 

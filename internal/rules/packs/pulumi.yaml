@@ -138,7 +138,8 @@ helpers:
   - match:
       - {program: [ssh, autossh], arg: ["-N*", "-[46ACfgnqTv]N*", "-[46ACfgnqTv][46ACfgnqTv]N*", "-[46ACfgnqTv][46ACfgnqTv][46ACfgnqTv]N*"]}
     max_operands: 1 # the host
-    arguments: {switches: ["-[46AaCfGgKkNnqsTtVvXxYy]", "-?*[^bcDEeFIiJLlmOoPpRSWw]", "-[BbcDEeFIiJLlmOoPpRSWw]?*"]}
+    arguments: # ssh's switches, alone or in a cluster, and the options that have their value attached
+      switches: ["-[46AaCfGgKkNnqsTtVvXxYy]", "-?*[^bcDEeFIiJLlmOoPpRSWw]", "-[BbcDEeFIiJLlmOoPpRSWw]?*", "-*/**/*"]
 
 # The first entry that fits wins. A provider comes first: in a nested update it inherits a program's variables.
 children:
@@ -176,3 +177,17 @@ children:
 - {line: ./pulumi-converter-batch stacks}
 - {line: ./pulumi-converter-batch --out=x /srv/stacks}
 - {line: tail -f pulumi-converter-terraform}
+- {helper: true, line: /a/node_modules/@esbuild/linux-x64/bin/esbuild --service=0.21.5 --ping}
+- {line: esbuild app.ts --bundle --outfile=out.js}
+- {helper: true, line: "kubectl -n db port-forward svc/postgres 5432:5432"}
+- {line: kubectl rollout status deployment proxy}
+- {line: kubectl exec db -- run port-forward}
+- {helper: true, line: "cloud-sql-proxy --port 5432 shop:europe-west1:db"}
+- {helper: true, line: "ssh -N -L 5432:db:5432 bastion"}
+- {helper: true, line: "ssh -o BatchMode=yes -i /home/u/.ssh/id -fNL 5432:db:5432 bastion"}
+- {helper: true, line: "ssh bastion -NT -p22 -L5432:db:5432"}
+- {line: ssh bastion ./migrate}
+- {line: ssh bastion mysql -N}
+- {line: ssh -p22 -tt bastion mysql -N}
+- {line: ssh -i/home/u/.ssh/id bastion mysql -N}
+- {line: "ssh -W db:22 bastion"}

@@ -1,6 +1,6 @@
 // @ts-check
 // A Pulumi program that does what the words in $STEPS say, in order, and then writes the file "ready".
-const { spawn } = require("node:child_process");
+const { exec, spawn } = require("node:child_process");
 const fs = require("node:fs");
 const pulumi = require("@pulumi/pulumi");
 
@@ -54,6 +54,16 @@ const steps = {
   child: () => spawn("sleep", ["3600"]),
   // A child on pipes, and a build whose shell has a child of its own.
   children: () => [spawn("sleep", ["3601"]), spawn("sh", ["-c", "sleep 3602; true"])],
+  // The shell command $JOB, on pipes.
+  job: () => void exec(process.env.JOB ?? ""),
+  // A server that writes its port to the file "port", and closes its listener as it begins its first answer.
+  "answer-once": () => {
+    const server = require("node:net").createServer((client) => {
+      server.close();
+      client.write("the first part");
+    });
+    server.listen(0, "127.0.0.1", () => fs.writeFileSync("port", `${/** @type {import("node:net").AddressInfo} */ (server.address()).port}`));
+  },
   title: () => (process.title = "deploying"),
   // With this, a SIGTERM makes the engine delete whatever is not registered yet.
   "exit-on-term": () => process.on("SIGTERM", () => process.exit(0)),

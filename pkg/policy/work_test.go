@@ -1,0 +1,264 @@
+package policy
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+const (
+	database = "192.0.2.1:5432"
+	tunnelAt = "127.0.0.1:15432"
+)
+
+// quietChild starts a child whose streams lead nowhere.
+func (w *world) quietChild(parent *row, line string) *row {
+	child := w.spawn(parent, words(line)...)
+	child.streams = [3]scan.Stream{}
+	return child
+}
+
+// pass lets time go by, with a look each minute.
+func (w *world) pass(span time.Duration, eachMinute func()) {
+	for range span / time.Minute {
+		eachMinute()
+		w.options.Now += time.Minute - w.policy.Interval
+		w.age(time.Minute - w.policy.Interval)
+		w.look()
+	}
+}
+
+func (w *world) expectGrace(r *row, want time.Duration) {
+	w.t.Helper()
+	w.expect(Orphaned, r)
+	if got := w.finding(r).Grace; got != want {
+		w.t.Fatalf("%d has a grace of %s, want %s", r.PID, got, want)
+	}
+}
+
+func TestWhatCountsAsWork(t *testing.T) {
+	for name, c := range map[string]struct {
+		act   func(w *world, d deployment, child *row)
+		doing string
+	}{
+		"nothing":             {func(*world, deployment, *row) {}, ""},
+		"a spin":              {func(_ *world, _ deployment, r *row) { r.CPU += time.Minute }, ""},
+		"a listener":          {func(w *world, _ deployment, r *row) { w.listen(r, tunnelAt) }, ""},
+		"a pair to a parent":  {func(w *world, d deployment, r *row) { w.connectUnix(r, d.program, "") }, ""},
+		"the logger":          {func(_ *world, _ deployment, r *row) { r.sockets = []scan.Socket{{Unix: true, PeerName: "/dev/log"}} }, ""},
+		"a silent connection": {func(w *world, _ deployment, r *row) { w.connect(r, nil, database) }, "connection to " + database},
+		"a Unix connection":   {func(w *world, d deployment, r *row) { w.connectUnix(r, d.shell, "/run/docker.sock") }, "Unix socket"},
+		"a write":             {func(_ *world, _ deployment, r *row) { r.written++ }, "writing"},
+		"a new child":         {func(w *world, _ deployment, r *row) { w.spawn(r, "sleep") }, "other programs"},
+		"a collected child":   {func(_ *world, _ deployment, r *row) { r.ChildWork++ }, "other programs"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, d := crashed(t, "")
+			child := w.quietChild(d.program, "job")
+			w.look()
+			c.act(w, d, child)
+			w.look().expectGrace(d.program, 10*time.Second)
+			w.expectGrace(d.esbuild, 10*time.Second)
+			if c.doing == "" {
+				w.expectGrace(child, 10*time.Minute)
+				return
+			}
+			w.expectGuarded(child, "not-working")
+			if f := w.finding(child); !strings.Contains(f.Work, c.doing) || !f.Waits {
+				t.Errorf("its work is %q, and Waits is %t", f.Work, f.Waits)
+			}
+		})
+	}
+}
+
+func TestChildGoesOnlyAfterALongQuiet(t *testing.T) {
+	w, d := crashed(t, "")
+	job := w.quietChild(d.provider, "job")
+	w.pipe(job, d.provider, 1, 2)
+	work := func() { job.written++ }
+	w.pass(10*time.Minute, work)
+	if w.finding(job).LeftRunning {
+		t.Error("it is said to be left running within the providers' grace")
+	}
+	w.pass(2*time.Minute, work)
+	if !w.finding(job).LeftRunning {
+		t.Error("it is not said to be left running")
+	}
+	w.pass(10*time.Minute, func() {})
+	w.expectGuarded(job, "not-working")
+	w.expectGuarded(d.provider, "not-working")
+	w.pass(time.Minute, func() {})
+	w.expectGrace(job, 10*time.Second)
+	w.expect(Orphaned, d.provider)
+}
+
+func TestSingleLookSparesAChildThatMayHaveJustWorked(t *testing.T) {
+	for name, past := range map[string]func(*world, *row){
+		"it has written":          func(_ *world, r *row) { r.written = 1 },
+		"it has run a program":    func(_ *world, r *row) { r.ChildWork = 1 },
+		"it has a young child":    func(w *world, r *row) { w.spawn(r, "sleep") },
+		"the daemon saw it at it": func(w *world, r *row) { w.connect(r, nil, database); w.look(); r.sockets = nil; w.restart() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, d := crashed(t, "")
+			child := w.quietChild(d.program, "job")
+			w.age(time.Hour)
+			past(w, child)
+			w.look().expectGuarded(child, "not-working")
+			w.pass(11*time.Minute, func() {})
+			w.expect(Orphaned, child)
+		})
+	}
+}
+
+func TestParentWaitsForAWorkingChildsPipe(t *testing.T) {
+	w, d := crashed(t, "")
+	shell := w.spawn(d.program, "sh", "-c", "psql >log")
+	w.pipe(shell, d.program, 0, 1, 2)
+	psql := w.quietChild(shell, "psql")
+	w.connect(psql, nil, database)
+	w.look()
+	for _, r := range []*row{d.host, d.program, shell, psql} {
+		w.expectGuarded(r, "not-working")
+	}
+	w.expect(Orphaned, d.provider)
+	if state := w.run(psql).State; state != "crashed" || w.finding(d.program).Work != "" {
+		t.Errorf("the run is %s, and the program's work is %q", state, w.finding(d.program).Work)
+	}
+	w.kill(psql, shell)
+	w.look().expectGrace(d.program, 10*time.Second)
+}
+
+func TestWorkingChildOutlivesItsParentAndKeepsItsTunnel(t *testing.T) {
+	w, d := crashed(t, "")
+	tunnel, psql := w.quietChild(d.program, "kubectl port-forward db"), w.quietChild(d.program, "psql")
+	w.listen(tunnel, tunnelAt)
+	w.connect(tunnel, nil, "192.0.2.1:443")
+	w.connect(psql, tunnel, tunnelAt)
+	w.look().expectGuarded(psql, "not-working")
+	w.condemn(d.program, d.host)
+	w.kill(d.program, d.host, d.esbuild)
+	psql.sockets, tunnel.sockets = nil, tunnel.sockets[:2] // between two steps
+	w.look().expectGuarded(tunnel, "not-working")
+	w.kill(psql)
+	w.look().expectGrace(tunnel, 10*time.Second)
+}
+
+func TestHelpersGoWithTheirParent(t *testing.T) {
+	w, d := crashed(t, "")
+	shell := w.spawn(d.program, "sh", "-c", "ssh -N bastion")
+	w.pipe(shell, d.program, 0, 1, 2)
+	ssh := w.spawn(shell, "ssh", "-N", "bastion")
+	proxy := w.spawn(ssh, "ssh", "-W", "bastion:22", "jump")
+	w.pipe(proxy, ssh, 0, 1)
+	w.connect(proxy, nil, "192.0.2.1:22")
+	shell.ChildWork, ssh.written = 1, 1
+	w.look()
+	for _, r := range []*row{d.program, shell, ssh, proxy} {
+		w.expectGrace(r, 10*time.Second)
+	}
+}
+
+func TestForceEndsOnlyWhatWorkAloneSpares(t *testing.T) {
+	w, d := crashed(t, "")
+	named, other := w.quietChild(d.program, "psql"), w.quietChild(d.program, "psql")
+	shared := w.quietChild(d.program, "tee")
+	w.pipe(shared, d.shell, 0)
+	for _, r := range []*row{named, other, shared} {
+		w.connect(r, nil, database)
+	}
+	w.options.Force = []int{named.PID, shared.PID}
+	w.look().expect(Orphaned, named)
+	w.expectGuarded(other, "not-working")
+	w.expectGuarded(shared, "not-in-use")
+}
+
+func TestForceEndsAChildOfAWorkingScript(t *testing.T) {
+	w, d := crashed(t, "")
+	shell := w.quietChild(d.program, "sh job.sh")
+	psql := w.spawn(shell, "psql")
+	w.connect(psql, nil, database)
+	w.options.Force = []int{psql.PID}
+	w.look().expect(Orphaned, psql)
+	w.expectGuarded(shell, "not-working")
+}
+
+func TestWhatAChildDoesAfterSIGTERMIsNoWork(t *testing.T) {
+	w, d := crashed(t, "")
+	child := w.quietChild(d.program, "job")
+	w.look().condemn(d.program)
+	w.judge.NoteSignalled(child.ID)
+	child.written++
+	w.look().expect(Orphaned, child)
+}
+
+func TestWhatIsInUseStays(t *testing.T) {
+	for name, scene := range map[string]func(w *world, d deployment) (used, user *row){
+		"a forking server": func(w *world, d deployment) (_, _ *row) {
+			server, client := w.quietChild(d.program, "postgres"), w.spawn(d.shell, "psql")
+			w.listen(server, tunnelAt)
+			w.connect(client, w.spawn(server, "postgres").setsid(), tunnelAt)
+			return server, client
+		},
+		"the proxy of an ssh master": func(w *world, d deployment) (_, _ *row) {
+			proxy, master := w.quietChild(d.program, "proxy"), w.spawn(w.rows[1], "ssh").setsid()
+			w.pipe(proxy, master, 0, 1)
+			return proxy, master
+		},
+		"the end of a pipeline from a live update": func(w *world, d deployment) (_, _ *row) {
+			cli := w.spawn(w.rows[1], "pulumi", "up").setpgid()
+			tee, grep := w.quietChild(d.program, "tee"), w.quietChild(d.program, "grep")
+			w.pipe(tee, grep, 0)
+			w.pipe(grep, cli, 0)
+			return tee, cli
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, d := crashed(t, "")
+			used, user := scene(w, d)
+			w.age(longIdle)
+			w.look().expectGuarded(used, "not-in-use")
+			w.expect(Orphaned, d.program)
+			w.kill(user)
+			w.kill(w.rowsBelow(used)...)
+			w.pass(11*time.Minute, func() {})
+			w.expect(Orphaned, used)
+		})
+	}
+}
+
+func (w *world) rowsBelow(parent *row) (below []*row) {
+	for _, pid := range w.pids(func(r *row) bool { return r.PPID == parent.PID }) {
+		below = append(below, w.rows[pid])
+	}
+	return below
+}
+
+func TestServerWaitsForAClientThatIsInItsGrace(t *testing.T) {
+	w, d := crashed(t, "")
+	w.listen(d.program, tunnelAt)
+	w.connect(w.quietChild(d.program, "client"), d.program, tunnelAt)
+	w.look().expectGrace(d.program, 10*time.Minute)
+}
+
+func TestServerThatHasClosedItsListenerKeepsItsClients(t *testing.T) {
+	for _, address := range []string{"127.0.0.1:8080", "127.0.0.1:45678", "192.0.2.7:8080"} {
+		w, d := crashed(t, "")
+		w.connect(d.shell, d.program, address)
+		w.look().expectGuarded(d.program, "no-client")
+	}
+	w, d := crashed(t, "")
+	w.listen(d.shell, "127.0.0.1:45678")
+	w.connect(d.program, d.shell, "127.0.0.1:45678")
+	w.look().expect(Orphaned, d.program)
+}
+
+func TestWorkIsReadOnlyOfWhatIsProved(t *testing.T) {
+	w, d := running(t, "")
+	child := w.spawn(d.program, "job")
+	if w.look(); w.asked[fact{"Written", child.PID}] || w.asked[fact{"Streams", child.PID}] {
+		t.Error("a live update's child was asked for its work")
+	}
+}

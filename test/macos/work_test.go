@@ -1,0 +1,88 @@
+package macos_test
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/reaperd/reaperd/pkg/policy"
+)
+
+func TestAWorkingChildFinishesAndItsParentWaits(t *testing.T) {
+	for name, start := range map[string]func(m *mac, job *process) (work func()){
+		"a connection": func(m *mac, job *process) func() {
+			job.Hold(m.ConnectOut("198.51.100.9:5432"))
+			return func() {}
+		},
+		"a Unix connection": func(m *mac, job *process) func() {
+			connect(job, m.ListenUnix("/tmp/.s.PGSQL.5432"), m.Launchd.Spawn(spec{Args: []string{"postgres"}}))
+			return func() {}
+		},
+		"an open file": func(m *mac, job *process) func() {
+			dump := m.Open("/tmp/dump.sql")
+			job.Hold(dump)
+			return func() { dump.Write(100) }
+		},
+		"a file that it closes again": func(_ *mac, job *process) func() { return func() { job.Save(100) } },
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEachMac(t, me, func(t *testing.T, m *mac) {
+				u := m.startUpdate(updateSpec{provider: true})
+				job := m.startPiped(u.provider, m.Pipe, spec{Args: []string{"job"}})
+				work := start(m, job)
+				d := m.startDaemon(t)
+				u.crash()
+				for range 12 {
+					work()
+					d.run(time.Minute)
+				}
+				if row := d.expect(job, policy.Protected, "working"); row.Working == "" || !row.LeftRunning {
+					t.Errorf("it is shown as %+v", row)
+				}
+				d.expectSignals(signalled{u.program: term, u.esbuild: term})
+				job.Exit()
+				job.Collect()
+				d.run(11 * time.Minute)
+				d.expectSignals(signalled{u.program: term, u.esbuild: term, u.provider: term})
+			})
+		})
+	}
+}
+
+func TestASpinningChildEndsAndAPortForwardGoesAtOnce(t *testing.T) {
+	m := boot(options{})
+	u := m.startUpdate(updateSpec{})
+	spinner := m.startPiped(u.program, m.SocketPair, spec{Args: []string{"job"}})
+	forward := m.startPiped(u.program, m.SocketPair, spec{Args: []string{"kubectl", "port-forward", "db", "5432"}})
+	forward.Hold(m.Listen("127.0.0.1:5432"), m.ConnectOut("198.51.100.9:443"))
+	d := m.startDaemon(t)
+	u.crash()
+	want := signalled{u.program: term, u.esbuild: term, forward: term}
+	d.run(30 * time.Second)
+	for range 9 {
+		d.expectSignals(want)
+		spinner.Work(time.Minute)
+		d.run(time.Minute)
+	}
+	d.run(time.Minute)
+	want[spinner] = term
+	d.expectSignals(want)
+}
+
+func TestWhatAnotherProcessUsesStays(t *testing.T) {
+	m := boot(options{})
+	u := m.startUpdate(updateSpec{})
+	null := m.Open(os.DevNull)
+	read, write := m.Pipe()
+	tee := u.program.Spawn(spec{Args: []string{"tee"}, Files: files{read, null, null}})
+	u.shell.Spawn(spec{Args: []string{"build"}, Files: files{null, write, null}})
+	listener := m.Listen("127.0.0.1:5432")
+	server := u.program.Spawn(spec{Args: []string{"postgres"}, Files: files{null, null, null, listener}})
+	connect(u.shell, listener, server.Spawn(spec{Args: []string{"postgres"}, NewSession: true, Files: files{null}}))
+	d := m.startDaemon(t)
+	u.crash()
+	d.run(25 * time.Minute)
+	d.expect(tee, policy.Protected, "its stdin is connected to build")
+	d.expect(server, policy.Protected, "serves a client")
+	d.expectSignals(signalled{u.program: term, u.esbuild: term})
+}
