@@ -58,7 +58,6 @@ func (l *leftovers) spareWhatIsNeeded(work map[*table.Process]Condition) {
 	}
 	for _, p := range l.members {
 		if condition, watched := work[p]; watched && condition.Result != Holds && !l.forced(p) {
-			condition.Evidence = workingPrefix(condition) + condition.Evidence
 			k.keep(p, claim{guard: notWorking, result: condition.Result, active: true}, condition)
 		}
 	}
@@ -66,13 +65,6 @@ func (l *leftovers) spareWhatIsNeeded(work map[*table.Process]Condition) {
 		k.shareGrace(p)
 	}
 	k.explain(use)
-}
-
-func workingPrefix(condition Condition) string {
-	if condition.Result == Fails {
-		return "working: "
-	}
-	return ""
 }
 
 func (l *leftovers) forced(p *table.Process) bool {
@@ -198,13 +190,17 @@ func (k *keeping) keep(p *table.Process, c claim, condition Condition) {
 	k.reached[p] = c
 	if k.goes(p) {
 		d := k.decided[p]
-		condition.Name, condition.Result = c.guard, c.result
+		// Its own work says more than who needs it.
+		if own := k.work[p]; c.guard == notWorking && own.Result == Fails {
+			condition = own
+			condition.Evidence = "working: " + own.Evidence
+		} else {
+			condition.Result = c.result
+		}
+		condition.Name = c.guard
 		d.Verdict, d.Reason = condition.verdict(Protected), condition.Evidence
 		d.Conditions = append(d.Conditions, condition)
 		d.Waits = c.guard == notWorking
-		if own := k.work[p]; d.Waits && own.Result == Fails {
-			d.Reason = workingPrefix(own) + own.Evidence
-		}
 	}
 	needs := k.needs[p]
 	if c.active {

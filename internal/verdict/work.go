@@ -68,8 +68,14 @@ func (l *leftovers) watchChildren(seen Activities) map[*table.Process]Condition 
 		for _, child := range p.Children {
 			if below, watched := work[child]; watched && outweighs(below, condition) {
 				condition = below
-				condition.Evidence = "below it, " + child.String() + ": " + below.Evidence
+				condition.Evidence = "its child " + child.String() + " is working"
+				if below.Result == Doubt {
+					condition.Evidence = "its child " + child.String() + " may be working"
+				}
 			}
+		}
+		if condition.Result == Fails {
+			condition.Setting = fmt.Sprintf("reaperd reap %d --force", p.PID)
 		}
 		work[p] = condition
 		if d == nil {
@@ -169,7 +175,7 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 	if ago := (l.Now - history.workedAt).Truncate(time.Minute); ago > 0 {
 		evidence += ", as of " + duration.Format(ago) + " ago"
 	}
-	return Failed(evidence, fmt.Sprintf("reaperd reap %d --force", p.PID))
+	return Failed(evidence)
 }
 
 // outsideConnection describes a connection that leaves the leftovers, directly or through a tunnel among them.

@@ -233,7 +233,12 @@ func advice(processes []report.Process) []Note {
 		p := &processes[i]
 		note := adviceNote(p)
 		// For a process that is in use, it would read as advice to get it killed.
-		if p.Advice == "" || p.Update != 0 || p.Working != "" || p.Verdict == string(policy.Live) || slices.Contains(notes, note) {
+		if p.Advice == "" || p.Update != 0 || p.Verdict == string(policy.Live) || slices.Contains(notes, note) {
+			continue
+		}
+		// To end one step of a working script would only start the next.
+		isWorkingParent := func(other report.Process) bool { return other.PID == p.PPID && other.Working != "" }
+		if p.Working != "" && slices.ContainsFunc(processes, isWorkingParent) {
 			continue
 		}
 		sameKill := func(n Note) bool { return n.Text == note.Text && strings.HasPrefix(n.Command, "kill ") }
@@ -250,6 +255,8 @@ func advice(processes []report.Process) []Note {
 func adviceNote(p *report.Process) Note {
 	kill := fmt.Sprint("kill ", p.PID)
 	switch {
+	case p.Working != "" && p.Guard == "not-working":
+		return Note{Text: "A working child is left to finish. To cut its work short:", Command: p.Advice}
 	case !isOrphan(p):
 		return Note{Text: "To change that: " + p.Advice, general: true}
 	case strings.HasPrefix(p.Advice, "packs: "), strings.HasPrefix(p.Advice, "rules: "):

@@ -98,7 +98,7 @@ func TestReap(t *testing.T) {
 			"stranger": w.StartOrphan(h.Spec{Argv: []string{"vim"}}),
 			"live":     u.Program,
 		}
-		processes["child"] = processes["a"].Start(h.Spec{Argv: []string{"esbuild"}})
+		processes["child"] = processes["a"].Start(h.Spec{Argv: []string{"esbuild", "--service=0.21.5"}})
 		args := []string{"reap"}
 		for _, arg := range c.args {
 			if p := processes[arg]; p != nil {

@@ -47,7 +47,10 @@ func TestChildrenOfAProgramThatExitedEnd(t *testing.T) {
 			outlastCanary(w, d)
 		} else {
 			u.Crash(h.Engine)
-			w.Expect(0, "reap")
+			// A stand-in has written to a file, and a single look cannot tell how long ago.
+			w.Expect(0, "reap", "--now")
+			assertUntouched(children[1:]...)
+			w.Expect(0, "reap", "--force", u.Host.Arg(), children[0].Arg(), children[1].Arg())
 		}
 		for _, child := range children {
 			if action := w.WaitAction(child, report.Ended); !action.Descendant || action.Run == "" {

@@ -87,10 +87,10 @@ func TestChildForkedDuringTheEndingDoesNotEscape(t *testing.T) {
 func TestForkWithoutExecDoesNotEscapeReap(t *testing.T) {
 	w := parallelWorld(t)
 	const script = `
-idle() { while :; do sleep 1 & wait; done; }
-trap 'trap - TERM; idle & echo $! >forked; exit' TERM
+spin() { while :; do :; done; }
+trap 'trap - TERM; spin & echo $! >forked; exit' TERM
 : >ready
-idle`
+while :; do sleep 1 & wait; done`
 	must(t, os.WriteFile(w.Path("pulumi-resource-shell"), []byte(script), 0o600))
 	provider := w.StartOrphan(h.Spec{
 		Via:  []string{"bash", "-c", `"$@" & exec bash ./pulumi-resource-shell ` + h.UnusedAddress(), "bash"},

@@ -207,7 +207,7 @@ func TestServerWithoutItsListenerFinishesItsAnswer(t *testing.T) {
 	w := parallelWorld(t)
 	p := newProject(t, w, newSDK)
 	engine := start(t, w, p.command("answer-once log", "node", testdata("engine.js")))
-	p.waitFile(engine, "pid")
+	p.waitFile(engine, "ready")
 	client, err := net.Dial("tcp", "127.0.0.1:"+readFile(t, p.path("port")))
 	must(t, err)
 	_, err = client.Read(make([]byte, 1))

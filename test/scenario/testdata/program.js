@@ -57,12 +57,14 @@ const steps = {
   // The shell command $JOB, on pipes.
   job: () => void exec(process.env.JOB ?? ""),
   // A server that writes its port to the file "port", and closes its listener as it begins its first answer.
-  "answer-once": () => {
+  "answer-once": async () => {
     const server = require("node:net").createServer((client) => {
       server.close();
       client.write("the first part");
     });
-    server.listen(0, "127.0.0.1", () => fs.writeFileSync("port", `${/** @type {import("node:net").AddressInfo} */ (server.address()).port}`));
+    await require("node:events").once(server.listen(0, "127.0.0.1"), "listening");
+    const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
+    fs.writeFileSync("port", `${port}`);
   },
   title: () => (process.title = "deploying"),
   // With this, a SIGTERM makes the engine delete whatever is not registered yet.
