@@ -2,6 +2,8 @@ package doctor
 
 import (
 	"context"
+	"os/signal"
+	"syscall"
 
 	"github.com/reaperd/reaperd/internal/config"
 	"github.com/reaperd/reaperd/internal/notice"
@@ -24,6 +26,9 @@ func CheckNotices(ctx context.Context, configFlag string, send bool) (findings F
 		notice.ViaDesktop: "run it as the user who is logged in at the desktop, or set notify.desktop to auto or false",
 		notice.ViaCommand: "run notify.command yourself, with a line of JSON on its input, to see what it prints",
 	}
+	// The command has a session of its own, which a Ctrl-C would not reach.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
 	for _, delivery := range notice.SendTest(ctx, notice.SettingsOf(loaded.Policy)) {
 		finding := Finding{Level: OK, Check: check, Detail: "sent a test notice to the " + delivery.Via}
 		if delivery.Err != nil {

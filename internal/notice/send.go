@@ -12,11 +12,13 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/config"
 	"github.com/reaperd/reaperd/internal/terminal"
 	"github.com/reaperd/reaperd/internal/trust"
+	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
@@ -111,7 +113,11 @@ func runCommand(ctx context.Context, command []string, n Notice) error {
 		return err
 	}
 	cmd := exec.CommandContext(ctx, program, command[1:]...)
-	cmd.Stdin, cmd.WaitDelay = &line, time.Second
+	cmd.Stdin = &line
+	cmd.WaitDelay = time.Second
+	// The session marks all that the command starts, so that a hung script leaves no child behind.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel = func() error { return kill.EndOwnSession(cmd.Process.Pid) }
 	// The service manager's socket is for the daemon alone.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "NOTIFY_SOCKET=") })
 	if err := cmd.Run(); err != nil {

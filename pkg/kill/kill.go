@@ -1,5 +1,6 @@
 // Package kill sends reaperd's signals. A Sender acts on a verdict: it signals one process, never a group, and only
-// after it has checked that the pid still names the process that was judged. Relay and ResumeGroupOf do job control.
+// after it has checked that the pid still names the process that was judged. Relay and ResumeGroupOf do job control,
+// and EndOwnSession ends a helper of reaperd's own.
 package kill
 
 import (

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -74,4 +75,28 @@ func TestDoctorSendsATestNoticeOnlyWhenAsked(t *testing.T) {
 	if got := notices(); len(got) != 1 || got[0].Event != notice.Test {
 		t.Errorf("got %+v", got)
 	}
+}
+
+func TestAHungNotifierEndsWithItsChildren(t *testing.T) {
+	w := parallelWorld(t)
+	// Job control gives the second child a process group of its own, and its parent then exits.
+	const script = `sleep 600 & echo $! >>"$0"; (set -m; sleep 600 & echo $! >>"$0"); echo $$ >>"$0"; wait`
+	pids := w.Path("pids")
+	must(t, os.WriteFile(pids, nil, 0o600))
+	w.Configure(fmt.Sprintf("notify: {desktop: false, command: [bash, -c, %q, %q]}", script, pids))
+	bystander := w.Start(h.Spec{Argv: []string{"bystander"}})
+	d := w.StartDaemon()
+	w.StartOrphan(h.Spec{})
+	w.Eventually("the script to hang", func() bool { return strings.Count(readFile(t, pids), "\n") == 3 })
+	var started []*h.Process
+	for _, word := range strings.Fields(readFile(t, pids)) {
+		pid, err := strconv.Atoi(word)
+		must(t, err)
+		started = append(started, w.Track(pid, "a process of the script"))
+	}
+	d.Shutdown() // which runs out of patience sooner than a notice does
+	for _, p := range started {
+		p.WaitGone()
+	}
+	bystander.AssertUntouched()
 }
