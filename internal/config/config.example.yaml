@@ -23,7 +23,7 @@ listen: 127.0.0.1:7327
 web:
   # A Prometheus web configuration file, for TLS and passwords. A relative path starts at this file's folder.
   config_file: ""
-  # Serve / and /status, which name projects and folders, off loopback without authentication.
+  # Show every user's projects and folders to anyone, on loopback or off it, without authentication.
   public_status: false
 
 log:

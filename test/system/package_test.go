@@ -58,7 +58,10 @@ func TestDebService(t *testing.T) {
 	m.bob.run("sudo reaperd history --json", "pulumi-node-program", "pulumi-provider")
 	m.bob.run("sudo reaperd status", "prod")
 	m.bob.expect(1, "cat /var/lib/reaperd/*", "cat:")
-	m.bob.run("reaperd service status --system", "running")
+	m.bob.run("reaperd service status --system", "running", "healthy")
+	m.alice.run("reaperd status", "prod")
+	m.bob.run("reaperd status", "Other users have 1 running update")
+	m.bob.expect(1, "reaperd status --json | grep prod")
 
 	t.Log("a reload applies a new policy; a bad one fails and keeps it")
 	root.configure(systemConfig, "interval: 200ms", "protect: [{stack: keep}]")

@@ -67,6 +67,9 @@ func TestDaemonsSideBySide(t *testing.T) {
 	m := boot(t)
 	m.installBinary()
 	m.root.run("umask 077; reaperd service install", "Installed the system's service", "reads no user's configuration")
+	// Without a daemon of her own, she reaches the system's by its socket.
+	m.alice.run("reaperd status", "is healthy", "uid 0")
+	m.alice.run("reaperd service status --system", "healthy")
 	for _, user := range []account{m.alice, m.bob} {
 		user.logIn()
 		user.run("reaperd service install", "healthy", "7327")
@@ -79,7 +82,7 @@ func TestDaemonsSideBySide(t *testing.T) {
 		equal(t, user.name+"'s restarts", user.property("NRestarts"), "0")
 	}
 
-	m.root.run("reaperd service uninstall && test -d /var/lib/reaperd && test -s " + systemConfig)
+	m.root.run("reaperd service uninstall && test -d /var/lib/reaperd && test ! -e /run/reaperd && test -s " + systemConfig)
 	equal(t, "units left", m.root.run("find /etc/systemd -name '*reaperd*'"), "")
 	m.alice.run("reaperd service status", "healthy")
 }
