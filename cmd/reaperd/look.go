@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"io/fs"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,34 +12,34 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/state"
 	"github.com/reaperd/reaperd/internal/terminal"
-	"github.com/reaperd/reaperd/internal/tool/tools"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// lookOnce is the look of the commands that change nothing.
+// newLooker returns the Looker of a command that changes nothing. It knows the runs in the state folder.
+func newLooker(cmd *cobra.Command, loaded config.Loaded) (*reaper.Looker, error) {
+	stateDir, _ := loaded.StateDir() // Without one there are no records.
+	looker, err := reaper.NewLooker(loaded.Policy, stateDir)
+	if err != nil {
+		return nil, err
+	}
+	if err := looker.RestoreRuns(); err != nil && !errors.Is(err, fs.ErrPermission) {
+		terminal.NewPrinter(cmd.ErrOrStderr()).Linef("reaperd: warning: %v", err)
+	}
+	return looker, nil
+}
+
+// lookOnce is the look of a command that needs only one.
 func lookOnce(cmd *cobra.Command, loaded config.Loaded, options policy.Options) (policy.Findings, *scan.Snapshot, error) {
-	p := loaded.Policy
-	scanner, err := scan.New()
+	looker, err := newLooker(cmd, loaded)
 	if err != nil {
 		return policy.Findings{}, nil, err
 	}
-	scanner.Watch(p.Selects)
-	snapshot, err := scanner.Rescan()
+	look, err := looker.LookAfresh(options)
 	if err != nil {
 		return policy.Findings{}, nil, err
 	}
-	judge := policy.Judge{Tools: new(tools.ForJudge)}
-	dir, err := loaded.StateDir()
-	if err == nil {
-		if err := reaper.RestoreRuns(&judge, scanner, dir); err != nil && !errors.Is(err, fs.ErrPermission) {
-			terminal.NewPrinter(cmd.ErrOrStderr()).Linef("reaperd: warning: %v", err)
-		}
-	}
-	options.Time = time.Now().UTC()
-	findings := judge.Look(p, snapshot, options)
-	reaper.NoteInterrupts(findings.Updates, scanner, dir)
-	return findings, snapshot, nil
+	return look.Findings, look.Snapshot, nil
 }
 
 // scanOnce is that look as a status, with what a daemon adds. watched is the daemon's own, or nil.

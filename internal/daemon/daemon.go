@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/reaperd/reaperd/internal/act/interrupt"
 	"github.com/reaperd/reaperd/internal/config"
 	"github.com/reaperd/reaperd/internal/history"
 	"github.com/reaperd/reaperd/internal/metrics"
@@ -20,9 +21,6 @@ import (
 	"github.com/reaperd/reaperd/internal/version"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
-
-// afterExit lets the processes that die with an engine go first, and bounds how often exits can cause a scan.
-const afterExit = 200 * time.Millisecond
 
 // Options are what a Daemon is started with.
 type Options struct {
@@ -40,7 +38,8 @@ type Daemon struct {
 	Options
 	policy   *policy.Policy
 	stateDir string
-	reaper   *reaper.Reaper
+	reaper   *reaper.Watch
+	stalls   *interrupt.Stalls
 	metrics  *metrics.Metrics
 	history  *history.Writer
 	board    *board
@@ -72,9 +71,12 @@ func Start(options Options) (_ *Daemon, err error) {
 	if err := d.openState(); err != nil {
 		return nil, err
 	}
-	if d.reaper, err = reaper.New(d.policy, d.stateDir, d.Log, events{d.metrics, d}); err != nil {
+	r, err := reaper.New(d.policy, d.stateDir, d.Log, events{Metrics: d.metrics, daemon: d})
+	if err != nil {
 		return nil, err
 	}
+	d.reaper = reaper.NewWatch(r)
+	d.stalls = interrupt.NewStalls(d.reaper, d.Log)
 	d.startFollowUp()
 	listen, err := d.openHTTP()
 	if err != nil {
@@ -123,31 +125,16 @@ func (d *Daemon) Run(ctx context.Context, reload <-chan os.Signal) {
 	d.notify(notifyReady)
 	go d.feedWatchdog(ctx)
 
-	nextScan := time.Now().Add(d.policy.Interval)
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for {
-		timer.Reset(d.reaper.NextPoll(time.Until(nextScan)))
-		select {
-		case <-ctx.Done():
-			d.notify(notifyStopping)
-			d.reaper.Close()
-			d.Log.Info("stopped")
-			return
-		case <-reload:
-			d.reload()
-			nextScan = time.Now()
-		case <-d.reaper.Exits():
-			if soon := time.Now().Add(afterExit); soon.Before(nextScan) {
-				nextScan = soon
-			}
-		case <-timer.C:
-		}
-		if early := d.reaper.Poll(); (early || !time.Now().Before(nextScan)) && ctx.Err() == nil {
-			d.scan()
-			nextScan = time.Now().Add(d.policy.Interval)
-		}
-	}
+	loop{
+		watch:    d.reaper,
+		interval: func() time.Duration { return d.policy.Interval },
+		scan:     d.scan,
+		reload:   d.reload,
+	}.run(ctx, reload)
+
+	d.notify(notifyStopping)
+	d.reaper.Close()
+	d.Log.Info("stopped")
 }
 
 func (d *Daemon) scan() {
@@ -158,6 +145,9 @@ func (d *Daemon) scan() {
 
 	started := time.Now()
 	err := d.reaper.Cycle()
+	if err == nil {
+		err = d.stalls.Attend()
+	}
 	d.noteProblem("scan", "cannot scan", err)
 	if err != nil {
 		d.metrics.ObserveScanErrors(metrics.ErrorScan, 1)

@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/reaperd/reaperd/internal/config"
+	"github.com/reaperd/reaperd/internal/daemon/peers"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/state"
 )
@@ -42,11 +43,11 @@ func Locate(ctx context.Context, loaded config.Loaded) (*report.Status, state.So
 
 // explainSilence tells a daemon that this user cannot reach from none at all, which is state.ErrNoDaemon.
 func explainSilence(stateDirClosed bool) error {
-	peers, err := findPeers()
+	running, err := peers.Running()
 	if err != nil {
 		return fmt.Errorf("look for a running daemon: %w", err)
 	}
-	for _, peer := range peers {
+	for _, peer := range running {
 		switch {
 		case peer.UID == 0:
 			return fmt.Errorf("root runs a daemon (pid %d) that has no socket in %s; `sudo reaperd status` says why",

@@ -23,16 +23,17 @@ type quiet struct {
 }
 
 // skipsLook reports whether the latest whole look may stand for this scan.
-func (r *Reaper) skipsLook(snapshot *scan.Snapshot, now time.Duration) bool {
-	somethingDue := len(r.next.Due) > 0 || (r.wakeAt() != 0 && now >= r.wakeAt()) ||
-		r.orphans.Any(report.PhaseSignalled, report.PhaseBlocked, report.PhaseFailed)
+func (w *Watch) skipsLook(snapshot *scan.Snapshot, now time.Duration) bool {
+	somethingDue := len(w.ender.next.Due) > 0 || w.hasCome(w.ender.next.WakeAt) || w.hasCome(w.settlesAt) ||
+		w.ender.orphans.Any(report.PhaseSignalled, report.PhaseBlocked, report.PhaseFailed)
 	// Stalls are measured from look to look.
-	longest := min(maxQuietTime, r.policy.StalledAfter/10)
-	if r.once != nil || len(r.findings.Processes) < manyFindings || somethingDue ||
-		r.quiet.scans >= maxQuietRun || now-r.quiet.lookedAt >= longest || !snapshot.Unchanged() {
-		r.quiet = quiet{lookedAt: now}
+	longest := min(maxQuietTime, w.policy.StalledAfter/10)
+	if len(w.whole.Processes) < manyFindings || somethingDue ||
+		w.quiet.scans >= maxQuietRun || now-w.quiet.lookedAt >= longest || !snapshot.Unchanged() {
+		w.quiet = quiet{lookedAt: now}
 		return false
 	}
-	r.quiet.scans, r.quiet.skipped = r.quiet.scans+1, (now - r.quiet.lookedAt).Round(time.Millisecond)
+	w.quiet.scans++
+	w.quiet.skipped = (now - w.quiet.lookedAt).Round(time.Millisecond)
 	return true
 }

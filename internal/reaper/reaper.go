@@ -1,20 +1,21 @@
-// Package reaper is the loop that `run`, `reap`, `interrupt` and `exec` share: look, judge, step the life cycle, act.
+// Package reaper connects the scanner, the judge, the life cycle and the sender of signals. It has three layers:
+//
+//   - A [Looker] reads the host and has it judged. Commands that change nothing need no more.
+//   - A [Reaper] is a Looker that can also send a signal and record it.
+//   - Two drivers make a Reaper end orphans. A [Watch] does so for the daemon, scan after scan. [Reaper.Once] does so
+//     a single time, for `reap` and `exec`.
+//
+// Nothing here runs by itself: one goroutine makes all the calls.
 package reaper
 
 import (
 	"log/slog"
-	"time"
 
-	"github.com/reaperd/reaperd/internal/lifecycle"
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/tool/tools"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
-
-// pollEvery is how often signalled processes are checked.
-const pollEvery = 50 * time.Millisecond
 
 // Events hears what a Reaper does, on the goroutine that drives it.
 type Events interface {
@@ -28,70 +29,35 @@ type Events interface {
 	ObserveReadErrors(failed, denied int)
 }
 
-// Host is all that a Reaper knows of the machine.
-type Host struct {
-	Scanner *scan.Scanner
-	// NewSender runs the self-test.
-	NewSender func(*scan.Scanner) (*kill.Sender, error)
-	Now       func() time.Time
-}
-
-// Reaper does nothing by itself: one goroutine drives it through Cycle and Poll.
+// Reaper is a Looker that can act: it sends signals, tells of them, and writes to the state folder.
 type Reaper struct {
-	log      *slog.Logger
-	events   Events
-	stateDir string
-	policy   *policy.Policy
-
-	host    Host
-	scanner *scan.Scanner
-	sender  *kill.Sender // nil until the self-test has passed
-	clock   watchClock
-	judge   policy.Judge
-	store   store
-	orphans lifecycle.State
-	stalls  map[scan.ID]*stall
-	once    *reaping // set during a single reaping
-	// watching is set in a daemon. A command tells of updates in its own output, and only of those in its scope.
-	watching bool
-
-	// The latest whole look.
-	snapshot   *scan.Snapshot
-	findings   policy.Findings
-	unreadable int
-	quiet      quiet
-	readAt     time.Time // when it had read its last fact
-	// freshUntil is when the latest look must no longer be acted on.
-	freshUntil time.Time
-	// next is the latest step's word on what is due, and when to come back.
-	next lifecycle.Output
-	// settlesAt is when a crash of the latest whole look can be told from a slow normal end. It is 0 if there is none.
-	settlesAt time.Duration
-	exits     <-chan struct{}
+	*Looker
+	log    *slog.Logger
+	events Events
+	store  store
+	// sender is nil until the self-test has passed.
+	sender *kill.Sender
 }
 
-// New returns a Reaper for this machine that has not looked yet.
+// New returns a Reaper for this machine that knows the runs in the state folder, and has not looked yet.
 func New(p *policy.Policy, stateDir string, log *slog.Logger, events Events) (*Reaper, error) {
-	scanner, err := scan.New()
+	host, err := thisMachine()
 	if err != nil {
 		return nil, err
 	}
-	return NewOn(Host{scanner, kill.New, time.Now}, p, stateDir, log, events), nil
+	return NewOn(host, p, stateDir, log, events), nil
 }
 
-// NewOn returns a Reaper that knows the runs in the state folder, and has not looked yet.
+// NewOn is New for any host, such as a simulated one.
 func NewOn(host Host, p *policy.Policy, stateDir string, log *slog.Logger, events Events) *Reaper {
-	r := &Reaper{log: log, events: events, stateDir: stateDir, host: host, scanner: host.Scanner, stalls: map[scan.ID]*stall{}}
-	r.judge.Tools = new(tools.ForJudge)
-	r.SetPolicy(p)
-	r.restoreRuns()
+	r := &Reaper{Looker: newLooker(host, p, stateDir), log: log, events: events}
+	r.openStore()
 	return r
 }
 
-// SetPolicy takes effect at the next Cycle. Graces, timeouts and idle times run on.
+// SetPolicy takes effect at the next look. Graces, timeouts and idle times run on.
 func (r *Reaper) SetPolicy(p *policy.Policy) {
-	r.policy = p
-	r.scanner.Watch(p.Selects)
+	r.setPolicy(p)
 	if r.sender != nil {
 		r.sender.DryRun = p.DryRun
 	}
@@ -99,98 +65,20 @@ func (r *Reaper) SetPolicy(p *policy.Policy) {
 
 // SelfTest runs the self-test unless it has passed. Until then nothing is signalled.
 func (r *Reaper) SelfTest() error {
-	if r.sender != nil {
+	if r.Armed() {
 		return nil
 	}
-	sender, err := r.host.NewSender(r.scanner)
-	if err == nil {
-		r.sender, sender.DryRun = sender, r.policy.DryRun
-	}
-	return err
-}
-
-// Cycle looks at the host, and acts on whatever is due and still holds at a second, fresh look.
-func (r *Reaper) Cycle() error {
-	r.watching = true
-	if err := r.endOrphans(); err != nil {
+	sender, err := r.host.NewSender(r.host.Scanner)
+	if err != nil {
 		return err
 	}
-	r.vouchForRuns()
-	r.exits = r.scanner.Exits(r.findings.Parents)
-	if r.interruptIsDue() {
-		if err := r.lookAfresh(policy.Options{}); err != nil {
-			return err
-		}
-		r.interruptStalled()
-	}
+	sender.DryRun = r.policy.DryRun
+	r.sender = sender
 	return nil
 }
 
-func (r *Reaper) endOrphans() error {
-	if err := r.look(r.scanner.Scan, policy.Options{}); err != nil {
-		return err
-	}
-	r.saveRuns()
-	return r.signalDue()
-}
+// Armed reports whether the self-test has passed.
+func (r *Reaper) Armed() bool { return r.sender != nil }
 
-// Exits becomes ready when a process exits that may leave an orphan. A Cycle should then come before its time.
-func (r *Reaper) Exits() <-chan struct{} { return r.exits }
-
-// Poll checks on the signalled processes, and reports whether a Cycle should come before its time.
-func (r *Reaper) Poll() bool {
-	wakeAt := r.wakeAt()
-	timeRanOut := wakeAt != 0 && r.now() >= wakeAt
-	// A process that has ended may have forked on its way out.
-	return r.confirm() || timeRanOut || len(r.next.Due) > 0
-}
-
-// NextPoll says how long the caller may wait before it calls Poll, up to the given limit.
-func (r *Reaper) NextPoll(limit time.Duration) time.Duration {
-	if len(r.next.Due) > 0 {
-		limit = min(limit, retryDropped)
-	}
-	if r.orphans.Any(report.PhaseSignalled) {
-		limit = min(limit, pollEvery)
-	}
-	if wakeAt := r.wakeAt(); wakeAt != 0 {
-		limit = min(limit, wakeAt-r.now())
-	}
-	return max(limit, 0)
-}
-
-// wakeAt is when the next look is needed. It is 0 if none is.
-func (r *Reaper) wakeAt() time.Duration {
-	if r.settlesAt != 0 && r.next.WakeAt != 0 {
-		return min(r.settlesAt, r.next.WakeAt)
-	}
-	return max(r.settlesAt, r.next.WakeAt)
-}
-
-func (r *Reaper) now() time.Duration { return r.clock.advanceTo(r.host.Now(), r.policy.Interval) }
-
-// step moves the life cycle on, and tells of what happened.
-func (r *Reaper) step(in lifecycle.Input) {
-	in.Now, in.Limits = r.now(), lifecycle.Limits{
-		TermTimeout: r.policy.TermTimeout, Retry: r.policy.Interval, MaxPerMinute: r.policy.MaxKillsPerMinute,
-		DryRun: r.policy.DryRun, Armed: r.sender != nil,
-	}
-	if r.once != nil && in.Look != nil {
-		in.Look.Findings = r.once.admit(in.Look.Findings)
-	}
-	r.orphans, r.next = lifecycle.Step(r.orphans, in)
-	r.report(r.next.Events)
-}
-
-// Status describes the latest whole look.
-func (r *Reaper) Status() *report.Status {
-	status := report.NewStatus(r.findings, r.unreadable)
-	countdowns := r.orphans.Countdowns(r.clock.now)
-	for i := range status.Processes {
-		status.Processes[i].AgeSeconds += r.quiet.skipped.Seconds()
-		if f := &r.findings.Processes[i]; f.Verdict == policy.Orphaned {
-			status.Processes[i].Countdown = countdowns[f.Process.ID]
-		}
-	}
-	return status
-}
+// Send signals a process, as [kill.Sender.Send] does. The caller must have a look that allows it and is not stale.
+func (r *Reaper) Send(id scan.ID, signal kill.Signal) error { return r.sender.Send(id, signal) }

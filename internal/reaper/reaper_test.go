@@ -28,10 +28,11 @@ func TestALookAgesWhileItIsBeingReported(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := r.lookAfresh(policy.Options{}); err != nil {
+	look, err := NewWatch(r).Renew()
+	if err != nil {
 		t.Fatal(err)
 	}
-	if extra := r.freshUntil.Sub(reported.at) - maxLookAge; extra > 0 {
+	if extra := look.freshUntil.Sub(reported.at) - maxLookAge; extra > 0 {
 		t.Errorf("the look stays fresh for %s longer because of the time that reporting took", extra)
 	}
 }
@@ -50,9 +51,10 @@ func TestRecordsOfRunningRunsAreKeptYoung(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	r.findings.Runs = []policy.Run{{ID: "running", EnginePID: 7}, {ID: "ended", EnginePID: 8, Ended: time.Now()}}
+	w := NewWatch(r)
+	w.whole.Runs = []policy.Run{{ID: "running", EnginePID: 7}, {ID: "ended", EnginePID: 8, Ended: time.Now()}}
 	r.clock.now = runs.VouchEvery
-	r.vouchForRuns()
+	w.touchRunRecords()
 	young := map[string]bool{}
 	err = r.store.runs.Load(func(record []byte, age time.Duration) error {
 		young[string(record)] = age < time.Hour

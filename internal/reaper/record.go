@@ -11,7 +11,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
-func newAction(kind policy.Action, f *policy.Finding, outcome report.Outcome, signal kill.Signal) report.Action {
+// NewAction describes a signal for the history. The finding's reason is its proof.
+func NewAction(kind policy.Action, f *policy.Finding, outcome report.Outcome, signal kill.Signal) report.Action {
 	return report.Action{
 		Version: report.ActionVersion, Time: time.Now().UTC(), Action: string(kind), Outcome: outcome,
 		Signal: string(signal), DryRun: outcome == report.DryRun, Subject: report.NewSubject(f),
@@ -34,17 +35,10 @@ var messages = map[policy.Action]map[report.Outcome]string{
 	},
 }
 
-// record stores the action before it logs it, so whoever reads the log finds it in the history too.
-func (r *Reaper) record(action report.Action) {
-	r.observe(action)
-	r.logAction(action)
-}
-
-func (r *Reaper) observe(action report.Action) {
+// Record stores the action before it logs it, so whoever reads the log finds it in the history too.
+func (r *Reaper) Record(action report.Action) {
 	r.events.ObserveAction(action)
-	if r.once != nil {
-		r.once.note(action)
-	}
+	r.logAction(action)
 }
 
 var outcomes = map[lifecycle.EventKind]report.Outcome{
@@ -52,57 +46,59 @@ var outcomes = map[lifecycle.EventKind]report.Outcome{
 }
 
 // report passes the life cycle's events on to the log, the history and the metrics.
-func (r *Reaper) report(events []lifecycle.Event) {
+func (e *ender) report(events []lifecycle.Event) {
 	heldBack := 0
-	for _, e := range events {
-		f := e.Finding
-		switch e.Kind {
+	for _, event := range events {
+		f := event.Finding
+		switch event.Kind {
 		case lifecycle.Found:
 			if f.Action == policy.Terminate {
-				r.events.ObserveOrphan(f.Rule)
+				e.events.ObserveOrphan(f.Rule)
 			}
-			r.log.Debug("found an orphan", append(subjectAttrs(report.NewSubject(f)), "proof", f.Reason, "grace", f.Grace)...)
+			e.log.Debug("found an orphan", append(LogAttrs(report.NewSubject(f)), "proof", f.Reason, "grace", f.Grace)...)
 		case lifecycle.Reported:
 			level := slog.LevelWarn
 			if f.Advisory {
 				level = slog.LevelInfo
 			}
-			r.log.Log(context.Background(), level, "found an orphan; its rule only reports",
-				append(subjectAttrs(report.NewSubject(f)), "proof", f.Reason)...)
+			e.log.Log(context.Background(), level, "found an orphan; its rule only reports",
+				append(LogAttrs(report.NewSubject(f)), "proof", f.Reason)...)
 		case lifecycle.HeldBack:
 			heldBack++
-			r.events.ObserveHeldBack()
+			e.events.ObserveHeldBack()
 		case lifecycle.Lingering:
-			if !e.Foreign {
-				r.logAction(orphanAction(e.Signal, report.Sent))
+			if !event.Foreign {
+				e.logAction(orphanAction(event.Signal, report.Sent))
 			}
 		default:
-			r.reportOutcome(e)
+			e.reportOutcome(event)
 		}
 	}
 	if heldBack > 0 {
-		r.log.Warn("rate limit reached; the rest wait", "waiting", heldBack, "max_kills_per_minute", r.policy.MaxKillsPerMinute)
+		e.log.Warn("rate limit reached; the rest wait", "waiting", heldBack, "max_kills_per_minute", e.policy.MaxKillsPerMinute)
 	}
 }
 
-func (r *Reaper) reportOutcome(e lifecycle.Event) {
-	action := orphanAction(e.Signal, outcomes[e.Kind])
-	action.Failure, action.Detail = e.Failure, e.Detail
-	if !e.Foreign {
-		r.record(action)
-	} else if r.once != nil {
-		r.once.note(action) // the reaperd that sent the signal records it
+func (e *ender) reportOutcome(event lifecycle.Event) {
+	action := orphanAction(event.Signal, outcomes[event.Kind])
+	action.Failure = event.Failure
+	action.Detail = event.Detail
+	// If another reaperd sent the signal, that one records it.
+	if !event.Foreign {
+		e.Record(action)
 	}
-	if e.Kind == lifecycle.Ended || e.Kind == lifecycle.Spared {
-		r.store.claims.Release(e.Finding.Process.ID)
+	e.driver.note(action)
+	if event.Kind == lifecycle.Ended || event.Kind == lifecycle.Spared {
+		e.store.claims.Release(event.Finding.Process.ID)
 	}
 }
 
 func (r *Reaper) logAction(action report.Action) {
 	level := slog.LevelInfo
-	attrs := append(subjectAttrs(action.Subject), "signal", action.Signal, "proof", action.Proof)
+	attrs := append(LogAttrs(action.Subject), "signal", action.Signal, "proof", action.Proof)
 	if action.Detail != "" {
-		level, attrs = slog.LevelWarn, append(attrs, "detail", action.Detail)
+		level = slog.LevelWarn
+		attrs = append(attrs, "detail", action.Detail)
 	}
 	if action.Outcome == report.Failed {
 		level = slog.LevelError
@@ -110,8 +106,8 @@ func (r *Reaper) logAction(action report.Action) {
 	r.log.Log(context.Background(), level, messages[policy.Action(action.Action)][action.Outcome], attrs...)
 }
 
-// subjectAttrs returns slog's alternating keys and values.
-func subjectAttrs(s report.Subject) []any {
+// LogAttrs names a process in the log. It returns slog's alternating keys and values.
+func LogAttrs(s report.Subject) []any {
 	attrs := []any{"pid", s.PID}
 	for _, field := range [][2]string{
 		{"rule", s.Rule}, {"executable", s.Executable}, {"project", s.Project}, {"stack", s.Stack},

@@ -42,11 +42,19 @@ func (i Interrupts) name(cli scan.ID) string {
 	return fmt.Sprintf("%s_%d_%d.json", i.boot, cli.PID, cli.Start)
 }
 
-// When reports whether there is a record, and when the signal was sent. Only Claim can tell that there is none.
-func (i Interrupts) When(cli scan.ID) (sent time.Time, found bool) {
-	// The file is written once, so its own time serves even where its content is cut short.
-	written, err := i.folder.Modified(i.name(cli))
-	return written.UTC(), err == nil
+// When returns the time of the signal for each of the CLIs that has a record. Only Claim can tell that there is none.
+func (i Interrupts) When(clis []scan.ID) map[scan.ID]time.Time {
+	sent := map[scan.ID]time.Time{}
+	_ = i.folder.use(func(o openFolder) error {
+		for _, cli := range clis {
+			// The file is written once, so its own time serves even where its content is cut short.
+			if stat, err := o.stat(i.name(cli)); err == nil {
+				sent[cli] = modified(stat).UTC()
+			}
+		}
+		return nil
+	})
+	return sent
 }
 
 // Claim writes the record durably. Of all who share the folder, only the one for whom it succeeds may send the signal.

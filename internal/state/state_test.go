@@ -45,7 +45,7 @@ func TestARecordOfVersion1StillCounts(t *testing.T) {
 		t.Fatal(err)
 	}
 	records := OpenInterrupts(dir, "boot-a")
-	sent, found := records.When(cli)
+	sent, found := records.When([]scan.ID{cli})[cli]
 	if err := records.Claim(cli); !errors.Is(err, ErrInterrupted) || !found || sent.IsZero() {
 		t.Errorf("got %v", err)
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/reaper"
+	"github.com/reaperd/reaperd/internal/act/interrupt"
 	"github.com/reaperd/reaperd/internal/rules"
 	"github.com/reaperd/reaperd/internal/terminal"
 	"github.com/reaperd/reaperd/pkg/kill"
@@ -61,7 +61,7 @@ func (s *supervisor) noteSignalToGroup() {
 	}
 	for i := range t.Updates {
 		s.cliOf(&t.Updates[i]).signalled = true
-		s.reaper.NoteInterrupted(t.Updates[i].Process.ID)
+		s.interrupts.NoteInterrupted(t.Updates[i].Process.ID)
 	}
 	s.newWitness()
 	s.witness.join(s.job.pid)
@@ -117,7 +117,7 @@ func (s *supervisor) attend(t tree, u *policy.Update, mayInterrupt bool) {
 		tell("not interrupted, since " + u.Objection)
 	case inner != nil:
 		// Only that exec knows whether the CLI has had a signal, and it absorbs any number.
-		if err := s.askToStop(inner); err != nil {
+		if err := s.askToStop(t, inner); err != nil {
 			tell(describeInterrupt(u, err))
 		} else {
 			tell(fmt.Sprintf("leaving it to the inner exec (pid %d)", inner.Process.PID))
@@ -126,8 +126,8 @@ func (s *supervisor) attend(t tree, u *policy.Update, mayInterrupt bool) {
 		tell("not interrupted, since the exec that ran it may have done so")
 	case mayInterrupt && (u.Executing || time.Since(c.idleSince) >= min(handlerWait, s.CancelWait/2)):
 		u.Reason = s.proof()
-		err := s.reaper.InterruptBelow(u)
-		if errors.Is(err, reaper.ErrTryAgain) {
+		err := s.interrupts.Cancel(t.look, u)
+		if errors.Is(err, interrupt.ErrTryAgain) {
 			return
 		}
 		c.tried = true
@@ -164,7 +164,7 @@ func (s *supervisor) stopOwners(t tree) (busy bool) {
 	for i := range t.Processes {
 		f := &t.Processes[i]
 		if isDriver(f) && !t.belowDriver(f.Process) {
-			if f.Verdict == policy.Orphaned && errors.Is(s.askToStop(f), reaper.ErrTryAgain) {
+			if f.Verdict == policy.Orphaned && errors.Is(s.askToStop(t, f), interrupt.ErrTryAgain) {
 				busy = true
 			}
 			busy = busy || f.Verdict == policy.Unknown || time.Since(s.updateSeen) < saveTime
@@ -185,10 +185,10 @@ func (t tree) belowDriver(p scan.Process) bool {
 	return false
 }
 
-func (s *supervisor) askToStop(f *policy.Finding) (err error) {
+func (s *supervisor) askToStop(t tree, f *policy.Finding) (err error) {
 	if !s.asked[f.Process.ID] {
 		f.Reason = s.proof()
-		err = s.reaper.AskToStop(f)
+		err = s.interrupts.AskToStop(t.look, f)
 		s.asked[f.Process.ID] = err == nil
 	}
 	return err

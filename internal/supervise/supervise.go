@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/reaperd/reaperd/internal/act/interrupt"
 	"github.com/reaperd/reaperd/internal/reaper"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/terminal"
@@ -50,12 +51,13 @@ type Options struct {
 
 type supervisor struct {
 	Options
-	reaper  *reaper.Reaper
-	out     *terminal.Printer
-	job     *job
-	witness *witness
-	signals chan os.Signal
-	timeout <-chan time.Time
+	reaper     *reaper.Reaper
+	interrupts interrupt.Sender
+	out        *terminal.Printer
+	job        *job
+	witness    *witness
+	signals    chan os.Signal
+	timeout    <-chan time.Time
 
 	mark              string
 	inheritedChildren bool
@@ -78,7 +80,7 @@ func Run(r *reaper.Reaper, options Options, out *terminal.Printer) (int, error) 
 		return 0, err
 	}
 	s := &supervisor{
-		Options: options, reaper: r, out: out, signals: make(chan os.Signal, 1),
+		Options: options, reaper: r, interrupts: interrupt.Sender{Reaper: r}, out: out, signals: make(chan os.Signal, 1),
 		mark: os.Getenv(markVariable) + rand.Text(), inheritedChildren: hasChildren(), clis: map[scan.ID]*cli{}, asked: map[scan.ID]bool{},
 	}
 	signal.Notify(s.signals, syscall.SIGINT, syscall.SIGTERM)

@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reaperd/reaperd/internal/drain"
+	"github.com/reaperd/reaperd/internal/act/interrupt"
+	"github.com/reaperd/reaperd/internal/reaper"
 	"github.com/reaperd/reaperd/internal/updates"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
@@ -20,22 +21,24 @@ const markVariable = updates.ExecVariable
 type tree struct {
 	policy.Findings
 	facts *scan.Snapshot
+	// look is where the findings come from. No signal follows from them once it is stale.
+	look *reaper.Look
 }
 
 // look makes every earlier tree stale.
 func (s *supervisor) look() (tree, error) {
-	findings, facts, err := s.reaper.LookBelow(!s.deadline.IsZero())
+	look, err := s.reaper.LookBelow(!s.deadline.IsZero())
 	if err != nil {
 		return tree{}, err
 	}
-	t := tree{facts: facts}
-	for _, f := range findings.Processes {
+	t := tree{facts: look.Snapshot, look: look}
+	for _, f := range look.Processes {
 		if f.Process.State != scan.Zombie && f.Process.PID != s.witness.pid && !t.isHelper(f.Process.PID) &&
 			s.descendsFromCommand(t, f.Process) {
 			t.Processes = append(t.Processes, f)
 		}
 	}
-	for _, u := range findings.Updates {
+	for _, u := range look.Updates {
 		if s.descendsFromCommand(t, u.Process) {
 			t.Updates = append(t.Updates, u)
 		}
@@ -46,7 +49,7 @@ func (s *supervisor) look() (tree, error) {
 // isHelper knows the witnesses and drains of this exec and of inner ones, which exit by themselves.
 func (t tree) isHelper(pid int) bool {
 	args, _ := t.facts.Args(pid)
-	return isWitness(args) || (len(args) == 4 && slices.Equal(args[:3], []string{"reaperd", "interrupt", "--" + drain.Flag}))
+	return isWitness(args) || interrupt.IsDrain(args)
 }
 
 // descendsFromCommand tells the command's processes from those of a shell that became exec, as in `exec … > >(tee log)`.

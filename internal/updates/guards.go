@@ -2,9 +2,9 @@ package updates
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 
-	"github.com/reaperd/reaperd/internal/drain"
 	"github.com/reaperd/reaperd/internal/rules"
 	"github.com/reaperd/reaperd/internal/table"
 	"github.com/reaperd/reaperd/internal/verdict"
@@ -48,8 +48,20 @@ func (a *assessment) checkGuards(all bool) {
 	// sst prints as the update ends, and would die before it unlocks the stage.
 	for _, p := range slices.Compact([]*table.Process{cli, a.front()}) {
 		streams, err := a.Streams(p.PID)
-		a.NeedsForce = a.NeedsForce || err != nil || !drain.Possible(streams)
+		a.NeedsForce = a.NeedsForce || err != nil || !CanKeepReaders(streams)
 	}
+}
+
+// CanKeepReaders reports whether a process's stdout and stderr each have a reader, or can be given one. Only Linux lets
+// another process reopen a pipe, and no system a socket.
+func CanKeepReaders(streams [3]scan.Stream) bool {
+	for _, stream := range streams[1:] {
+		canBeReopened := runtime.GOOS == "linux" && stream.Far != 0
+		if stream.Lost && !canBeReopened {
+			return false
+		}
+	}
+	return true
 }
 
 // ofEveryMember lets a member that is spared spare the CLI, since an interrupt ends every process of the update.

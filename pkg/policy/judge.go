@@ -25,7 +25,7 @@ type Options struct {
 	Explain int
 	// Afresh is for a look that an interrupt may follow. It has each checkpoint read anew.
 	Afresh bool
-	// Time is the date, by which runs are dated. Zero means the present.
+	// Time is the date, by which runs are dated. The judge has no clock of its own.
 	Time time.Time
 	// Descendants judges what descends from the calling process, and nothing else.
 	// With CommandExited too, that descent is their proof.
@@ -78,9 +78,6 @@ func (j *Judge) look(p *Policy, facts table.Facts, options Options, runIDs []str
 		for i, id := range runIDs {
 			focus[i] = runs.ID(id)
 		}
-	}
-	if options.Time.IsZero() {
-		options.Time = time.Now().UTC()
 	}
 	j.last = nil // or two looks would be in memory at once
 	watched := facts.Watched()

@@ -1,13 +1,17 @@
 package policy
 
 import (
+	"errors"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/drain"
 	"github.com/reaperd/reaperd/internal/runs"
 	"github.com/reaperd/reaperd/internal/updates"
 	"github.com/reaperd/reaperd/internal/verdict"
 )
+
+// ErrNoReader is the objection to an update with [Update.NeedsForce].
+var ErrNoReader = errors.New("its output has no reader that reaperd can see or supply, " +
+	"so it would die of SIGPIPE as it cancels, and leave its lock; `reaperd interrupt --force` accepts that")
 
 // Update is a running Pulumi CLI, which the Finding describes. Its verdict is Live or Stalled.
 type Update struct {
@@ -76,7 +80,7 @@ func objectionTo(u *updates.Update, dryRun bool) string {
 	case objects:
 		return guard.Evidence
 	case u.NeedsForce:
-		return drain.ErrImpossible.Error()
+		return ErrNoReader.Error()
 	case u.Interruptible && dryRun:
 		return "reaperd is in a dry run"
 	}

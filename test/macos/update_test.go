@@ -2,6 +2,7 @@ package macos_test
 
 import (
 	"cmp"
+	"errors"
 	"log/slog"
 	"os"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reaperd/reaperd/internal/act/interrupt"
 	"github.com/reaperd/reaperd/internal/reaper"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/xnu/simulated"
@@ -107,7 +109,8 @@ func (u *update) crash() {
 
 // daemon is reaperd's loop on a simulated Mac, in that Mac's time.
 type daemon struct {
-	*reaper.Reaper
+	*reaper.Watch
+	stalls   *interrupt.Stalls
 	t        *testing.T
 	mac      *mac
 	interval time.Duration
@@ -128,7 +131,9 @@ func (m *mac) startDaemon(t *testing.T, yaml ...string) *daemon {
 	d := &daemon{t: t, mac: m, interval: p.Interval}
 	now := func() time.Time { _, awake := m.Clocks(); return time.Unix(1_800_000_000, 0).Add(awake) }
 	host := reaper.Host{Scanner: m.newScanner(), NewSender: kill.New, Now: now}
-	d.Reaper = reaper.NewOn(host, p, t.TempDir(), slog.New(slog.NewTextHandler(&d.log, nil)), d)
+	log := slog.New(slog.NewTextHandler(&d.log, nil))
+	d.Watch = reaper.NewWatch(reaper.NewOn(host, p, t.TempDir(), log, d))
+	d.stalls = interrupt.NewStalls(d.Watch, log)
 	if err := d.SelfTest(); err != nil {
 		t.Fatal(err)
 	}
@@ -140,7 +145,7 @@ func (m *mac) startDaemon(t *testing.T, yaml ...string) *daemon {
 func (d *daemon) run(duration time.Duration) {
 	d.t.Helper()
 	for passed := time.Duration(0); ; passed += d.interval {
-		if err := d.Cycle(); err != nil {
+		if err := errors.Join(d.Cycle(), d.stalls.Attend()); err != nil {
 			d.t.Fatal(err)
 		}
 		if d.Poll(); passed >= duration {

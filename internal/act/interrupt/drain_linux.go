@@ -1,4 +1,4 @@
-package drain
+package interrupt
 
 import (
 	"errors"
@@ -12,10 +12,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-const reopensPipes = true
-
-// startReader does nothing for a stream that needs no reader.
-func startReader(writer scan.ID, fd int, stream scan.Stream) error {
+// startDrain does nothing for a stream that needs no reader.
+func startDrain(writer scan.ID, fd int, stream scan.Stream) error {
 	if !stream.Lost && stream.Kind != scan.Device {
 		return nil
 	}
@@ -38,7 +36,7 @@ func startReader(writer scan.ID, fd int, stream scan.Stream) error {
 	}
 	defer pipe.Close()
 	reader := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{"reaperd", "interrupt", "--" + Flag, fmt.Sprintf(idFormat, writer.PID, writer.Start)},
+		Path: "/proc/self/exe", Args: drainArgs(writer),
 		// It ends by itself. Whoever ended it sooner would end the writer too.
 		Env:   []string{"REAPERD_PROTECT=1"},
 		Stdin: pipe, Dir: "/", SysProcAttr: &syscall.SysProcAttr{Setsid: true},

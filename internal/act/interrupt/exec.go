@@ -1,0 +1,47 @@
+package interrupt
+
+import (
+	"errors"
+
+	"github.com/reaperd/reaperd/internal/reaper"
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/pkg/kill"
+	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// ErrTryAgain means that nothing was sent, and that the next look will tell whether there is still a need.
+var ErrTryAgain = errors.New("the look is out of date")
+
+// Cancel sends the one SIGINT to an update of the look, for `reaperd exec`. It does without a record if none can be
+// written, so the caller must remember.
+func (s Sender) Cancel(look *reaper.Look, u *policy.Update) error {
+	if !u.Interruptible {
+		return errors.New("a guard spares it")
+	}
+	action, err := s.sendAndRecord(look, u, manner{mayGoUnrecorded: true})
+	switch {
+	case errors.Is(err, scan.ErrGone), errors.Is(err, errStaleLook):
+		return ErrTryAgain
+	case action.DryRun:
+		return kill.ErrDryRun
+	}
+	return err
+}
+
+// NoteInterrupted keeps every reaperd with this state folder from a CLI that has had a signal from elsewhere.
+func (s Sender) NoteInterrupted(cli scan.ID) {
+	_, _ = s.claim(cli, manner{mayGoUnrecorded: true}) // It can only fail for being on record already.
+}
+
+// AskToStop sends SIGINT to a process of the look that winds up updates by itself: sst, or an inner exec.
+func (s Sender) AskToStop(look *reaper.Look, f *policy.Finding) error {
+	if look.Stale() {
+		return ErrTryAgain
+	}
+	if err := s.Reaper.Send(f.Process.ID, kill.Interrupt); err != nil {
+		return err
+	}
+	s.Reaper.Record(newAction(f, report.Sent))
+	return nil
+}
