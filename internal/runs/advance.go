@@ -18,7 +18,9 @@ type advance struct {
 	table       *table.Table
 	locator     Locator
 	supervising bool
-	byAddress   map[addressKey]ID
+	// terminalServed is set once a shared daemon that runs other people's terminals has been placed.
+	terminalServed bool
+	byAddress      map[addressKey]ID
 	// peerUnread holds the users with a process that may belong to one of their runs, and could not be placed.
 	peerUnread   map[uint32]bool
 	anyoneUnread bool // there is one whose user is not known either
@@ -91,10 +93,9 @@ func (a *advance) readDirectory(p *table.Process, member *Member) {
 
 // placeEngine starts a run, whatever the engine was a member of before.
 func (a *advance) placeEngine(p *table.Process, member *Member) *Member {
-	parent := a.parentOf(p)
 	fresh := newMember(p, nil)
 	fresh.Run, fresh.Directory, fresh.Labels = a.found(p, p.Engine.Pack), member.Directory, p.Engine.Labels
-	fresh.Supervised = member.Supervised || (parent != nil && parent.Supervised) || a.startedByReaperd(p)
+	fresh.Tie = a.tieOf(p, member.Tie)
 	run := a.Runs[fresh.Run]
 	run.Engine, run.EngineGone, run.Ended, run.Crash = p.ID, false, time.Time{}, Crash{}
 	run.Pack, run.Operation, a.Engines[run.ID] = p.Engine.Pack, p.Engine.Operation, p
@@ -129,17 +130,13 @@ func (a *advance) parentOf(p *table.Process) *Member {
 	return a.Members[p.PPID]
 }
 
-func (a *advance) startedByReaperd(p *table.Process) bool {
-	return a.supervising && p.Parent == a.table.Reaperd
-}
-
 // follow finds the process's run and leader: through its parent, from memory, or by its process group.
 func (a *advance) follow(p *table.Process, member *Member, isNew bool) {
 	if member.Leader != nil && member.Leader.RuleIn(a.table.Rules) == nil && member.Own == nil {
 		member.WasOrphan, member.Signalled, member.Late = false, false, false // that was under a rule which has changed
 	}
 	parent := a.parentOf(p)
-	member.Supervised = member.Supervised || (parent != nil && parent.Supervised) || a.startedByReaperd(p)
+	member.Tie = a.tieOf(p, member.Tie)
 	// A member that is a subreaper can adopt another run's orphans.
 	member.Cut = parent == nil || (member.Run != "" && member.Run != parent.Run && member.FirstParent != p.PPID)
 	switch {
@@ -151,7 +148,7 @@ func (a *advance) follow(p *table.Process, member *Member, isNew bool) {
 	if member.Cut && member.Leader == nil && !member.Detached {
 		a.followGroup(p, member)
 	}
-	if member.Run == "" && member.Supervised {
+	if member.Run == "" && member.Tie != NoTie {
 		member.Run = a.found(a.table.Reaperd, ExecTool)
 	}
 }

@@ -135,8 +135,8 @@ type Member struct {
 	Working bool `json:"working,omitempty"`
 	// Late says that it is known only by turning up in the process group of a signalled tree.
 	Late bool `json:"-"`
-	// Supervised says that it descends from this reaperd.
-	Supervised bool `json:"-"`
+	// Tie says what it has to do with the command that this reaperd runs.
+	Tie Tie `json:"-"`
 }
 
 // Lead returns the leader of the process's children.

@@ -73,6 +73,9 @@ func (s *supervisor) windDown() (tree, error) {
 		// The answer comes first, since a signal must follow its look closely.
 		unsignalled := s.witness.unharmed()
 		t, err := s.look()
+		if err == nil {
+			s.noteCancelled(t)
+		}
 		busy := true
 		switch {
 		case err != nil:

@@ -21,46 +21,77 @@ const (
 	forkTime = 20 * time.Millisecond
 )
 
-// cleanUp ends what is left, in rounds, until two looks in a row find nothing new.
+// cleanUp ends what is left, in rounds, until two looks in a row find nothing new to end or to wait for.
 func (s *supervisor) cleanUp() error {
-	tried, reasons := map[scan.ID]bool{}, map[int]string{}
-	for round, quiet := 1, 0; ; round++ {
+	settled := map[scan.ID]bool{} // what no later round is to try again
+	reasons := map[int]string{}
+	rounds, quietLooks := 0, 0
+	for {
 		t, err := s.windDown()
 		if err != nil {
 			return err
 		}
 		for _, p := range s.neededByUpdates(t) {
 			// Not later either: that would be the moment at which sst saves the update's state.
-			tried[p.ID], reasons[p.PID] = true, "an update may need it to finish"
+			settled[p.ID], reasons[p.PID] = true, "an update may need it to finish"
 		}
-		var pids []int
-		for _, f := range t.Processes {
-			if f.Verdict == policy.Orphaned && !tried[f.Process.ID] {
-				pids = append(pids, f.Process.PID)
-				tried[f.Process.ID] = f.Grace > 0 && !s.Now // one round gives the reason for leaving it
+		scope := s.nextRound(t, settled)
+		switch {
+		case len(scope.PIDs) > 0 && rounds < maxRounds:
+			rounds++
+			quietLooks = 0
+			if err := s.endRound(scope, settled, reasons); err != nil {
+				return err
 			}
-		}
-		if quiet++; len(pids) > 0 {
-			quiet = 0
-		}
-		if quiet == 2 || round == maxRounds {
+		case s.waitsForWork(t, settled):
+			quietLooks = 0
+			s.wait(pollEvery)
+		case quietLooks == 0:
+			quietLooks++
+			time.Sleep(forkTime)
+		default:
 			s.listLeft(t, reasons)
 			return nil
 		}
-		if len(pids) == 0 {
-			time.Sleep(forkTime)
-			continue
-		}
-		reaping, err := s.reaper.Once(context.Background(), reaper.Scope{CommandExited: true, PIDs: pids, Now: s.Now})
-		if err != nil {
-			return err
-		}
-		for _, a := range reaping.Actions {
-			tried[scan.ID{PID: a.PID, Start: a.Start}] = true
-		}
-		s.account(reaping, reasons)
-		s.AfterReaping(reaping)
 	}
+}
+
+// nextRound chooses the processes to end now. What was cancelled comes first, and is ended though it is working.
+// In any other round, the second look spares those that turn out to be.
+func (s *supervisor) nextRound(t tree, settled map[scan.ID]bool) reaper.Scope {
+	var cancelled, others []policy.Finding
+	for _, f := range t.Processes {
+		switch id := f.Process.ID; {
+		case settled[id]:
+		case s.cancelled[id] && (f.Verdict == policy.Orphaned || f.Waits):
+			cancelled = append(cancelled, f)
+		case f.Verdict == policy.Orphaned:
+			others = append(others, f)
+		}
+	}
+	scope := reaper.Scope{CommandExited: true, Now: s.Now, Force: len(cancelled) > 0}
+	chosen := others
+	if scope.Force {
+		chosen = cancelled
+	}
+	for _, f := range chosen {
+		scope.PIDs = append(scope.PIDs, f.Process.PID)
+		settled[f.Process.ID] = f.Grace > 0 && !s.Now // one round gives the reason for leaving it
+	}
+	return scope
+}
+
+func (s *supervisor) endRound(scope reaper.Scope, settled map[scan.ID]bool, reasons map[int]string) error {
+	reaping, err := s.reaper.Once(context.Background(), scope)
+	if err != nil {
+		return err
+	}
+	for _, a := range reaping.Actions {
+		settled[scan.ID{PID: a.PID, Start: a.Start}] = true
+	}
+	s.account(reaping, reasons)
+	s.AfterReaping(reaping)
+	return nil
 }
 
 // neededByUpdates returns sst and the readers of pipes while a CLI runs, or sst may be saving its state. Their
@@ -96,10 +127,20 @@ func (s *supervisor) listLeft(t tree, reasons map[int]string) {
 	for i := range t.Updates {
 		s.say("left %s: it is still running, and gets no further signal", describeUpdate(&t.Updates[i]))
 	}
+	left := map[int]bool{}
 	for i := range t.Processes {
-		if f := &t.Processes[i]; f.Update == 0 {
-			s.say("left %s: %s", describe(report.NewSubject(f)), cmp.Or(reasons[f.Process.PID], f.Reason))
+		f := &t.Processes[i]
+		left[f.Process.PID] = true
+		// A server's workers stay with it, and there can be hundreds.
+		isWorker := f.Process.Forked && left[f.Process.PPID]
+		if f.Update != 0 || isWorker {
+			continue
 		}
+		reason := f.Reason
+		if f.Verdict == policy.Orphaned {
+			reason = cmp.Or(reasons[f.Process.PID], reason)
+		}
+		s.say("left %s: %s", describe(report.NewSubject(f)), reason)
 	}
 }
 

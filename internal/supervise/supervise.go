@@ -68,6 +68,10 @@ type supervisor struct {
 	deadline   time.Time // of the waiting; zero until the ending has begun
 	passedOn   time.Time
 	updateSeen time.Time
+	// workDeadline ends the wait for working leftovers. It is zero until one has been seen.
+	workDeadline time.Time
+	// cancelled holds the processes that the cancel was meant for. It is nil until a look has followed one.
+	cancelled map[scan.ID]bool
 
 	byDaemon []int
 	clis     map[scan.ID]*cli
@@ -138,7 +142,7 @@ func (s *supervisor) wait(limit time.Duration) {
 	case <-s.witness.gone:
 		s.noteSignalToGroup()
 	case <-s.job.quit:
-		s.deadline = time.Now()
+		s.deadline, s.workDeadline = time.Now(), time.Now()
 	case <-exited:
 	case <-time.After(limit):
 	}
@@ -150,6 +154,9 @@ func (s *supervisor) cancel(cause string, received syscall.Signal) {
 		return
 	}
 	s.cause, s.received, s.deadline = cause, received, time.Now().Add(s.CancelWait)
+	if !s.workDeadline.IsZero() {
+		s.workDeadline = time.Now() // only that wait was left to cancel
+	}
 	s.byDaemon = s.InterruptedByDaemon()
 	if received == 0 {
 		s.say("%s", cause)

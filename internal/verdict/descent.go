@@ -1,12 +1,14 @@
 package verdict
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/rules"
 	"github.com/reaperd/reaperd/internal/runs"
 	"github.com/reaperd/reaperd/internal/table"
+	"github.com/reaperd/reaperd/pkg/scan"
 )
 
 const (
@@ -37,6 +39,7 @@ func (e *evaluation) decideByDescent(p *table.Process, member *runs.Member) *Dec
 			d.Owner = parent.Owner
 		}
 	}
+	d.idleServer = e.isDevServer(p)
 	proofs := []Check{{"descent", func() Condition {
 		if engine := e.Engines[member.Run]; engine != nil {
 			return Failed("it belongs to the live update of " + engine.String())
@@ -49,4 +52,25 @@ func (e *evaluation) decideByDescent(p *table.Process, member *runs.Member) *Dec
 	}
 	d = s.conclude(d, proofs)
 	return &d
+}
+
+// isDevServer reports whether the process is, or works for, a server in the command's own session. Such a server
+// compiles and logs for as long as it runs, so only a client is a reason to keep it.
+func (e *evaluation) isDevServer(p *table.Process) bool {
+	if parent := e.decided[p.Parent]; parent != nil && parent.idleServer {
+		return true
+	}
+	sockets, _ := e.Sockets(p.PID) // Its guards meet the same error.
+	hasPort := slices.ContainsFunc(sockets, func(socket scan.Socket) bool { return socket.Listening && !socket.Unix })
+	return hasPort && p.Session == e.Reaperd.Session
+}
+
+// decideShared spares a daemon that the command of `reaperd exec` happened to start, and all that runs below it.
+// Descent proves nothing there, since anyone may have asked the daemon for it.
+func (e *evaluation) decideShared(p *table.Process) *Decision {
+	reason := "it left the session and listens on a socket, so others may use it and what runs below it"
+	if _, err := e.Sockets(p.PID); err != nil {
+		reason = "it left the session and its sockets cannot be read, so others may use it and what runs below it"
+	}
+	return &Decision{Verdict: Live, Reason: reason, Owner: p.ID, idleServer: true}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/reaperd/reaperd/internal/rules"
+	"github.com/reaperd/reaperd/internal/runs"
 	"github.com/reaperd/reaperd/internal/table"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
@@ -86,7 +87,7 @@ func (in Input) runOfLeftover(p *table.Process, d *Decision) string {
 	if d.Outcome.GoesWith != nil {
 		member = d.Outcome.GoesWith
 	}
-	if in.CommandExited && member.Supervised {
+	if in.CommandExited && member.Tie == runs.OfCommand {
 		return ""
 	}
 	return string(member.Run)

@@ -21,7 +21,7 @@ type tree struct {
 // of the same user.
 func (in Input) inside(p *table.Process, t *tree) bool {
 	if t.root == in.Reaperd.ID {
-		return in.Members[p.PID] != nil && in.Members[p.PID].Supervised
+		return in.Members[p.PID] != nil && in.Members[p.PID].Tie == runs.OfCommand
 	}
 	for steps := 0; p != nil && steps < table.MaxDepth; p, steps = p.Parent, steps+1 {
 		if p.Gone || p.Err != nil || p.Engine != nil || p.Login() != t.leader.Login {
@@ -63,7 +63,7 @@ func newTreeSockets(in Input) *treeSockets {
 		if root := rootOfAdopted(member); root.PID != 0 {
 			s.adopted[root] = append(s.adopted[root], p)
 		}
-		if member != nil && member.Supervised {
+		if member != nil && member.Tie == runs.OfCommand {
 			s.adopted[in.Reaperd.ID] = append(s.adopted[in.Reaperd.ID], p)
 		}
 	}

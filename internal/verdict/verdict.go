@@ -182,7 +182,9 @@ func (e *evaluation) decide(p *table.Process) *Decision {
 		return nil
 	case p.Err != nil:
 		return e.decideUnreadable(p, member)
-	case e.CommandExited && member.Supervised:
+	case member.Tie == runs.SharedDaemon, member.Tie == runs.OfSharedDaemon:
+		return e.decideShared(p)
+	case e.CommandExited && member.Tie == runs.OfCommand:
 		return e.decideByDescent(p, member)
 	case p.Match != nil:
 		return e.decideMatched(p, member)

@@ -92,7 +92,7 @@ func (l *look) runOf(p *table.Process) runs.ID {
 func (l *look) worthShowing(p *table.Process, inUpdate bool) bool {
 	d, member := l.decisions.Of[p], l.view.Members[p.PID]
 	switch {
-	case d == nil, l.view.Engines[l.runOf(p)] == p, l.Descendants && (member == nil || !member.Supervised):
+	case d == nil, l.view.Engines[l.runOf(p)] == p, l.Descendants && !isStartedByCommand(member):
 		return false
 	case p.Match != nil, d.Verdict == Orphaned, d.Verdict == Protected, inUpdate:
 		return true
@@ -103,6 +103,10 @@ func (l *look) worthShowing(p *table.Process, inUpdate bool) bool {
 	parent := l.decisions.Of[p.Parent]
 	inOrphansTree := member.WasOrphan || member.Late || d.Proved() || (parent != nil && parent.Proved())
 	return member.Own != nil || (run.EngineGone && run.HadPlugins) || l.CommandExited || (inOrphansTree && d.Verdict != Live)
+}
+
+func isStartedByCommand(member *runs.Member) bool {
+	return member != nil && (member.Tie == runs.OfCommand || member.Tie == runs.SharedDaemon)
 }
 
 // finding describes an engine, or a process that has a decision.

@@ -53,7 +53,7 @@ func (j *Judge) assessUpdates(l *look) []Update {
 	})
 	found := make([]Update, 0, len(assessed))
 	for _, u := range assessed {
-		if l.Descendants && !l.view.Members[u.CLI.PID].Supervised {
+		if l.Descendants && l.view.Members[u.CLI.PID].Tie != runs.OfCommand {
 			continue
 		}
 		out := Update{
