@@ -24,8 +24,10 @@ func newExecCommand(flags *globalFlags) *cobra.Command {
 	var timeout, cancelWait string
 	cmd := &cobra.Command{
 		Use:   "exec [flags] -- COMMAND [ARG...]",
-		Short: "Run a command, and leave nothing of it behind",
+		Short: "Run a command, and end what it leaves behind",
 		Long: `Run a command with this terminal and these streams. When it exits, end whatever it started that still runs.
+What is still working gets up to 30 s to finish, and is then left. So is a daemon that others may use, such as tmux
+or postgres, with all that runs below it.
 Guards, protect, only and dry_run hold. Providers are listed and left unless --now is given. It needs no daemon.
 
 On SIGINT, SIGTERM, SIGHUP or the timeout, each Pulumi CLI below gets one SIGINT, and later signals are absorbed

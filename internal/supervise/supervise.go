@@ -1,4 +1,4 @@
-// Package supervise runs a command for `reaperd exec`, and leaves nothing of it behind.
+// Package supervise runs a command for `reaperd exec`, and ends what it leaves behind.
 //
 // A Pulumi CLI finishes the steps in flight after one SIGINT, and abandons them after a second. Shells, npm and sst pass
 // signals on, so nothing above a CLI is signalled while it lives. The ending goes from the inside out: the CLIs, sst,

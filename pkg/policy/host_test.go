@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/scan"
@@ -29,6 +30,7 @@ type row struct {
 	args      []string
 	env       map[string]string
 	directory string
+	openFile  string
 	traced    bool
 	written   uint64
 	network   uint64
@@ -335,7 +337,9 @@ func (tb *host) Written(pid int) (uint64, error) {
 	return inspect(tb, "Written", pid, func(r *row) uint64 { return r.written })
 }
 
-func (tb *host) HoldsFile(int, string) (bool, error) { return false, nil }
+func (tb *host) HoldsFile(pid int, suffix string) (bool, error) {
+	return inspect(tb, "HoldsFile", pid, func(r *row) bool { return strings.HasSuffix(r.openFile, suffix) })
+}
 
 func (tb *host) Sockets(pid int) ([]scan.Socket, error) {
 	return inspect(tb, "Sockets", pid, func(r *row) []scan.Socket { return r.sockets })

@@ -1,0 +1,102 @@
+package policy
+
+import (
+	"testing"
+	"time"
+
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// underExec returns a world in which reaperd runs a command, and that command.
+func underExec(t *testing.T) (*world, *row) {
+	w := newWorld(t, "")
+	w.options = Options{Descendants: true, CommandExited: true}
+	return w, w.spawn(w.rows[w.self], "job").setpgid()
+}
+
+// detach starts a process in a session of its own, which exec has adopted.
+func (w *world) detach(parent *row, args ...string) *row {
+	r := w.spawn(parent, args...).setsid()
+	r.PPID = w.self
+	return r
+}
+
+func (w *world) listenUnix(r *row) *row {
+	r.sockets = append(r.sockets, scan.Socket{End: w.newEnd(), Unix: true, Listening: true, Name: "/tmp/control"})
+	return r
+}
+
+func TestWhatIsASharedDaemon(t *testing.T) {
+	for name, c := range map[string]struct {
+		start func(w *world, job *row) *row
+		want  Verdict
+	}{
+		"a database":    {want: Live, start: func(w *world, job *row) *row { return w.listenUnix(w.detach(job, "postgres")) }},
+		"an ssh master": {want: Live, start: func(w *world, job *row) *row { return w.listenUnix(w.detach(job, "ssh", "-fN", "-M", "bastion")) }},
+		"one whose parent is still there": {want: Live, start: func(w *world, job *row) *row {
+			return w.listenUnix(w.spawn(job, "java", "GradleDaemon").setsid())
+		}},
+		"one whose sockets cannot be read": {want: Live, start: func(w *world, job *row) *row {
+			screen := w.detach(job, "screen")
+			w.breakFact("Sockets", screen)
+			return screen
+		}},
+		"not one that listens on nothing": {want: Orphaned, start: func(w *world, job *row) *row { return w.detach(job, "watcher") }},
+		"not one in the session":          {want: Orphaned, start: func(w *world, job *row) *row { return w.listenUnix(w.spawn(job, "gunicorn")) }},
+		"not sst":                         {want: Orphaned, start: func(w *world, job *row) *row { return w.listenUnix(w.detach(job, "sst", "dev")) }},
+		"not a tunnel that a pack knows": {want: Orphaned, start: func(w *world, job *row) *row {
+			tunnel := w.detach(job, "ssh", "-fN", "bastion")
+			w.listen(tunnel, loopback(5432))
+			return tunnel
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, job := underExec(t)
+			server := c.start(w, job)
+			w.look().expect(c.want, server)
+		})
+	}
+}
+
+func TestNothingThatASharedDaemonStartedIsTheCommands(t *testing.T) {
+	w, job := underExec(t)
+	older := w.detach(job, "watcher")
+	tmux := w.listenUnix(w.detach(job, "tmux"))
+	tmux.openFile = "/dev/ptmx"
+	window := w.spawn(tmux, "bash").setsid()
+	d, editor := w.deploy(window, enginePort, "prod"), w.spawn(window, "vim")
+	ofClosedWindow, own := w.detach(window, "rsync"), w.spawn(job, "sleep")
+	theirs := append(d.members(), d.cli, editor, ofClosedWindow)
+	w.look().expect(unlisted, theirs...)
+	w.expect(Orphaned, older, own)
+
+	w.kill(window, tmux)
+	d.cli.PPID, editor.PPID = w.self, w.self
+	w.look().expect(unlisted, theirs...)
+}
+
+func TestAppWithAnInlineProgramIsNoSharedDaemon(t *testing.T) {
+	w, job := underExec(t)
+	app := w.spawn(job, "node", "deploy.js").setsid()
+	w.listen(app, loopback(42000))
+	d := w.deploy(app, enginePort, "dev")
+	w.look().update(d.cli)
+}
+
+func TestDevServerIsNotSparedForItsWork(t *testing.T) {
+	w, job := underExec(t)
+	server, compressor := w.spawn(job, "vite"), w.spawn(job, "xz")
+	compiler := w.spawn(server, "tsc")
+	w.listen(server, loopback(3000))
+	server.PPID, compressor.PPID = w.self, w.self
+	w.kill(job)
+	w.look()
+	for _, r := range []*row{server, compiler, compressor} {
+		r.CPU += time.Second
+	}
+	w.look().expect(Orphaned, server, compiler)
+	w.expectGuarded(compressor, "not-working")
+
+	w.connect(nil, server, loopback(3000))
+	w.look().expectSpared(server, compiler)
+}
