@@ -74,7 +74,7 @@ func newCluster(t *testing.T, w *h.World) cluster {
 		t: t, w: w,
 		serve:     fmt.Sprintf("%s%s/postgres -D %s -p %s -k '' -h 127.0.0.1 -F", asUser, programs, data, port),
 		daemonize: fmt.Sprintf(`%s%s/pg_ctl -s -D %s -l %[3]s.log -o "-p %s -k '' -h 127.0.0.1 -F" start`, asUser, programs, data, port),
-		psql:      fmt.Sprintf("%s/psql -XAtq -v ON_ERROR_STOP=1 -h 127.0.0.1 -p %s -U test postgres", programs, port),
+		psql:      fmt.Sprintf("psql -XAtq -v ON_ERROR_STOP=1 -h 127.0.0.1 -p %s -U test postgres", port),
 	}
 	if result := w.RunCommand(c.shell(asUser + initdb + " --no-sync -A trust -U test -D " + data)); result.Code != 0 {
 		t.Fatalf("initdb: %v", result)
