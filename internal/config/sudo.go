@@ -8,7 +8,12 @@ import (
 	"path/filepath"
 )
 
-// CheckSudo returns an error if this is root by way of sudo, no file is named, and the invoking user has one.
+// SudoError says why root may not act under sudo without a named file, and what to do about it.
+type SudoError struct{ Problem, Fix string }
+
+func (e SudoError) Error() string { return e.Problem + "\n" + e.Fix }
+
+// CheckSudo returns a SudoError if this is root by way of sudo, no file is named, and the invoking user has one.
 // Root would otherwise kill without that file's protect.
 func CheckSudo(flag string) error {
 	if os.Geteuid() != 0 || NamedFile(flag) != "" {
@@ -24,16 +29,21 @@ func checkInvoker(name, uid, home string) error {
 		return nil
 	}
 	const otherwise = "--config " + SystemFile + " for the system's, or --config /dev/null for the built-in defaults"
-	if home = cmp.Or(home, homeOf(name, uid)); !filepath.IsAbs(home) {
-		return fmt.Errorf("under sudo, cannot find the home of %s to look for a config file there\n"+
-			"Say which policy to use: --config FILE, %s", who, otherwise)
+	home = cmp.Or(home, homeOf(name, uid))
+	if !filepath.IsAbs(home) {
+		return SudoError{
+			Problem: fmt.Sprintf("under sudo, cannot find the home of %s to look for a config file there", who),
+			Fix:     "Say which policy to use: --config FILE, " + otherwise,
+		}
 	}
 	file := filepath.Join(home, configHome, fileInConfigHome)
 	if isAbsent(file) {
 		return nil
 	}
-	return fmt.Errorf("under sudo, the config file of %s and what it protects would be ignored\n"+
-		"Say which policy to use: --config %s for that one, %s", who, file, otherwise)
+	return SudoError{
+		Problem: fmt.Sprintf("under sudo, the config file of %s and what it protects would be ignored", who),
+		Fix:     fmt.Sprintf("Say which policy to use: --config %s for that one, %s", file, otherwise),
+	}
 }
 
 func homeOf(name, uid string) string {

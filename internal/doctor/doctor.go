@@ -4,6 +4,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"runtime"
@@ -75,9 +76,8 @@ func judgeConfig(loaded config.Loaded, loadErr, sudoErr error) Findings {
 		return Findings{{Fault, check, loadErr.Error(), "correct the file until `reaperd config check` passes"}}
 	}
 	findings := Findings{{Level: OK, Check: check, Detail: loaded.Source()}}
-	if sudoErr != nil {
-		detail, fix, _ := strings.Cut(sudoErr.Error(), "\n")
-		findings = append(findings, Finding{Warning, check, detail + ", so `run` and `reap` stop", fix})
+	if sudo, ok := errors.AsType[config.SudoError](sudoErr); ok {
+		findings = append(findings, Finding{Level: Warning, Check: check, Detail: sudo.Problem + ", so `run` and `reap` stop", Fix: sudo.Fix})
 	}
 	return findings
 }

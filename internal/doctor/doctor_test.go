@@ -66,7 +66,7 @@ func TestHostFindings(t *testing.T) {
 	expect(t, Findings{judgeCensus(census{listed: 9, read: 8, missed: []int{77}})}, Fault, "pid 77")
 	expect(t, Findings{judgeCensus(census{listed: 9, read: 8, unreadable: 1})}, Warning, "1 cannot be read")
 	expect(t, Findings{judgeCensus(census{listed: 9, read: 8})}, OK, "read 8")
-	expect(t, judgeConfig(config.Loaded{}, nil, errors.New("ignored\nname one")), Warning, "fix: name one")
+	expect(t, judgeConfig(config.Loaded{}, nil, config.SudoError{Problem: "ignored", Fix: "name one"}), Warning, "fix: name one")
 	expect(t, judgeConfig(config.Loaded{}, errors.New("a\x1b[2Jb"), nil), Fault, `a\x1b[2Jb`)
 }
 

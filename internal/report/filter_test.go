@@ -25,7 +25,7 @@ func TestAFilterTakesWholeRuns(t *testing.T) {
 				orphan(Subject{PID: 10, Run: "a", UID: 7}),
 				orphan(Subject{PID: 11, Run: "a", UID: 7, Directory: "/policies"}),
 				{Subject: Subject{PID: 21, Run: "b", UID: 8}, Update: 20},
-				// As from an older daemon.
+				// These belong to no run.
 				orphan(Subject{PID: 30, PPID: 1, Stack: "a[b", Directory: "/old/app", UID: 9}),
 				orphan(Subject{PID: 31, PPID: 30, Directory: "/tmp", UID: 9}),
 				{Subject: Subject{PID: 41, PPID: 40, Stack: "qa", UID: 9}, Update: 40},

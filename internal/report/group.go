@@ -7,8 +7,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
-// Group is a run with its listed processes. Those that name no run, as all do in the status of an older daemon, are
-// grouped by their CLI, by their engine's address, or by their rule and folder.
+// Group is a run with its listed processes. A process that belongs to no run, such as a zombie, goes with its parent,
+// or else with the others of its pack in the same folder.
 type Group struct {
 	// Key is the same from one scan to the next.
 	Key string
@@ -66,9 +66,6 @@ func (s *Status) Groups() []*Group {
 
 func looseKey(p *Process) string {
 	live := p.Verdict == string(policy.Live)
-	if engine := p.Addresses["engine"]; engine != "" {
-		return fmt.Sprintf("engine %q %d %t", engine, p.UID, live)
-	}
 	return fmt.Sprintf("%q %q %q %q %d %t", cmp.Or(p.Pack, p.Rule), p.Project, p.Stack, p.Directory, p.UID, live)
 }
 

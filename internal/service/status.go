@@ -62,9 +62,17 @@ func (s Status) Command(verb string) string {
 	if !s.homebrew || verb == "status" {
 		return s.Scope.command(verb)
 	}
-	// Homebrew's restart writes the job anew and enables it.
-	verb = strings.NewReplacer("uninstall", "stop", "install", "restart").Replace(verb)
-	return strings.Replace(strings.TrimSuffix(s.Scope.command(verb), " --system"), "reaperd service", "brew services", 1) + " reaperd"
+	switch verb {
+	case "uninstall":
+		verb = "stop"
+	case "install":
+		verb = "restart" // which writes the job anew and enables it
+	}
+	command := "brew services " + verb + " reaperd"
+	if s.Scope == System {
+		return "sudo " + command
+	}
+	return command
 }
 
 // Status asks the manager and the daemon.

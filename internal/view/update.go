@@ -69,7 +69,7 @@ func (r Reader) nextStep(u *report.Update) []Note {
 	case u.NotInterruptible != "":
 		return []Note{{Text: sentence("reaperd will not interrupt it: " + u.NotInterruptible)}}
 	}
-	// An older daemon does not say.
+	// The daemon that saw the stall has not judged this, because its `only` leaves the update out.
 	return []Note{{Text: "To see whether it can be cancelled:", Command: interrupt}}
 }
 

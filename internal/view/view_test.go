@@ -147,28 +147,6 @@ func TestAllListsEveryProcess(t *testing.T) {
 	}
 }
 
-func TestTheStatusOfAnOlderDaemon(t *testing.T) {
-	old := func(pid, ppid int, rule, executable, stack string) report.Subject {
-		s := subject("", pid, ppid, "", 50)
-		s.Rule, s.Executable, s.Descendant, s.Stack = rule, executable, executable == "esbuild", stack
-		return s
-	}
-	engine := map[string]string{"engine": "127.0.0.1:59916"}
-	status := &report.Status{
-		Time: now, Daemon: &report.Daemon{},
-		Updates: []report.Update{{Subject: old(80, 9, "", "pulumi", "qa"), Operation: "up", Verdict: "stalled", Reason: "it is idle", IdleSeconds: 660}},
-		Processes: []report.Process{
-			{Subject: old(70, 1, "pulumi-node-program", "node", "dev"), Verdict: "orphaned", Reason: proof, Action: "terminate", Addresses: engine},
-			{Subject: old(71, 70, "pulumi-node-program", "esbuild", ""), Verdict: "orphaned", Reason: "child of 70", Action: "terminate", Depth: 1},
-			{Subject: old(72, 1, "pulumi-provider", "pulumi-resource-aws", ""), Verdict: "orphaned", Reason: proof, Action: "terminate", Addresses: engine, GraceSeconds: 600},
-			{Subject: old(81, 80, "pulumi-language-host", "x", ""), Verdict: "stalled", Depth: 1, Update: 80},
-			{Subject: old(82, 81, "pulumi-node-program", "node", ""), Verdict: "stalled", Depth: 2, Update: 80},
-			{Subject: old(83, 80, "pulumi-provider", "pulumi-resource-aws", ""), Verdict: "stalled", Depth: 1, Update: 80},
-		},
-	}
-	assertGolden(t, "older-daemon.txt", statusText(reader, status))
-}
-
 func TestALineToPasteIsSetApart(t *testing.T) {
 	for advice, want := range map[string]string{
 		"packs: {mcp: terminate}":                 "packs: {mcp: terminate}",
