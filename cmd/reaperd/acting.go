@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"io"
 	"log/slog"
 	"os"
@@ -11,10 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reaperd/reaperd/internal/config"
-	"github.com/reaperd/reaperd/internal/history"
 	"github.com/reaperd/reaperd/internal/logqueue"
 	"github.com/reaperd/reaperd/internal/reaper"
-	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
@@ -57,48 +54,6 @@ func newOneOffReaper(stderr io.Writer, loaded config.Loaded) (*reaper.Reaper, er
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	log := newOneOffLogger(stderr, loaded.Policy)
 	log.Info("using the policy", "config", loaded.Source(), "dry_run", loaded.Policy.DryRun)
-	events := &historyOnly{log: log, stderr: stderr}
-	dir, err := loaded.StateDir()
-	if events.err = err; err == nil {
-		events.history = history.Open(dir)
-	}
-	return reaper.New(loaded.Policy, dir, log, events)
+	stateDir, _ := loaded.StateDir() // Without one it acts all the same, and says that it cannot write the history.
+	return reaper.NewForCommand(loaded.Policy, stateDir, log, stderr)
 }
-
-// historyOnly stands in for the daemon's metrics, which a command does not have.
-type historyOnly struct {
-	log      *slog.Logger
-	stderr   io.Writer
-	history  *history.Writer
-	err      error
-	warned   bool
-	heldBack bool
-}
-
-func (h *historyOnly) ObserveAction(action report.Action) {
-	err := h.err
-	if h.history != nil {
-		err = errors.Join(err, h.history.Append(action))
-	}
-	if err == nil || h.warned {
-		return
-	}
-	h.warned = true
-	if terminal.IsTerminal(h.stderr) {
-		terminal.NewPrinter(h.stderr).Linef("reaperd: warning: cannot write the history: %v", err)
-	} else {
-		h.log.Error("cannot write the history", "error", err)
-	}
-}
-
-// ObserveHeldBack explains a long silence to a person, who has no log to read.
-func (h *historyOnly) ObserveHeldBack() {
-	if !h.heldBack && terminal.IsTerminal(h.stderr) {
-		terminal.NewPrinter(h.stderr).Textf("Waiting, to keep to max_kills_per_minute.")
-	}
-	h.heldBack = true
-}
-
-func (*historyOnly) ObserveOrphan(string)       {}
-func (*historyOnly) ObserveDroppedRound()       {}
-func (*historyOnly) ObserveReadErrors(_, _ int) {}

@@ -11,6 +11,7 @@ import (
 	"github.com/reaperd/reaperd/internal/config"
 	"github.com/reaperd/reaperd/internal/notice"
 	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/view"
 	"github.com/reaperd/reaperd/internal/web"
 )
 
@@ -84,18 +85,12 @@ A rule that is valid but risky gets a warning on stderr, and the exit status sta
 			if err := checkForDaemon(loaded); err != nil {
 				return err
 			}
-			verdict := loaded.Path + " is valid"
-			if loaded.Path == "" {
-				verdict = "There is no config file, so the built-in defaults apply"
-			}
-			if loaded.Policy.DryRun {
-				verdict += " (dry_run is on: nothing is signalled)"
-			}
 			for _, warning := range loaded.Policy.Warnings() {
 				cmd.PrintErrf("Warning: %s.\n", warning)
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s.\nState folder: %s\n", terminal.Escape(verdict), terminal.Escape(stateDir))
-			return err
+			out := terminal.NewPrinter(cmd.OutOrStdout())
+			view.PrintConfigCheck(out, loaded.Path, stateDir, loaded.Policy.DryRun)
+			return out.Err()
 		},
 	}
 }
@@ -140,12 +135,13 @@ ${XDG_CONFIG_HOME:-~/.config}/reaperd/config.yaml, or for root /etc/reaperd/conf
 			} else if err != nil {
 				return err
 			}
-			message := "Wrote " + terminal.Escape(file) + "\n"
+			hides := ""
 			if _, err := os.Stat(config.SystemFile); err == nil && file != config.SystemFile && config.NamedFile(flags.config) == "" {
-				message += "It takes the place of " + config.SystemFile + " for you: copy what you need from there, above all protect and only.\n"
+				hides = config.SystemFile
 			}
-			_, err = fmt.Fprint(cmd.OutOrStdout(), message)
-			return err
+			out := terminal.NewPrinter(cmd.OutOrStdout())
+			view.PrintConfigWritten(out, file, hides)
+			return out.Err()
 		},
 	}
 }

@@ -1,14 +1,10 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/reaperd/reaperd/internal/explain"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
 )
 
 func newExplainCommand(flags *globalFlags) *cobra.Command {
@@ -32,15 +28,9 @@ Then say what will happen to the process and when, and which setting would chang
 			if err != nil {
 				return err
 			}
-			process, err := snapshot.Process(pid)
-			if errors.Is(err, scan.ErrGone) {
-				return fmt.Errorf("there is no process %d; `reaperd history` shows the ones that reaperd ended", pid)
-			}
-			if _, argsErr := snapshot.Args(pid); err == nil && !errors.Is(argsErr, scan.ErrGone) {
-				err = argsErr
-			}
+			process, err := explain.ReadProcess(snapshot, pid)
 			if err != nil {
-				return fmt.Errorf("process %d cannot be read, so it is spared: %w", pid, err)
+				return err
 			}
 			watched, whyNot := askDaemon(cmd, loaded)
 			explanation := explain.Case{Process: process, Policy: loaded.Policy, Findings: findings, Daemon: watched}.Explain()

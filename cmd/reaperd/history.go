@@ -13,6 +13,7 @@ import (
 	"github.com/reaperd/reaperd/internal/history"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/view"
 )
 
 func newHistoryCommand(flags *globalFlags) *cobra.Command {
@@ -55,9 +56,7 @@ for that of the system's daemon, use sudo.`,
 			if err != nil {
 				return err
 			}
-			if _, err := io.WriteString(cmd.ErrOrStderr(), historyNotes(log, loaded.Policy.StateDir == "" && stateDir != config.SystemStateDir)); err != nil {
-				return err
-			}
+			view.PrintHistoryGaps(terminal.NewPrinter(cmd.ErrOrStderr()), historyGaps(log, loaded, stateDir))
 			actions := filter.Actions(log.Latest())
 			total := len(actions)
 			if last > 0 {
@@ -69,15 +68,9 @@ for that of the system's daemon, use sudo.`,
 			out := terminal.NewPrinter(cmd.OutOrStdout())
 			if total > 0 {
 				flags.reader(loaded).PrintHistory(out, actions, total)
-				return out.Err()
+			} else {
+				view.PrintEmptyHistory(out, stateDir, since, !filter.IsZero())
 			}
-			if since != "" {
-				since = " for the last " + since
-			}
-			if !filter.IsZero() {
-				since += " that matches the filter"
-			}
-			out.Textf("No action is recorded in %s%s.", stateDir, since)
 			return out.Err()
 		},
 	}
@@ -88,21 +81,10 @@ for that of the system's daemon, use sudo.`,
 	return cmd
 }
 
-// historyNotes says what the output lacks.
-func historyNotes(log history.Log, isUsersDefault bool) string {
-	var notes string
-	if log.Torn > 0 {
-		notes += fmt.Sprintf("reaperd: skipped %s\n", terminal.Count(log.Torn, "damaged line", "damaged lines"))
-	}
-	if log.Newer > 0 {
-		notes += fmt.Sprintf("reaperd: skipped %s that a newer reaperd wrote\n", terminal.Count(log.Newer, "line", "lines"))
-	}
-	if len(log.Actions) == 0 && isUsersDefault {
-		if _, err := os.Stat(config.SystemStateDir); err == nil {
-			notes += "reaperd: the system's daemon keeps its own history: sudo reaperd history\n"
-		}
-	}
-	return notes
+func historyGaps(log history.Log, loaded config.Loaded, stateDir string) view.HistoryGaps {
+	isUsersDefault := loaded.Policy.StateDir == "" && stateDir != config.SystemStateDir
+	_, err := os.Stat(config.SystemStateDir)
+	return view.HistoryGaps{Damaged: log.Torn, Newer: log.Newer, SystemHasOwn: len(log.Actions) == 0 && isUsersDefault && err == nil}
 }
 
 func writeHistoryLines(w io.Writer, actions []report.Action) error {

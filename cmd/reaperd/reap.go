@@ -15,10 +15,13 @@ import (
 	"github.com/reaperd/reaperd/internal/view"
 )
 
+type reapFlags struct {
+	path                       string
+	now, force, dryRun, asJSON bool
+}
+
 func newReapCommand(flags *globalFlags) *cobra.Command {
-	var scope reaper.Scope
-	var path string
-	var dryRun, asJSON bool
+	var own reapFlags
 	cmd := &cobra.Command{
 		Use:   "reap [PID...]",
 		Short: "End the orphans now, once",
@@ -29,57 +32,70 @@ An orphan with a grace of over a minute, such as a provider that may be finishin
 listed and left unless --now is given. A child that is working, such as a database migration, is left
 even then: only --force with its pid ends it. The exit status is 1 if a signalled orphan survived.`,
 		Example: "  reaperd reap --dry-run\n  reaperd reap --path \"$GITHUB_WORKSPACE\"",
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			for _, arg := range args {
-				pid, err := parsePID(arg)
-				if err != nil {
-					return err
-				}
-				scope.PIDs = append(scope.PIDs, pid)
-			}
-			if scope.Force && len(scope.PIDs) == 0 {
-				return usageError{errors.New("--force needs the pid of each process whose work is to be cut")}
-			}
-			if cmd.Flags().Changed("path") {
-				if scope.Within, err = parsePathFlag(path); err != nil {
-					return usageError{fmt.Errorf("--path: %w", err)}
-				}
-			}
-			loaded, err := flags.loadToAct()
-			if err != nil {
-				return err
-			}
-			loaded.Policy.DryRun = loaded.Policy.DryRun || dryRun
-			r, err := newOneOffReaper(cmd.ErrOrStderr(), loaded)
-			if err != nil {
-				return err
-			}
-			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
-			defer stop()
-			reaping, err := r.Once(ctx, scope)
-			if reaping == nil {
-				return err
-			}
-			inScope := len(reaping.Runs)
-			if recordRecovery(cmd, loaded, &reaping.Status); len(scope.PIDs) > 0 || path != "" {
-				reaping.Runs = reaping.Runs[:inScope] // without the recorded runs, which were not asked for
-			}
-			printer := func(p *terminal.Printer, reaping *report.Reaping) {
-				flags.reader(loaded).PrintReaping(p, reaping, view.Asked{PIDs: scope.PIDs, Path: path})
-			}
-			err = errors.Join(err, show(cmd, asJSON, reaping, printer))
-			if err == nil && slices.ContainsFunc(reaping.Actions, survived) {
-				return errReported
-			}
-			return err
-		},
+		RunE:    func(cmd *cobra.Command, args []string) error { return runReap(cmd, args, flags, own) },
 	}
-	cmd.Flags().StringVar(&path, "path", "", "only runs with a working directory that matches `GLOB`, or lies below a plain path")
-	cmd.Flags().BoolVar(&scope.Now, "now", false, "also end orphans that have a grace of over a minute")
-	cmd.Flags().BoolVar(&scope.Force, "force", false, "end the named processes and their children even if they are working")
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show what would be ended, and signal nothing")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().StringVar(&own.path, "path", "", "only runs with a working directory that matches `GLOB`, or lies below a plain path")
+	cmd.Flags().BoolVar(&own.now, "now", false, "also end orphans that have a grace of over a minute")
+	cmd.Flags().BoolVar(&own.force, "force", false, "end the named processes and their children even if they are working")
+	cmd.Flags().BoolVar(&own.dryRun, "dry-run", false, "show what would be ended, and signal nothing")
+	cmd.Flags().BoolVar(&own.asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+func (f reapFlags) parseScope(cmd *cobra.Command, args []string) (scope reaper.Scope, err error) {
+	scope = reaper.Scope{Now: f.now, Force: f.force}
+	for _, arg := range args {
+		pid, err := parsePID(arg)
+		if err != nil {
+			return scope, err
+		}
+		scope.PIDs = append(scope.PIDs, pid)
+	}
+	if scope.Force && len(scope.PIDs) == 0 {
+		return scope, usageError{errors.New("--force needs the pid of each process whose work is to be cut")}
+	}
+	if cmd.Flags().Changed("path") {
+		scope.Within, err = parsePathFlag(f.path)
+		if err != nil {
+			return scope, usageError{fmt.Errorf("--path: %w", err)}
+		}
+	}
+	return scope, nil
+}
+
+func runReap(cmd *cobra.Command, args []string, flags *globalFlags, own reapFlags) error {
+	scope, err := own.parseScope(cmd, args)
+	if err != nil {
+		return err
+	}
+	loaded, err := flags.loadToAct()
+	if err != nil {
+		return err
+	}
+	loaded.Policy.DryRun = loaded.Policy.DryRun || own.dryRun
+	r, err := newOneOffReaper(cmd.ErrOrStderr(), loaded)
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	reaping, err := r.Once(ctx, scope)
+	if reaping == nil {
+		return err
+	}
+	inScope := len(reaping.Runs)
+	recordRecovery(cmd, loaded, &reaping.Status)
+	if len(scope.PIDs) > 0 || own.path != "" {
+		reaping.Runs = reaping.Runs[:inScope] // The recorded runs were not asked for.
+	}
+	printer := func(p *terminal.Printer, reaping *report.Reaping) {
+		flags.reader(loaded).PrintReaping(p, reaping, view.Asked{PIDs: scope.PIDs, Path: own.path})
+	}
+	err = errors.Join(err, show(cmd, own.asJSON, reaping, printer))
+	if err == nil && slices.ContainsFunc(reaping.Actions, survived) {
+		return errReported
+	}
+	return err
 }
 
 func survived(a report.Action) bool { return a.Outcome != report.Ended && a.Outcome != report.DryRun }

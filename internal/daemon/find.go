@@ -20,6 +20,24 @@ func Find(ctx context.Context, loaded config.Loaded) (*report.Status, error) {
 	return status, err
 }
 
+// FindConfigured is Find for `reaperd status`. Whoever has given a daemon a state folder of its own must not take the
+// system's daemon for it. If there is no daemon, the error says how to start one.
+func FindConfigured(ctx context.Context, loaded config.Loaded) (*report.Status, error) {
+	status, socket, err := Locate(ctx, loaded)
+	dir, dirErr := loaded.StateDir()
+	if err == nil && socket.System && loaded.Policy.StateDir != "" && dir != status.Daemon.StateDir && dir != config.SystemStateDir {
+		err = state.ErrNoDaemon
+	}
+	if !errors.Is(err, state.ErrNoDaemon) {
+		return status, err
+	}
+	if dirErr != nil {
+		return nil, dirErr
+	}
+	return nil, fmt.Errorf("%w with the state folder %s\n"+
+		"Start one with `reaperd run` or `reaperd service install`; `reaperd scan` needs none", err, dir)
+}
+
 // Locate is Find that also returns the socket which answered, for further requests.
 func Locate(ctx context.Context, loaded config.Loaded) (*report.Status, state.Socket, error) {
 	closed := false

@@ -2,6 +2,7 @@
 package explain
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/reaperd/reaperd/internal/report"
@@ -18,6 +19,24 @@ type Case struct {
 	Findings policy.Findings
 	// Daemon is the running daemon's status, or nil.
 	Daemon *report.Status
+}
+
+// ReadProcess returns the process to explain, or says why there is nothing to explain.
+func ReadProcess(snapshot *scan.Snapshot, pid int) (scan.Process, error) {
+	process, err := snapshot.Process(pid)
+	if errors.Is(err, scan.ErrGone) {
+		return process, fmt.Errorf("there is no process %d; `reaperd history` shows the ones that reaperd ended", pid)
+	}
+	if err == nil {
+		// A zombie's arguments are gone, and it can be explained all the same.
+		if _, argsErr := snapshot.Args(pid); !errors.Is(argsErr, scan.ErrGone) {
+			err = argsErr
+		}
+	}
+	if err != nil {
+		return process, fmt.Errorf("process %d cannot be read, so it is spared: %w", pid, err)
+	}
+	return process, nil
 }
 
 // Explain puts the case into words.
