@@ -29,7 +29,7 @@ const Program = "reaperd-remote"
 // patience is how long one open backend may keep its caller waiting, over all calls together.
 const patience = 12 * time.Second
 
-// exitWait is how long the program has to end its own helpers, such as a credential_process, before it is killed.
+// exitWait is how long the program has to wind down before it is killed.
 const exitWait = time.Second
 
 // The errors to test for, beside fs.ErrNotExist for a key, stack or update that is surely not there.
@@ -138,12 +138,12 @@ func (s *session) call(request wire.Request) (wire.Response, error) {
 	}
 	response, err := s.exchange(request)
 	switch {
-	case err == nil && response.Failure != nil:
-		return wire.Response{}, failure{response: response.Failure}
-	case err == nil:
+	case err == nil && response.Failure == nil:
 		return response, nil
 	case s.ctx.Err() != nil:
 		s.broken = s.ctx.Err()
+	case err == nil:
+		return wire.Response{}, failure{response: response.Failure}
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		s.broken = ErrTimeout
 	default:
