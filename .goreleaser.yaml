@@ -7,13 +7,20 @@ before:
     - sh -c 'CGO_ENABLED=0 SOURCE_DATE_EPOCH=$(git log -1 --format=%ct) go run -trimpath -tags manual ./cmd/reaperd manual packaging/generated'
 
 builds:
-  - main: ./cmd/reaperd
+  - &program
+    id: reaperd
+    binary: reaperd
+    main: ./cmd/reaperd
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64]
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
     ldflags: ["-s -w -X github.com/reaperd/reaperd/internal/version.stamp={{ .Version }}"]
     # Without a remote, goreleaser knows nothing of the commit.
     mod_timestamp: "{{ if .IsSnapshot }}{{ .Timestamp }}{{ else }}{{ .CommitTimestamp }}{{ end }}"
+  - <<: *program
+    id: reaperd-remote
+    binary: reaperd-remote
+    main: ./cmd/reaperd-remote
 
 snapshot:
   # A pre-release of the next version, so that dpkg and rpm sort it before that release.
@@ -77,4 +84,4 @@ checksum:
 
 release:
   github: {owner: reaperd, name: reaperd}
-  draft: true
+  prerelease: auto

@@ -119,11 +119,11 @@ func (d definition) check() error {
 	switch {
 	case err != nil && d.System:
 		return fmt.Errorf("the system's service cannot run %[1]s: %[2]w\nPut a built binary where only root can write, and install from there:\n"+
-			"\tsudo install -d %[3]s\n\tsudo install -m 755 PATH/TO/reaperd %[3]s/reaperd\n\tsudo %[3]s/reaperd service install --system",
+			"\tsudo install -d %[3]s\n\tsudo install -m 755 PATH/TO/reaperd PATH/TO/reaperd-remote %[3]s/\n\tsudo %[3]s/reaperd service install --system",
 			d.executable, err, safeBinFolder())
 	case err != nil:
 		return fmt.Errorf("a service cannot run %s: %w\n"+
-			"Install the binary with `go install ./cmd/reaperd`, or copy it to ~/.local/bin, and run `service install` from there", d.executable, err)
+			"Install both programs with `go install ./cmd/...`, or copy them to ~/.local/bin, and run `service install` from there", d.executable, err)
 	case !d.System:
 		return nil
 	}

@@ -12,8 +12,10 @@ class Reaperd < Formula
 
   def install
     ENV["CGO_ENABLED"] = "0"
-    system "go", "build", *std_go_args(ldflags: "-X github.com/reaperd/reaperd/internal/version.stamp=#{version}"),
-           "./cmd/reaperd"
+    ldflags = "-X github.com/reaperd/reaperd/internal/version.stamp=#{version}"
+    %w[reaperd reaperd-remote].each do |program|
+      system "go", "build", *std_go_args(ldflags:, output: bin/program), "./cmd/#{program}"
+    end
     system "go", "run", "-tags", "manual", "./cmd/reaperd", "manual", "generated"
     man1.install Dir["generated/man/*"]
     bash_completion.install "generated/completions/reaperd.bash" => "reaperd"
@@ -42,6 +44,7 @@ class Reaperd < Formula
 
   test do
     assert_match version.to_s, shell_output("#{bin}/reaperd version")
+    assert_match version.to_s, shell_output("#{bin}/reaperd-remote version")
     assert_match "0 faults", shell_output("#{bin}/reaperd doctor --kernel")
   end
 end

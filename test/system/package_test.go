@@ -39,6 +39,7 @@ func TestDebService(t *testing.T) {
 	root.run("systemctl restart reaperd")
 	equal(t, "config", root.daemon().Config, systemConfig)
 	root.run("rm -r /root/.config")
+	m.alice.run("/usr/bin/reaperd-remote version", "reaperd-remote "+releaseVersion)
 
 	t.Log("it ends another user's orphans with the unit's capabilities and filter, and spares a live update")
 	root.run("cat /proc/"+root.property("MainPID")+"/status", "CapEff:\t0000000000080024", "NoNewPrivs:\t1", "Seccomp:\t2")

@@ -96,6 +96,7 @@ func TestArchive(t *testing.T) {
 		"LICENSE", "config.example.yaml", "docs/install.md", "deploy/systemd/user/reaperd.service",
 		"man/reaperd.1.gz", "man/reaperd-service-install.1.gz", "completions/reaperd.bash", "completions/_reaperd", "completions/reaperd.fish")
 	m.alice.run("~/reaperd version", "reaperd "+releaseVersion+" ")
+	m.alice.run("~/reaperd-remote version", "reaperd-remote "+releaseVersion)
 	m.alice.run("zcat ~/man/reaperd-reap.1.gz", ".TH", "--dry-run")
 	m.alice.expect(2, "~/reaperd manual /tmp", "unknown command")
 	m.alice.reapWith("~/reaperd")
@@ -112,9 +113,10 @@ func TestGoInstall(t *testing.T) {
 		"GOFLAGS=-modcacherw -trimpath", "CGO_ENABLED=0", // the last two as in the release, whose compiled packages it can then use
 		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
 		"GIT_CONFIG_KEY_0=url.file://" + b.repository + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + modulePath,
-	}, gitEnvironment...), "go", "install", modulePath+"/cmd/reaperd@v"+releaseVersion)
+	}, gitEnvironment...), "go", "install", modulePath+"/cmd/...@v"+releaseVersion)
 	must(t, err)
-	m.root.run("install -D -o alice bin/reaperd ~alice/go/bin/reaperd")
+	m.root.run("install -D -o alice -t ~alice/go/bin bin/reaperd bin/reaperd-remote")
+	m.alice.run("~/go/bin/reaperd-remote version", "reaperd-remote v"+releaseVersion)
 	m.alice.run("~/go/bin/reaperd version", "reaperd v"+releaseVersion+" ")
 	m.alice.reapWith("~/go/bin/reaperd")
 }
