@@ -32,6 +32,7 @@ type Looker struct {
 	// stateDir is empty if there is no state folder.
 	stateDir string
 	judge    policy.Judge
+	engines  engineWatches
 	clock    watchClock
 	latest   *Look
 }
@@ -46,7 +47,7 @@ func NewLooker(p *policy.Policy, stateDir string) (*Looker, error) {
 }
 
 func newLooker(host Host, p *policy.Policy, stateDir string) *Looker {
-	l := &Looker{host: host, stateDir: stateDir, judge: policy.Judge{Tools: new(tools.ForJudge)}}
+	l := &Looker{host: host, stateDir: stateDir, engines: engineWatches{}, judge: policy.Judge{Tools: new(tools.ForJudge)}}
 	l.setPolicy(p)
 	return l
 }
@@ -132,6 +133,7 @@ func (l *Looker) read(read func() (*scan.Snapshot, error), options policy.Option
 	}
 	options.Now = l.Elapsed()
 	options.Time = l.host.Now().UTC()
+	l.engines.tell(&l.judge, l.policy)
 	snapshot, err := read()
 	return snapshot, options, err
 }
@@ -143,6 +145,7 @@ func (l *Looker) judgeSnapshot(snapshot *scan.Snapshot, options policy.Options, 
 		look.Findings = l.judge.Look(l.policy, snapshot, options)
 		look.Unreadable = snapshot.Unreadable()
 		l.dateInterrupts(look.Updates)
+		l.engines.follow(l.host.Scanner, look.Findings)
 	} else {
 		look.Findings = l.judge.LookAt(l.policy, snapshot, options, runs...)
 	}

@@ -42,6 +42,19 @@ func (m *Memory) Expire(now time.Time) {
 	}
 }
 
+// NoteKilled records a crash that the end of the engine itself proves. Like the engine's plain children, the proof goes
+// by the provider's rule.
+func (m *Memory) NoteKilled(set *rules.Set, id ID, proof string) {
+	run := m.runs[id]
+	if run == nil || run.Crash != (Crash{}) {
+		return
+	}
+	if rule := set.OfRole(run.Pack, rules.Provider); rule != nil {
+		run.Crash = Crash{Orphan: run.Engine.PID, Rule: rule.Name, Basis: rule.Basis, Proof: proof}
+		m.changed[id] = true
+	}
+}
+
 // Request says what a look must read: the runs in focus, or all of them if that is nil, and whatever else is watched and
 // in no run yet.
 func (m *Memory) Request(set *rules.Set, watched []int, focus []ID) table.Request {

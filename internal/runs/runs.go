@@ -55,7 +55,7 @@ func (r *Run) settled(now time.Time) bool {
 	return r.Running() || now.Sub(cmp.Or(r.Ended, r.firstSeen)).Abs() >= CrashSettles
 }
 
-// Crash names the orphan that proves that a run crashed. It is zero if there is none.
+// Crash names the orphan that proves that a run crashed, or the engine if a signal is known to have killed that. It is zero if there is none.
 type Crash struct {
 	Orphan int    `json:"orphan"`
 	Rule   string `json:"rule"`

@@ -110,6 +110,8 @@ func (s *subject) stillBelongs() Condition {
 	switch {
 	case member.Detached:
 		return Failed(relation)
+	case member.Attached && crash.Orphan != 0 && crash.Orphan == s.Runs[member.Run].Engine.PID:
+		return Held("its run crashed while it was attached: " + crash.Proof)
 	case member.Attached && crash.Orphan != 0:
 		return Held(fmt.Sprintf("its run crashed while it was attached, as the orphan %d proved", crash.Orphan))
 	case member.WasOrphan:

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -80,4 +81,19 @@ func TestCrashHasTheSameResultWheneverALookLands(t *testing.T) {
 			}
 		}
 	}
+}
+
+// `pkill -9 pulumi` takes the CLI with all its plugins, and the program then exits by itself.
+func TestKilledEngineProvesACrashThatLeavesNoPlugin(t *testing.T) {
+	w, d := running(t, "")
+	children, background := w.withChildren(d), w.spawn(d.program, "server")
+	background.PPID = 1
+	run := w.look().finding(d.cli).Run
+	w.kill(append(d.members(), d.cli)...)
+	w.look().expect(Live, children...)
+
+	w.judge.NoteKilled(w.policy, run, syscall.SIGKILL)
+	w.restart()
+	w.look().expect(Orphaned, children...)
+	w.expectSpared(background)
 }

@@ -2,6 +2,8 @@ package policy
 
 import (
 	"maps"
+	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/rules"
@@ -143,6 +145,11 @@ func (j *Judge) Condemn(owners []scan.ID) {
 
 // NoteSignalled tells the judge that a process has had SIGTERM. What it does on its way out does not count as work.
 func (j *Judge) NoteSignalled(id scan.ID) { j.activity.NoteEnding(id) }
+
+// NoteKilled tells the judge that the kernel says that this signal killed the engine of the run, which is a crash.
+func (j *Judge) NoteKilled(p *Policy, runID string, signal syscall.Signal) {
+	j.memory().NoteKilled(&p.rules, runs.ID(runID), "its engine was killed by signal "+strconv.Itoa(int(signal)))
+}
 
 // Records returns the stored form of each run that has changed since the previous call, by its ID. It is nil for a run
 // that is over.

@@ -264,3 +264,16 @@ func TestAForkThatDaemonizedOutlivesItsUpdate(t *testing.T) {
 		d.expectSignals(nil)
 	})
 }
+
+func TestAKilledEngineProvesACrashThatLeavesNoPlugin(t *testing.T) {
+	onEachMac(t, 0, func(t *testing.T, m *mac) {
+		u, d := m.startUpdate(updateSpec{}), m.startDaemon(t)
+		d.run(time.Minute)
+		u.cli.DieOf(syscall.SIGKILL)
+		u.cli.Collect()
+		u.host.Exit()
+		u.program.Exit()
+		d.run(time.Minute)
+		d.expectSignals(signalled{u.esbuild: term})
+	})
+}

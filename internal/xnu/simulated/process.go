@@ -163,6 +163,13 @@ func (p *Process) ExitWith(code int) {
 	p.kernel.exit(p)
 }
 
+// DieOf is Exit by a signal that the caller did not send.
+func (p *Process) DieOf(signal syscall.Signal) {
+	defer p.kernel.lock()()
+	p.waitStatus = int(signal)
+	p.kernel.exit(p)
+}
+
 func (k *Kernel) exit(p *Process) {
 	files := slices.Collect(maps.Values(p.files))
 	p.exiting, p.zombie, p.stopped, p.files = true, true, false, nil
