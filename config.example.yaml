@@ -38,7 +38,7 @@ stalled:
   after: 10m
   action: report # or ignore, or interrupt: one SIGINT to the Pulumi CLI
 
-# One notice for each run that was cleaned up, stalled, was abandoned or could not be ended.
+# One notice for each run that was cleaned up, stalled, was abandoned, left a child working or could not be ended.
 notify:
   desktop: auto # on for a user's daemon in a desktop session; or true, or false
   command: [] # such as [/usr/local/bin/tell-the-team]; it gets one line of JSON on stdin, and no shell runs it

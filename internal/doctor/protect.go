@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"gopkg.in/yaml.v3"
 
@@ -56,7 +55,7 @@ func judgeProtect(entries []protectEntry, processes []report.Process, daemonRuns
 	var reasons []string
 	spared := map[string][]report.Process{}
 	for _, p := range processes {
-		if p.Guard == protectCheck && strings.Contains(p.Reason, "cannot be evaluated") {
+		if p.GuardUnevaluated {
 			if spared[p.Reason] == nil {
 				reasons = append(reasons, p.Reason)
 			}

@@ -20,12 +20,13 @@ func NewStatus(findings policy.Findings, unreadable int) *Status {
 		status.Processes[i] = Process{
 			Subject: NewSubject(f), Verdict: string(f.Verdict), Reason: f.Reason, Addresses: f.Addresses,
 			Depth: f.Depth, Update: f.Update, Action: string(f.Action), GraceSeconds: f.Grace.Seconds(),
-			Pack: f.Pack, Advisory: f.Advisory, Advice: f.Advice, Listens: f.Listens,
+			Pack: f.Pack, Advisory: f.Advisory, Advice: f.Advice, AdviceKind: f.AdviceKind, Listens: f.Listens,
 			Working: f.Work, LeftRunning: f.LeftRunning,
 		}
 		objects := func(c policy.Condition) bool { return c.Result != policy.Holds }
 		if at := slices.IndexFunc(f.Conditions, objects); at >= 0 && (f.Verdict == policy.Protected || f.Verdict == policy.Unknown) {
 			status.Processes[i].Guard, status.Processes[i].Advice = f.Conditions[at].Name, f.Conditions[at].Setting
+			status.Processes[i].GuardUnevaluated = f.Conditions[at].Unevaluated
 		}
 	}
 	for i, run := range findings.Runs {
@@ -104,6 +105,11 @@ func (s *Status) UpdateOf(pid int) *Update {
 // Learn takes from a daemon's status what only watching over time can show: stalls and countdowns.
 func (s *Status) Learn(daemon *Status) {
 	s.Daemon = daemon.Daemon
+	for i := range daemon.Processes {
+		if daemon.Processes[i].Verdict == string(policy.Orphaned) {
+			s.DaemonOrphans++
+		}
+	}
 	for i := range s.Updates {
 		ours := &s.Updates[i]
 		if theirs := daemon.UpdateOf(ours.PID); theirs != nil && s.same(ours.Subject, daemon, theirs.Subject) {

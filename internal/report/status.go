@@ -3,7 +3,11 @@
 // Strings that come from other processes are untrusted, and whoever shows them must escape them.
 package report
 
-import "time"
+import (
+	"time"
+
+	"github.com/reaperd/reaperd/pkg/policy"
+)
 
 // Schema is the version of Status and Explanation.
 const Schema = 1
@@ -30,6 +34,9 @@ type Status struct {
 	Others *Others `json:"others,omitempty"`
 	// DaemonError says why a daemon that runs could not be asked. What only it knows is then missing.
 	DaemonError string `json:"daemon_error,omitempty"`
+	// DaemonOrphans counts the orphans in the status of the daemon that one look has learned from. It can know of more
+	// than the look, whose user may be unable to read its records.
+	DaemonOrphans int `json:"-"`
 }
 
 // Subject names a process.
@@ -79,12 +86,15 @@ type Process struct {
 	Advisory bool `json:"advisory,omitempty"`
 	// Guard names the condition that makes it protected or unknown.
 	Guard string `json:"guard,omitempty"`
+	// GuardUnevaluated is set when an entry of protect spares it only because the entry cannot be evaluated.
+	GuardUnevaluated bool `json:"guard_unevaluated,omitempty"`
 	// Working says what a child of a crashed run is doing, for which it is spared.
 	Working string `json:"working,omitempty"`
 	// LeftRunning is set once it has been working for longer than the providers' grace.
 	LeftRunning bool `json:"left_running,omitempty"`
 	// Advice says what would change its verdict or, for an orphan that is only reported, its action.
-	Advice string `json:"advice,omitempty"`
+	Advice     string            `json:"advice,omitempty"`
+	AdviceKind policy.AdviceKind `json:"advice_kind,omitempty"`
 	// Listens lists the TCP ports that an orphan holds.
 	Listens []uint16 `json:"listens,omitempty"`
 	// Countdown is what a daemon is doing about an orphan.

@@ -25,6 +25,8 @@ type Condition struct {
 	Evidence string
 	// Setting says what would change a result that is not Holds, if anything can.
 	Setting string
+	// Unevaluated is set when it fails only because an entry of protect needs a fact that is unknown.
+	Unevaluated bool
 
 	gone bool // the doubt is only that the process exited while it was read
 }

@@ -50,16 +50,20 @@ func (s *subject) notProtected(rule *rules.Rule) Condition {
 // NotProtected fails if an entry of protect selects the subject, or might.
 func NotProtected(t *table.Table, subject rules.Subject) Condition {
 	subject.FoldCase = t.FoldsPathCase()
-	switch entry, unknown := firstSelecting(t.Rules.Protect, subject); {
-	case entry.selects:
+	entry, unknown := firstSelecting(t.Rules.Protect, subject)
+	if entry.selects {
 		return Failed(entry.of("protect")+" selects it", entry.change("protect"))
-	case unknown == "stack" || unknown == "project":
-		return Failed(fmt.Sprintf("%s cannot be evaluated: its %s is unknown, since no daemon saw its run", entry.of("protect"), unknown),
-			"protect by folder, as in protect: [{path: /srv/prod}], or keep a daemon running")
-	case unknown != "":
-		return Failed(fmt.Sprintf("%s cannot be evaluated: its %s is unknown", entry.of("protect"), unknown), entry.change("protect"))
 	}
-	return Held("protect does not select it")
+	if unknown == "" {
+		return Held("protect does not select it")
+	}
+	condition := Failed(fmt.Sprintf("%s cannot be evaluated: its %s is unknown", entry.of("protect"), unknown), entry.change("protect"))
+	condition.Unevaluated = true
+	if unknown == "stack" || unknown == "project" {
+		condition.Evidence += ", since no daemon saw its run"
+		condition.Setting = "protect by folder, as in protect: [{path: /srv/prod}], or keep a daemon running"
+	}
+	return condition
 }
 
 // WithinOnly fails unless only is empty, or one of its entries is known to select the subject.

@@ -120,6 +120,9 @@ func (o overview) allClear() Note {
 	switch {
 	case o.status.DaemonError != "":
 		return Note{Text: "This look found no orphans, but it misses those that only the daemon knows of.", Tone: terminal.Warn}
+	case o.status.DaemonOrphans > 0 && !o.Filtered:
+		text := "This look found no orphans, but the daemon's last scan had " + orphanCount(o.status.DaemonOrphans) + ":"
+		return Note{Text: text, Command: o.command("status")}
 	case o.status.Others != nil && o.status.Others.ViewerUID == nil:
 		return notef("No orphans are shown.")
 	case o.status.Others != nil && o.status.Others.Processes+o.status.Others.Runs > 0 && !o.Filtered:

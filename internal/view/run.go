@@ -241,8 +241,8 @@ func advice(processes []report.Process) []Note {
 		if p.Working != "" && slices.ContainsFunc(processes, isWorkingParent) {
 			continue
 		}
-		sameKill := func(n Note) bool { return n.Text == note.Text && strings.HasPrefix(n.Command, "kill ") }
-		if at := slices.IndexFunc(notes, sameKill); at >= 0 {
+		sameText := func(n Note) bool { return n.Text == note.Text }
+		if at := slices.IndexFunc(notes, sameText); at >= 0 && p.AdviceKind == policy.AdviceKill {
 			notes[at].Command += fmt.Sprint(" ", p.PID)
 		} else {
 			notes = append(notes, note)
@@ -253,16 +253,15 @@ func advice(processes []report.Process) []Note {
 
 // adviceNote sets apart advice that is a line to paste: a setting, or a command.
 func adviceNote(p *report.Process) Note {
-	kill := fmt.Sprint("kill ", p.PID)
 	switch {
 	case p.Working != "" && p.Guard == "not-working":
 		return Note{Text: "A working child is left to finish. To cut its work short:", Command: p.Advice}
 	case !isOrphan(p):
 		return Note{Text: "To change that: " + p.Advice, general: true}
-	case strings.HasPrefix(p.Advice, "packs: "), strings.HasPrefix(p.Advice, "rules: "):
+	case p.AdviceKind == policy.AdviceSetting:
 		return Note{Text: "To have these ended, put this in the policy:", Command: p.Advice, general: true}
-	case strings.HasSuffix(p.Advice, ": "+kill):
-		return Note{Text: capitalize(strings.TrimSuffix(p.Advice, " "+kill)), Command: kill}
+	case p.AdviceKind == policy.AdviceKill:
+		return Note{Text: "It may still be in use; if not:", Command: fmt.Sprint("kill ", p.PID)}
 	}
 	return Note{Text: "To have these ended: " + p.Advice, general: true}
 }

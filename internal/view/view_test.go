@@ -15,6 +15,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/pkg/policy"
 )
 
 var rewrite = flag.Bool("rewrite", false, "rewrite the files in testdata")
@@ -77,7 +78,8 @@ func everything() *report.Status {
 	child.Countdown = program.Countdown
 	server := orphan(subject("", 300, 1, "mcp server", 80), "adopted by pid 1; its client's pipes are closed")
 	server.Pack, server.Advisory, server.Action, server.Listens = "mcp", true, "report", []uint16{3000}
-	server.Advice, server.Countdown = "packs: {mcp: terminate}", program.Countdown
+	server.Advice, server.AdviceKind = "packs: {mcp: terminate}", policy.AdviceSetting
+	server.Countdown = program.Countdown
 	status.Processes = append(status.Processes, program, child, server,
 		orphan(subject("big/dev", 210, 1, "provider", 900), proof),
 		report.Process{Subject: subject("shop/prod", 220, 1, "node program", 90), Verdict: "protected", Guard: "protect",
@@ -148,14 +150,30 @@ func TestAllListsEveryProcess(t *testing.T) {
 }
 
 func TestALineToPasteIsSetApart(t *testing.T) {
-	for advice, want := range map[string]string{
-		"packs: {mcp: terminate}":                 "packs: {mcp: terminate}",
-		"it may still be in use; if not: kill 7":  "kill 7",
-		"set action: terminate for the rule mine": "",
-	} {
+	for kind, want := range map[policy.AdviceKind]string{policy.AdviceSetting: "the advice", policy.AdviceKill: "kill 7", policy.AdviceInWords: ""} {
 		p := orphan(report.Subject{PID: 7}, proof)
-		if p.Advice = advice; adviceNote(&p).Command != want {
-			t.Errorf("%s: %+v", advice, adviceNote(&p))
+		p.Advice, p.AdviceKind = "the advice", kind
+		if note := adviceNote(&p); note.Command != want {
+			t.Errorf("%q: %+v", kind, note)
+		}
+	}
+}
+
+func TestNothingIsAllCleanUnlessEverythingWasSeen(t *testing.T) {
+	viewer := uint32(1000)
+	for name, c := range map[string]struct {
+		status report.Status
+		clean  bool
+	}{
+		"a daemon with nothing":   {clean: true},
+		"an unanswered question":  {status: report.Status{DaemonError: "it does not answer"}},
+		"orphans of the daemon's": {status: report.Status{DaemonOrphans: 1}},
+		"another user's orphan":   {status: report.Status{Others: &report.Others{ViewerUID: &viewer, Processes: 1, Orphans: 1}}},
+		"an unknown viewer":       {status: report.Status{Others: &report.Others{}}},
+	} {
+		c.status.Daemon = &report.Daemon{Healthy: true}
+		if note := reader.overview(&c.status).allClear(); (note.Tone == terminal.Good) != c.clean {
+			t.Errorf("%s: %+v", name, note)
 		}
 	}
 }
@@ -164,7 +182,7 @@ func TestOneKillNamesAllOfADevCommand(t *testing.T) {
 	var tree []report.Process
 	for pid := 7; pid < 10; pid++ {
 		p := orphan(report.Subject{PID: pid}, proof)
-		p.Advice = fmt.Sprint("it may still be in use; if not: kill ", pid)
+		p.Advice, p.AdviceKind = fmt.Sprint("kill ", pid), policy.AdviceKill
 		tree = append(tree, p)
 	}
 	if notes := advice(tree); len(notes) != 1 || notes[0].Command != "kill 7 8 9" {

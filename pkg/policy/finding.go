@@ -21,6 +21,18 @@ const (
 	Zombie    = verdict.Zombie
 )
 
+// AdviceKind says what a person can do with the advice on an orphan.
+type AdviceKind string
+
+// The kinds of advice.
+const (
+	AdviceInWords AdviceKind = ""
+	// AdviceSetting is a line to put in the policy as it stands.
+	AdviceSetting AdviceKind = "setting"
+	// AdviceKill means that no setting ends the process, so a person must decide whether to kill it.
+	AdviceKill AdviceKind = "kill"
+)
+
 // Result says whether a Condition holds.
 type Result = verdict.Result
 
@@ -61,8 +73,9 @@ type Finding struct {
 	Pack     string
 	Advisory bool
 	// Advice says how to end an orphan that is only reported, and Listens which TCP ports it holds.
-	Advice  string
-	Listens []uint16
+	Advice     string
+	AdviceKind AdviceKind
+	Listens    []uint16
 
 	// Run is the ID of its run. Role and What come from the rule that it matches.
 	Run, Role, What string

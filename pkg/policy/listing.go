@@ -138,7 +138,8 @@ func (l *look) finding(p *table.Process) Finding {
 			f.Role, f.What = string(rule.Role), rule.Display
 		}
 		if d.Verdict == Orphaned && rule.Action == Report {
-			f.Advice, f.Listens = howToEnd(rule, p), l.portsHeldBy(p)
+			f.Advice, f.AdviceKind = howToEnd(rule, p)
+			f.Listens = l.portsHeldBy(p)
 		}
 	} else if engine != nil {
 		f.Owner = engine.ID
@@ -166,18 +167,18 @@ func (l *look) addressMap(addresses []rules.Address) map[string]string {
 }
 
 // howToEnd returns the one line of configuration, or else the command, that would end a reported orphan.
-func howToEnd(rule *rules.Rule, p *table.Process) string {
+func howToEnd(rule *rules.Rule, p *table.Process) (string, AdviceKind) {
 	switch {
 	case rule.ReportOnly:
-		return fmt.Sprintf("it may still be in use; if not: kill %d", p.PID)
+		return fmt.Sprintf("it may still be in use; if not: kill %d", p.PID), AdviceKill
 	case !rule.HasProof():
-		return "give the rule " + rule.Name + " a proof, and action: terminate"
+		return "give the rule " + rule.Name + " a proof, and action: terminate", AdviceInWords
 	case rule.Advisory:
-		return "packs: {" + rule.Pack + ": terminate}"
+		return "packs: {" + rule.Pack + ": terminate}", AdviceSetting
 	case rule.Pack != "":
-		return "rules: [{name: " + rule.Name + ", action: terminate}]"
+		return "rules: [{name: " + rule.Name + ", action: terminate}]", AdviceSetting
 	}
-	return "set action: terminate for the rule " + rule.Name
+	return "set action: terminate for the rule " + rule.Name, AdviceInWords
 }
 
 func (l *look) portsHeldBy(p *table.Process) []uint16 {
