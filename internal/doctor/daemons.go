@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/reaperd/reaperd/internal/config"
+	"github.com/reaperd/reaperd/internal/daemon"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/service"
 	"github.com/reaperd/reaperd/internal/state"
@@ -117,7 +118,7 @@ func judgeDaemon(d *report.Daemon, restart, upgrade string) Findings {
 	return findings
 }
 
-// checkOwnDaemon looks at the caller's state folder, and at a daemon there that is no service.
+// checkOwnDaemon looks at the caller's state folder, and at a daemon that commands would ask and that is no service.
 func checkOwnDaemon(ctx context.Context, loaded config.Loaded, services []service.Status) Findings {
 	const check = "state"
 	const fix = "set state_dir to a folder of your own"
@@ -132,7 +133,11 @@ func checkOwnDaemon(ctx context.Context, loaded config.Loaded, services []servic
 		return Findings{{Fault, check, err.Error(), "correct its owner and mode, or " + fix}}
 	}
 	findings := Findings{{Level: OK, Check: check, Detail: dir}}
-	status, err := state.Query(ctx, dir)
+	status, socket, err := daemon.Locate(ctx, loaded)
+	systemServiceRuns := slices.ContainsFunc(services, func(s service.Status) bool { return s.Scope == service.System && s.Phase == service.Running })
+	if socket.System && systemServiceRuns {
+		return findings // checkServices has judged that daemon
+	}
 	served := slices.ContainsFunc(services, func(s service.Status) bool { return s.StateDir == dir && s.Phase == service.Running })
 	const restart = "see its log for the cause, then restart it"
 	switch {
@@ -140,7 +145,7 @@ func checkOwnDaemon(ctx context.Context, loaded config.Loaded, services []servic
 	case err == nil:
 		findings = append(findings, judgeDaemon(status.Daemon, restart, "restart it with the binary that it should run")...)
 	case !errors.Is(err, state.ErrNoDaemon):
-		findings = append(findings, Finding{Fault, "daemon", fmt.Sprintf("the one in %s does not answer: %v", dir, err), restart})
+		findings = append(findings, Finding{Fault, "daemon", fmt.Sprintf("the one in %s does not answer: %v", socket.Dir, err), restart})
 	case services == nil:
 		findings = append(findings, Finding{Warning, "daemon", "none runs, so orphans stay until `reaperd reap`",
 			"`reaperd service install`, or `reaperd run`"})

@@ -196,6 +196,9 @@ func TestADaemonThatCannotBeAskedIsNeverAllClear(t *testing.T) {
 		if scan.Code != 1 || h.Decode[report.Status](t, scan.Stdout).DaemonError == "" {
 			t.Errorf("scan: %v", scan)
 		}
+		if result := runUnconfigured(w, alice, "doctor"); result.Code != 1 || !strings.Contains(result.Stdout, "does not answer") {
+			t.Errorf("doctor: %v", result)
+		}
 		if result := runUnconfigured(w, alice, "recover"); result.Code != 1 || strings.Contains(result.Stdout, "No stack") {
 			t.Errorf("recover: %v", result)
 		}
