@@ -86,7 +86,11 @@ func (k *keeping) noteLender(p *table.Process) {
 	if d.lender != nil && k.goes(d.lender) {
 		k.note(d.lender, need{needed: p, why: "it goes with " + d.lender.String() + ", which stays"})
 	}
-	for _, wrapper := range d.wrappers {
+	wrappers := d.wrappers
+	if !isChild(p) && k.has[p.Parent] && p.Parent.Rule() == p.Rule() {
+		wrappers = []*table.Process{p.Parent}
+	}
+	for _, wrapper := range wrappers {
 		k.note(p, need{needed: wrapper, why: "it wraps " + p.String() + ", which stays"})
 	}
 }
@@ -130,7 +134,9 @@ func (k *keeping) noteStreams(p *table.Process) Condition {
 			if !k.has[peer] {
 				return Failed(why)
 			}
-			k.note(peer, need{needed: p, why: why, active: !peer.IsAbove(p)})
+			if !peer.IsAbove(p) { // it goes with its ancestors anyway
+				k.note(peer, need{needed: p, why: why, active: true})
+			}
 		}
 	}
 	return unused

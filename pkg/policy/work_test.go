@@ -131,6 +131,14 @@ func TestParentWaitsForAWorkingChildsPipe(t *testing.T) {
 	w.look().expectGrace(d.program, 10*time.Second)
 }
 
+func TestWrapperWaitsWithWhatItWraps(t *testing.T) {
+	w, d := crashed(t, "")
+	job := w.quietChild(d.dynamic, "job")
+	w.pipe(job, d.dynamic, 1)
+	w.connect(job, nil, database)
+	w.look().expectGuarded(d.wrapper, "not-working")
+}
+
 func TestWorkingChildOutlivesItsParentAndKeepsItsTunnel(t *testing.T) {
 	w, d := crashed(t, "")
 	tunnel, psql := w.quietChild(d.program, "kubectl port-forward db"), w.quietChild(d.program, "psql")
