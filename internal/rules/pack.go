@@ -40,6 +40,8 @@ type packRule struct {
 	// Core rules are tried before the user's, and are changed key by key. Adding one would change users' policies.
 	Core       boolean `yaml:"core"`
 	ReportOnly boolean `yaml:"report_only"`
+
+	ChildrenAreHelpers boolean `yaml:"children_are_helpers"`
 }
 
 // wrapperSpec describes a program that runs one other command. Give a title, or a match.
@@ -110,6 +112,7 @@ func readPack(file string) (*pack, error) {
 	}
 	for i, given := range p.Rules {
 		r := Rule{Pack: p.name, Display: given.Display, Role: given.Role, core: bool(given.Core), ReportOnly: bool(given.ReportOnly)}
+		r.ChildrenAreHelpers = bool(given.ChildrenAreHelpers)
 		where := fmt.Sprintf("rules[%d]", i)
 		if err := cmp.Or(given.Spec.check(where), r.compile(given.Spec, where)); err != nil {
 			return nil, err

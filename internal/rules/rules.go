@@ -80,6 +80,8 @@ type Rule struct {
 	Advisory bool
 	// ReportOnly marks a rule whose orphans may still be of use, so that no setting makes it terminate.
 	ReportOnly bool
+	// ChildrenAreHelpers marks a program whose children are all parts of itself, and have no work of their own to finish.
+	ChildrenAreHelpers bool
 	// Basis is a digest of what a proof rests on: all but the name, the action and the grace.
 	Basis string
 

@@ -50,6 +50,8 @@ func (l *leftovers) spareWhatIsNeeded(work map[*table.Process]Condition) {
 			k.keep(p, claim{guard: notInUse, result: use[p].Result, active: true}, use[p])
 		case d != nil && failsGuard(d, noClient):
 			k.keep(p, claim{guard: notInUse, result: Fails, active: true}, Condition{})
+		case d != nil && slices.ContainsFunc(d.Conditions, func(c Condition) bool { return c.gone }):
+			// It has just exited, and needs nothing.
 		case d != nil && d.Verdict == Unknown:
 			k.keep(p, claim{guard: notInUse, result: Doubt}, Condition{})
 		case d == nil || d.Verdict != Orphaned:
@@ -245,6 +247,14 @@ func (k *keeping) needsWhileActive(p *table.Process) ([]need, error) {
 		for _, peer := range peers {
 			if k.has[peer] {
 				needs = append(needs, need{needed: peer, why: "it waits for " + p.String() + ", whose " + streamName(fd) + " it holds", active: true})
+			}
+		}
+	}
+	// Node gives a forked child a socket pair for messages, besides its streams.
+	for _, socket := range k.sockets[p] {
+		for _, peer := range k.peers(socket) {
+			if socket.Unix && peer.IsAbove(p) {
+				needs = append(needs, need{needed: peer, why: "it waits for " + p.String() + ", with which it shares a socket", active: true})
 			}
 		}
 	}

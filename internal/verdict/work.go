@@ -113,24 +113,6 @@ func failsGuard(d *Decision, name string) bool {
 	return slices.ContainsFunc(d.Conditions, func(c Condition) bool { return c.Name == name && c.Result == Fails })
 }
 
-// findHelpers returns the children that never finish by themselves: those that a pack lists, what runs below them, and
-// a shell that waits for nothing else.
-func (l *leftovers) findHelpers() map[*table.Process]bool {
-	helpers := map[*table.Process]bool{}
-	for _, p := range l.members {
-		helpers[p] = isChild(p) && (p.Helper || helpers[p.Parent])
-	}
-	for _, p := range slices.Backward(l.members) {
-		// A script that was seen at other work may only be between two of its commands.
-		if !isChild(p) || !p.Wrapper || p.ChildrenErr != nil || l.isRecent(l.Activity[p.ID]) {
-			continue
-		}
-		runsOther := slices.ContainsFunc(p.Children, func(child *table.Process) bool { return !helpers[child] })
-		helpers[p] = helpers[p] || (len(p.Children) > 0 && !runsOther)
-	}
-	return helpers
-}
-
 func (l *leftovers) isRecent(history activity) bool {
 	return history.doing != "" && l.Now-history.workedAt <= l.quietPeriod()
 }

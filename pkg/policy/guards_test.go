@@ -188,7 +188,7 @@ func TestGuardsHoldForWrappersDescendantsAndTheCondemned(t *testing.T) {
 		t.Run(guard, func(t *testing.T) {
 			w, d := crashed(t, "")
 			w.look().condemn(d.provider)
-			d.esbuild.streams = [3]scan.Stream{} // or the host would stay for its pipes
+			d.esbuild.streams, d.esbuild.sockets = [3]scan.Stream{}, nil // or the program would stay for them
 			for _, r := range []*row{d.dynamic, d.esbuild, d.provider} {
 				arm(w, r)
 			}

@@ -131,6 +131,28 @@ func TestParentWaitsForAWorkingChildsPipe(t *testing.T) {
 	w.look().expectGrace(d.program, 10*time.Second)
 }
 
+func TestParentWaitsForAWorkingChildsChannel(t *testing.T) {
+	w, d := crashed(t, "")
+	job := w.quietChild(d.program, "node job.js")
+	w.connectUnix(job, d.program, "")
+	w.connect(job, nil, database)
+	w.look().expectGuarded(d.program, "not-working")
+}
+
+func TestLauncherOfAProgramDelaysNothing(t *testing.T) {
+	for _, line := range []string{"bash /opt/shims/node", "poetry-shim node"} {
+		w, d := crashed(t, "")
+		launcher := w.spawn(d.host, words(line)...)
+		w.pipe(launcher, d.host, 1, 2)
+		launcher.ChildWork = 1
+		d.program.PPID = launcher.PID
+		w.look()
+		for _, r := range []*row{d.host, launcher, d.program} {
+			w.expectGrace(r, 10*time.Second)
+		}
+	}
+}
+
 func TestWrapperWaitsWithWhatItWraps(t *testing.T) {
 	w, d := crashed(t, "")
 	job := w.quietChild(d.dynamic, "job")

@@ -4,6 +4,7 @@ action: report
 rules:
   - name: chrome-on-pipe
     display: browser
+    children_are_helpers: true
     match:
       - program: &chrome
           [chrome, chromium, chromium-browser, chrome-headless-shell, headless_shell, "google-chrome*", "Google Chrome*", Chromium]
