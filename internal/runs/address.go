@@ -85,10 +85,20 @@ func (a *advance) runOfMatched(p *table.Process, member *Member) ID {
 	return run
 }
 
-// bornAfter reports whether the process has started since a look at which the run was already over.
+// bornAfter reports whether the process has started since a look at which the run was already over. A run whose engine no
+// look saw may have been over without a proof, so it takes a newcomer only while somebody listens on its address.
 func (a *advance) bornAfter(id ID, p *table.Process) bool {
 	run := a.memory.runs[id]
-	return run != nil && (run.EngineGone || run.Crash != Crash{}) && p.Age <= a.now.Sub(a.memory.lookedAt)
+	if run == nil || p.Age > a.now.Sub(a.memory.lookedAt) {
+		return false
+	}
+	if run.EngineGone || run.Crash != (Crash{}) {
+		return true
+	}
+	for range a.holders(p) {
+		return false
+	}
+	return true
 }
 
 // runHolding finds the running engine that listens on the address which a process names. Anyone can name an address, and

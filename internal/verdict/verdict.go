@@ -201,7 +201,9 @@ func (e *evaluation) decideMatched(p *table.Process, member *runs.Member) *Decis
 
 	// Below an orphan, a process owes its adoption to that parent, and may owe its ports and pipes too.
 	// So it borrows: it is spared with the parent, and waits as long.
-	if parent := e.decided[p.Parent]; parent != nil && parent.Proved() && parent.Rule.HasProof() && p.Parent.Login().SameUser(p.Login()) {
+	parent := e.decided[p.Parent]
+	mayBorrow := parent != nil && p.Parent.Login().SameUser(p.Login())
+	if mayBorrow && parent.Proved() && parent.Rule.HasProof() {
 		s.lender, d.Grace = p.Parent, max(d.Grace, parent.Grace)
 		if p.Parent.Session == p.Session {
 			s.tree.root = parent.tree.root
@@ -209,6 +211,10 @@ func (e *evaluation) decideMatched(p *table.Process, member *runs.Member) *Decis
 	}
 	s.adoption, d.wrappers = s.adopted()
 	s.wrappers = d.wrappers
+	// A parent in doubt proves no adoption, but it may be an orphan that a guard spares, and its children with it.
+	if mayBorrow && parent.Verdict == Unknown && p.Parent.Match != nil {
+		s.lender = p.Parent
+	}
 
 	d = s.conclude(d, s.proofs())
 	if _, named := p.EngineAddress(); e.Describe && named && d.Verdict == Live && s.adoption.Result != Holds {
