@@ -100,3 +100,10 @@ func TestDevServerIsNotSparedForItsWork(t *testing.T) {
 	w.connect(nil, server, loopback(3000))
 	w.look().expectSpared(server, compiler)
 }
+
+func TestProxyOfAnSSHMasterStaysWithIt(t *testing.T) {
+	w, job := underExec(t)
+	proxy := w.spawn(job, "ssh", "-W", "[db]:22", "bastion")
+	w.pipe(proxy, w.listenUnix(w.detach(job, "ssh", "db")), 0, 1)
+	w.look().expectGuarded(proxy, "not-in-use")
+}
