@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
 	}
-	h.Main(m, h.AtOnce(4), h.Before(installSDKs), h.Before(installSSTPlatform))
+	h.Main(m, h.AtOnce(4), h.Before(installSDKs), h.Before(h.InstallSSTPlatform))
 }
 
 // each runs the cases side by side, each in a world of its own.

@@ -1,14 +1,12 @@
 package scenario
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -17,58 +15,8 @@ import (
 	h "github.com/reaperd/reaperd/test/internal/harness"
 )
 
-// sstModulesVariable names the node_modules of an installed .sst/platform. Without it they are installed each time.
-const sstModulesVariable = "REAPERD_SST_MODULES"
-
 // realStalls outlasts the five seconds between sst's polls.
 const realStalls = "stalled: {after: 8s, action: %s}"
-
-func hasSST() bool {
-	_, sstErr := exec.LookPath("sst")
-	_, pulumiErr := exec.LookPath("pulumi")
-	return cmp.Or(sstErr, pulumiErr) == nil
-}
-
-// offlineSST keeps sst from every download and every report.
-func offlineSST(home string) []string {
-	return []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "XDG_CONFIG_HOME=" + filepath.Join(home, ".config"), "USER=test", "TERM=xterm",
-		"SST_STAGE=dev", "SST_SKIP_DEPENDENCY_CHECK=1", "SST_TELEMETRY_DISABLED=1", "SST_SKIP_APPSYNC=1", "SST_BUN_PATH=/usr/bin/true",
-		"PULUMI_HOME=" + filepath.Join(home, ".pulumi"), // sst sets its own for the CLI that it starts
-		"PULUMI_SKIP_UPDATE_CHECK=true", "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION=true",
-		"AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=dummy", "AWS_SECRET_ACCESS_KEY=dummy",
-	}
-}
-
-func sstTemplate() string { return filepath.Join(h.Root(), "sst") }
-
-// installSSTPlatform has sst unpack its platform into an app with no provider, and gives that its packages.
-func installSSTPlatform() error {
-	if !hasSST() {
-		return nil
-	}
-	app := sstTemplate()
-	config := `export default $config({ app: () => ({ name: "shop", home: "local" }), async run() {} });`
-	if err := cmp.Or(os.MkdirAll(app, 0o755), os.WriteFile(filepath.Join(app, "sst.config.ts"), []byte(config), 0o644)); err != nil {
-		return err
-	}
-	platform := filepath.Join(app, ".sst/platform")
-	run := func(dir string, env []string, name string, args ...string) error {
-		cmd := exec.Command(name, args...)
-		cmd.Dir, cmd.Env = dir, env
-		if output, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("%v: %w\n%s", cmd.Args, err, output)
-		}
-		return nil
-	}
-	if err := cmp.Or(run(app, offlineSST(app), "sst", "install"), os.CopyFS(filepath.Join(app, "bare"), os.DirFS(platform))); err != nil {
-		return err
-	}
-	if modules := os.Getenv(sstModulesVariable); modules != "" {
-		return os.Symlink(modules, filepath.Join(platform, "node_modules"))
-	}
-	return run(platform, nil, "npm", "install", "--omit=dev", "--ignore-scripts", "--legacy-peer-deps")
-}
 
 // sstApp is testdata/sst with the real sst and CLI, a mock cloud and mock providers.
 type sstApp struct {
@@ -81,28 +29,8 @@ func newSSTApp(t *testing.T, action string) sstApp {
 	w := realWorld(t)
 	h.TakeTurns(t, "sst") // each deploy is heavy, and without namespaces they would race for sst's port
 	w.Configure(fmt.Sprintf(realStalls, action), "interval: 500ms")
-	a := sstApp{project{t, w, w.Path("app")}, filepath.Join(w.Home, ".config/sst"), h.UnusedAddress()}
-	if runtime.GOOS == "darwin" {
-		a.conf = filepath.Join(w.Home, "Library/Application Support/sst")
-	}
-	write := func(path, content string) {
-		must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-		must(t, os.WriteFile(path, []byte(content), 0o755))
-	}
-	modules, err := filepath.EvalSymlinks(filepath.Join(sstTemplate(), ".sst/platform/node_modules"))
-	must(t, err)
-	must(t, os.CopyFS(a.dir, os.DirFS(testdata("sst"))))
-	must(t, os.CopyFS(a.path(".sst/platform"), os.DirFS(filepath.Join(sstTemplate(), "bare"))))
-	must(t, os.Symlink(modules, a.path(".sst/platform/node_modules")))
-	write(a.path("package.json"), `{"private": true, "type": "module"}`)
-	write(a.path(".sst/provider-lock.json"), `[{"name": "aws", "package": "@pulumi/aws", "version": "7.20.0", "alias": "aws"}]`)
-	for name, version := range map[string]string{"aws": "7.20.0", "random": "4.16.6"} {
-		write(filepath.Join(a.conf, "plugins", "resource-"+name+"-v"+version, "pulumi-resource-"+name),
-			"#!/usr/bin/env node\n"+readFile(t, testdata("sst", "provider.cjs")))
-	}
-	must(t, os.Symlink(modules, filepath.Join(a.conf, "plugins/node_modules")))
-	cli, _ := exec.LookPath("pulumi")
-	must(t, os.Symlink(filepath.Dir(cli), filepath.Join(a.conf, "bin")))
+	dir := w.Path("app")
+	a := sstApp{project: project{t: t, w: w, dir: dir}, conf: w.FurnishSSTApp(dir), cloud: h.UnusedAddress()}
 
 	_, port, _ := net.SplitHostPort(a.cloud)
 	cloud := start(t, w, a.command("", "node", "cloud.cjs", port))
@@ -115,7 +43,7 @@ func newSSTApp(t *testing.T, action string) sstApp {
 
 func (a sstApp) sst(steps string, args ...string) *exec.Cmd {
 	cmd := a.command(steps, "sst", args...)
-	cmd.Env = append(offlineSST(a.w.Home), "STEPS="+steps, "AWS_ENDPOINT_URL=http://"+a.cloud, "REAPERD_RUNTIME_DIR="+a.w.RuntimeDir)
+	cmd.Env = append(h.OfflineSST(a.w.Home), "STEPS="+steps, "AWS_ENDPOINT_URL=http://"+a.cloud, "REAPERD_RUNTIME_DIR="+a.w.RuntimeDir)
 	return cmd
 }
 
