@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/scan"
@@ -111,6 +112,13 @@ func checkExit(t *trial) {
 	exits := t.scanner.Exits([]scan.ID{id})
 	defer t.scanner.Exits(nil)
 	t.expect(len(exits) == 0, "it was announced while the process ran")
+	// Where the kernel cannot tell how a process ended, reaperd does without. What it does tell must be true.
+	watch, watchErr := t.scanner.WatchExit(id)
+	if watchErr == nil {
+		defer watch.Close()
+		_, known := watch.Status()
+		t.expect(!known, "it had an exit status while it ran")
+	}
 	err := t.send(child, id)
 	t.expect(err == nil, "SIGTERM gave: %v", err)
 	t.await("the announcement", func() bool { return len(exits) > 0 })
@@ -120,6 +128,10 @@ func checkExit(t *trial) {
 	child.Collect()
 	_, err = t.scanner.State(id)
 	t.expect(errors.Is(err, scan.ErrGone) && isGone(t, id.PID, (*scan.Snapshot).Process), "it is still there after it was collected")
+	if watchErr == nil {
+		status, known := watch.Status()
+		t.expect(!known || status.Signal == syscall.SIGTERM, "SIGTERM ended it, but its exit status is %+v", status)
+	}
 }
 
 func isGone[T any](t *trial, pid int, fact func(*scan.Snapshot, int) (T, error)) bool {
