@@ -112,13 +112,19 @@ func readEveryFact(o options) error {
 		{End: ends[6], Unix: true, Name: resolver, Peer: ends[7]},
 		{End: ends[7], Unix: true, PeerName: resolver, Peer: ends[6]},
 	})
-	same("the traffic", note(m.snapshot().Traffic(p.PID)), map[scan.End]uint64{ends[4]: 1234})
+	same("the traffic", note(m.snapshot().Traffic(p.PID)), map[scan.End]uint64{ends[4]: 1234 + 1}) // with the SYN
 	same("the writes", note(system.Written(p.PID)), uint64(4096+70))
 	same("the open file", note(m.snapshot().HoldsFile(p.PID, "/tmp/out.log")), true)
 
 	shell.Attach(p)
 	same("the debugger", note(system.Credentials(p.PID)), proc.Credentials{UID: me, EUID: neighbour, Traced: true})
 	same("no debugger", note(system.Credentials(1)), proc.Credentials{Init: true})
+	same("the program", note(m.snapshot().Program(p.PID)), scan.Program{Path: "/opt/bin/a-name-of-more-than-16-bytes"})
+	const sigusr1 = 30 // on macOS
+	p.Catch(sigusr1)
+	p.Ignore(syscall.SIGPIPE)
+	program := note(m.snapshot().Program(p.PID)).(scan.Program)
+	same("its signals", program.CatchesUSR1 && program.IgnoresPipe, true)
 	p.Catch(syscall.SIGTERM)
 	if sender, err := kill.New(m.scanner); note(nil, err) == nil && err == nil {
 		note(nil, sender.Send(scan.ID{PID: p.PID, Start: uint64(started.UnixMicro())}, kill.Term))

@@ -31,14 +31,15 @@ func TestAHangGetsOneSIGINTDespiteTheResolversSocket(t *testing.T) {
 
 func TestAConnectionToTheCloudIsNeverInterrupted(t *testing.T) {
 	for name, test := range map[string]struct {
-		options options
-		moves   uint64
-		verdict policy.Verdict
-		reason  string
+		options         options
+		sends, receives uint64
+		verdict         policy.Verdict
+		reason          string
 	}{
-		"silent":      {options{UID: me}, 0, policy.Stalled, "silent connection to 198.51.100.9:443"},
-		"moving data": {options{UID: me}, 40, policy.Live, ""},
-		"not counted": {options{UID: me, OwnSocketsOnly: true}, 0, policy.Live, "does not show whether data moves"},
+		"only keep-alives": {options: options{UID: me}, verdict: policy.Stalled, reason: "silent connection to 198.51.100.9:443"},
+		"receiving":        {options: options{UID: me}, receives: 40, verdict: policy.Live},
+		"sending":          {options: options{UID: me}, sends: 40, verdict: policy.Live},
+		"not counted":      {options: options{UID: me, OwnSocketsOnly: true}, verdict: policy.Live, reason: "does not show whether data moves"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := boot(test.options)
@@ -47,7 +48,8 @@ func TestAConnectionToTheCloudIsNeverInterrupted(t *testing.T) {
 			cloud.Transfer(2000, 5000)
 			d := m.startDaemon(t, interruptStalls)
 			for range 10 {
-				cloud.Transfer(0, test.moves)
+				cloud.Transfer(test.sends, test.receives)
+				cloud.KeepAlive()
 				d.run(time.Minute)
 			}
 			d.expectUpdate(test.verdict, test.reason)

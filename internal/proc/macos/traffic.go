@@ -58,12 +58,15 @@ func (k kernel) tcpTable() (map[proc.End]tcpEntry, error) {
 
 // parseTraffic reads the TCP table. That is a row of records, each led by its length and kind and padded to eight
 // bytes, between a header and a trailer that start with a length too.
+//
+// What was sent is taken from the sequence numbers, since macOS 12 to 14 add every keep-alive packet to the bytes sent.
 func parseTraffic(raw []byte) (map[proc.End]tcpEntry, error) {
 	const (
-		edgeSize, headSize, kindAt     = 24, 8, 4   // struct xinpgen
-		socketKind, handleAt, ownerAt  = 0x1, 8, 64 // struct xsocket_n
-		statisticsKind, statisticsSize = 0x8, 136   // struct xsockstat_n
-		classSize, receivedAt, sentAt  = 32, 8, 24  // struct data_stats, one for each class of traffic
+		edgeSize, headSize, kindAt     = 24, 8, 4     // struct xinpgen
+		socketKind, handleAt, ownerAt  = 0x1, 8, 64   // struct xsocket_n
+		statisticsKind, statisticsSize = 0x8, 136     // struct xsockstat_n
+		classSize, receivedAt          = 32, 8        // struct data_stats, one for each class of traffic
+		tcpKind, highestAt, initialAt  = 0x20, 52, 72 // struct xtcpcb_n: snd_max and iss
 	)
 	garbled := errors.New("it has a layout that is not known")
 	if len(raw) < edgeSize || intAt(raw, 0) != edgeSize {
@@ -86,7 +89,15 @@ func parseTraffic(raw []byte) (map[proc.End]tcpEntry, error) {
 		}
 		for at := headSize; kind == statisticsKind && at < length; at += classSize {
 			entry := table[socket]
-			entry.bytes += order.Uint64(raw[at+receivedAt:]) + order.Uint64(raw[at+sentAt:])
+			entry.bytes += order.Uint64(raw[at+receivedAt:])
+			table[socket] = entry
+		}
+		if kind == tcpKind {
+			if length < initialAt+4 {
+				return nil, garbled
+			}
+			entry := table[socket]
+			entry.bytes += uint64(order.Uint32(raw[highestAt:]) - order.Uint32(raw[initialAt:]))
 			table[socket] = entry
 		}
 		raw = raw[padded:]

@@ -44,6 +44,7 @@ type File struct {
 	local, remote        netip.AddrPort
 	unaccepted           int
 	received, sent       uint64
+	keepAlives           uint64
 }
 
 func (k *Kernel) newFile(file File) *File {
@@ -159,6 +160,12 @@ func (k *Kernel) ConnectOut(address string) *File {
 func (f *File) Transfer(sent, received uint64) {
 	defer f.kernel.lock()()
 	f.sent, f.received = f.sent+sent, f.received+received
+}
+
+// KeepAlive sends one keep-alive packet, which macOS 12 to 14 add to the bytes that the socket has sent.
+func (f *File) KeepAlive() {
+	defer f.kernel.lock()()
+	f.keepAlives++
 }
 
 // FillBacklog leaves a listener as it is when its owner has long stopped accepting.

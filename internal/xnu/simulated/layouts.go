@@ -37,7 +37,7 @@ type externProc struct {
 	_         uint64      // text vnode
 	_         [2]uint32   // hold count, signal mask
 	Ignored   uint32
-	caught    uint32
+	Caught    uint32
 	_         [3]uint8 // priorities, nice
 	Command   [17]byte
 	_         [2]uint64 // group, u-area
@@ -243,9 +243,19 @@ type statisticsRecord struct {
 	_        recordHead
 	_        uint64 // packets
 	Received uint64
-	_        uint64 // packets
-	Sent     uint64
+	_        uint64       // packets
+	sent     uint64       // with the headers of every packet that carries no data
 	unused   [3][4]uint64 // the rows that older versions keep for other classes of traffic
+}
+
+// tcpRecord is xtcpcb_n of netinet/tcp_var.h, which is packed to four bytes.
+type tcpRecord struct {
+	_               recordHead
+	_               [11]uint32 // queue, timers, state, flags, the oldest byte that is not acknowledged
+	HighestSequence uint32
+	_               [4]uint32
+	InitialSequence uint32
+	_               [32]uint32
 }
 
 var layouts = []reflect.Type{
@@ -254,7 +264,7 @@ var layouts = []reflect.Type{
 	reflect.TypeFor[directories](), reflect.TypeFor[pipeDescriptor](), reflect.TypeFor[socketDescriptor](),
 	reflect.TypeFor[tcpInfo](), reflect.TypeFor[unixInfo](), reflect.TypeFor[tableEdge](), reflect.TypeFor[recordHead](),
 	reflect.TypeFor[socketRecord](), reflect.TypeFor[statisticsRecord](), reflect.TypeFor[attributeList](),
-	reflect.TypeFor[pathAttribute](), reflect.TypeFor[laterUsage](),
+	reflect.TypeFor[tcpRecord](), reflect.TypeFor[pathAttribute](), reflect.TypeFor[laterUsage](),
 }
 
 // Fields names every member of a kernel structure that reaperd depends on.

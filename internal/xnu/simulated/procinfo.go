@@ -53,7 +53,7 @@ func (k *Kernel) listPIDs(filter, value int, buffer []byte) (int, error) {
 }
 
 func (k *Kernel) pidInfo(pid, flavor, arg int, buffer []byte) (int, error) {
-	const listDescriptors, vnodePaths, uniqueIdentifiers = 1, 9, 17
+	const listDescriptors, vnodePaths, executablePath, uniqueIdentifiers = 1, 9, 11, 17
 	p, err := k.running(pid)
 	if flavor == uniqueIdentifiers { // anyone may ask, and with an argument about the dead too
 		if arg != 0 {
@@ -65,6 +65,10 @@ func (k *Kernel) pidInfo(pid, flavor, arg int, buffer []byte) (int, error) {
 		return whole(buffer, encode(k, func(ids *identifiers) {
 			ids.Unique, ids.ParentUnique, ids.Version, ids.FirstParentVersion = p.unique, p.parentUnique, p.version, p.firstParentVersion
 		}))
+	}
+	if flavor == executablePath && err == nil { // anyone may ask, and the answer has no length
+		putString(buffer, p.args[0])
+		return 0, nil
 	}
 	if err == nil {
 		err = k.mayInspect(p)

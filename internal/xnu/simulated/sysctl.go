@@ -70,7 +70,7 @@ func (k *Kernel) kinfo(p *Process) []byte {
 		} else if p.zombie {
 			proc.Status = zombie
 		}
-		proc.Ignored, proc.caught = p.ignored, p.caught
+		proc.Ignored, proc.Caught = p.ignored, p.caught
 		clear(proc.Command[:])
 		copy(proc.Command[:len(proc.Command)-1], path.Base(p.args[0]))
 		row.RealUID, row.savedUID, row.UID = p.uid, p.euid, p.euid
@@ -99,6 +99,8 @@ func (k *Kernel) procArgs(pid int, buffer []byte) (int, error) {
 // tcpTable has six records for each socket, each padded to eight bytes, between a header and a trailer.
 func (k *Kernel) tcpTable() []byte {
 	const socketKind, receiveKind, sendKind, statisticsKind, internetKind, tcpKind = 0x1, 0x2, 0x4, 0x8, 0x10, 0x20
+	const keepAliveSize = 40
+	const initialSequence uint32 = 0xFFFFFF00 // the numbers wrap after a little data
 	edge := encode(k, func(e *tableEdge) { e.Length = uint32(len(bytesOf(e))) })
 	table := slices.Clone(edge)
 	add := func(kind uint32, record []byte) {
@@ -115,9 +117,14 @@ func (k *Kernel) tcpTable() []byte {
 		add(receiveKind, unused(32))
 		add(sendKind, unused(32))
 		add(statisticsKind, encode(k, func(r *statisticsRecord) {
-			r.Received, r.Sent, r.unused = file.received, file.sent, [3][4]uint64{}
+			r.Received = file.received
+			r.sent = file.sent + keepAliveSize*file.keepAlives
+			r.unused = [3][4]uint64{}
 		}))
-		add(tcpKind, unused(204))
+		add(tcpKind, encode(k, func(r *tcpRecord) {
+			r.InitialSequence = initialSequence
+			r.HighestSequence = initialSequence + 1 + uint32(file.sent) // the SYN takes one number
+		}))
 	}
 	return append(table, edge...)
 }
