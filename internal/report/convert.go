@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -56,6 +57,7 @@ func NewSubject(f *policy.Finding) Subject {
 		Executable: f.Executable, Script: f.Script, Project: f.Project, Stack: f.Stack, Directory: f.Directory,
 		UID: p.UID, User: f.User,
 		AgeSeconds: p.Age.Round(time.Millisecond).Seconds(), CPUSeconds: p.CPU.Seconds(), CPUCores: f.Cores, MemoryBytes: p.RSS,
+		Cause: f.Cause,
 	}
 }
 
@@ -124,6 +126,7 @@ func (s *Status) Learn(daemon *Status) {
 		}
 		// One look knows only the share over a whole life, which would belie a stall.
 		ours.CPUCores = theirs.CPUCores
+		ours.Cause = cmp.Or(ours.Cause, theirs.Cause)
 		if ours.Verdict == string(policy.Live) && theirs.Verdict == string(policy.Stalled) {
 			ours.Verdict, ours.Reason = theirs.Verdict, theirs.Reason
 		}

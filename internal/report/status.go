@@ -64,6 +64,8 @@ type Subject struct {
 	CPUSeconds  float64 `json:"cpu_seconds"`
 	CPUCores    float64 `json:"cpu_cores"` // since the previous scan, else over its life
 	MemoryBytes uint64  `json:"memory_bytes"`
+	// Cause says why an orphan uses that CPU, where the kernel shows it.
+	Cause string `json:"cause,omitempty"`
 }
 
 // Process is a subject with its verdict.
@@ -148,6 +150,22 @@ type Update struct {
 	AtPrompt bool `json:"at_prompt,omitempty"`
 	// Owner is what started the CLI and does part of its work: sst, or an Automation API app.
 	Owner *Child `json:"owner,omitempty"`
+	// Asking was stopped with its process group, as a program is that asks for a password in the background.
+	Asking *Child `json:"asking,omitempty"`
+	// Nested is a CLI that the update runs: another tool's, or that of another update.
+	Nested *Child `json:"nested,omitempty"`
+	// Helper is a child that the Owner runs to build a part of the update.
+	Helper *Helper `json:"helper,omitempty"`
+}
+
+// Helper is a build helper of an update's owner.
+type Helper struct {
+	Child
+	Dead bool `json:"dead,omitempty"`
+	// File is the user's file that it loaded, if a look saw it alive.
+	File string `json:"file,omitempty"`
+	// UsualCause names what most often makes such a helper die.
+	UsualCause string `json:"usual_cause,omitempty"`
 }
 
 // Child names a process beside an update.

@@ -24,16 +24,29 @@ func NewUpdate(u *policy.Update) Update {
 	for _, child := range u.Holding {
 		update.Holding = append(update.Holding, Child{PID: child.Process.PID, Executable: child.Executable})
 	}
-	if u.Starter != nil {
-		update.Owner = &Child{PID: u.Starter.Process.PID, Executable: u.Starter.Executable}
+	update.Owner = optionalChild(u.Starter)
+	update.Asking = optionalChild(u.Asking)
+	update.Nested = optionalChild(u.Nested)
+	if u.Helper != nil {
+		update.Helper = &Helper{Child: *optionalChild(u.Helper), Dead: u.HelperDead, File: u.HelperFile, UsualCause: u.HelperCause}
 	}
 	return update
+}
+
+func optionalChild(f *policy.Finding) *Child {
+	if f == nil {
+		return nil
+	}
+	return &Child{PID: f.Process.PID, Executable: f.Executable}
 }
 
 // learn takes over what a daemon knows of the update. `interrupt` goes ahead only if neither policy objects.
 func (u *Update) learn(theirs *Update) {
 	u.Verdict, u.Reason, u.IdleSeconds, u.AtPrompt = theirs.Verdict, theirs.Reason, theirs.IdleSeconds, theirs.AtPrompt
 	u.CPUCores, u.Holding, u.Abandoned = theirs.CPUCores, theirs.Holding, cmp.Or(u.Abandoned, theirs.Abandoned)
+	if u.Helper != nil && theirs.Helper != nil && u.Helper.PID == theirs.Helper.PID {
+		u.Helper.File = cmp.Or(u.Helper.File, theirs.Helper.File)
+	}
 	if theirs.Interrupted {
 		u.Interrupted, u.InterruptedAt = true, theirs.InterruptedAt
 	}

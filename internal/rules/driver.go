@@ -11,6 +11,8 @@ type Driver struct {
 	Resident []string `yaml:"resident"`
 	// OwnHelpers are the children that it gives to every program, and that keep none from returning.
 	OwnHelpers []OwnHelper `yaml:"own_helpers"`
+	// HelperScript is the end of the path of the script with which a helper of its own loads a file of the user's.
+	HelperScript string `yaml:"helper_script"`
 	// DeadHelperCause names the usual reason for which a helper of its own dies during an update.
 	DeadHelperCause string `yaml:"dead_helper_cause"`
 }

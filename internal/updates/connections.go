@@ -34,7 +34,11 @@ func (a *assessment) sampleConnections(before connections) connections {
 		}
 		traced, traceErr := a.Traced(p.PID)
 		sockets, err := a.Sockets(p.PID)
-		if err = cmp.Or(traceErr, err); err != nil {
+		err = cmp.Or(traceErr, err)
+		if err != nil && p.State == scan.Stopped {
+			continue // it moves no data; sudo, for one, is hidden from the user who ran it
+		}
+		if err != nil {
 			return connections{busy: verdict.Unreadable("the connections of "+p.String(), err).Evidence}
 		}
 		if traced {

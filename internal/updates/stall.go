@@ -133,7 +133,7 @@ func (a *assessment) isAtPrompt(cliCores float64) bool {
 // exemption says why an update may be idle for as long as it likes.
 func (a *assessment) exemption() string {
 	switch {
-	case a.unread != nil:
+	case a.unread != nil && a.Asking == nil: // macOS hides sudo from its own user
 		return verdict.Unreadable("the processes of the update", a.unread).Evidence
 	case a.Run.Operation == "watch":
 		return "pulumi watch waits for changes"
@@ -154,11 +154,11 @@ func (a *assessment) exemption() string {
 	}
 	for _, p := range a.withCLI() {
 		switch {
-		case p.State == scan.Stopped:
+		case p.State == scan.Stopped && a.Asking == nil:
 			return p.String() + " is stopped"
 		case p.Debugger:
 			return p.String() + " was started for a debugger"
-		case p.Engine != nil && p != a.CLI:
+		case p != a.CLI && a.isJudged(p):
 			// That one is judged by itself. Interrupting both would reach it twice.
 			return "the update waits for the nested update of " + p.String()
 		}
@@ -174,12 +174,14 @@ func (a *assessment) talking() string {
 	return a.busy
 }
 
+func (a *assessment) isBuilding() bool { return a.caller != "" && a.Helper != nil && !a.Helper.Dead() }
+
 func (a *assessment) isInSlowStep() bool {
-	switch helper := a.buildHelper(); {
-	case a.Idle >= slowStep:
+	switch {
+	case a.Idle >= slowStep, a.Asking != nil:
 		return false
-	case a.caller != "" && helper != nil && !helper.Dead():
-		a.Reason = fmt.Sprintf("%s waits for %s, which is building with %s", a.caller, a.driver().Program, helper)
+	case a.isBuilding():
+		a.Reason = fmt.Sprintf("%s waits for %s, which is building with %s", a.caller, a.driver().Program, a.Helper)
 	case a.checkpoint.Pending > 0 && a.silent != "":
 		a.Reason = "the update waits for the cloud: " + a.waitsFor()
 	default:
@@ -238,8 +240,14 @@ func (a *assessment) waitsFor() string {
 	if a.silent != "" {
 		waits = append(waits, a.silent)
 	}
-	if helper := a.buildHelper(); a.caller != "" && helper != nil && !helper.Dead() {
-		waits = append(waits, "its helper "+helper.String()+" is still there")
+	if a.isBuilding() {
+		waits = append(waits, "its helper "+a.Helper.String()+" is still there")
+	}
+	if a.Nested != nil {
+		waits = append(waits, "it waits for "+a.Nested.String())
+	}
+	if a.Asking != nil {
+		waits = append(waits, "what is stopped could not act on a cancel")
 	}
 	if !a.ownerCounts() {
 		waits = append(waits, a.driver().Program+" may be doing other work, since it stays between updates")
@@ -251,20 +259,26 @@ func (a *assessment) describeStall(cliCores float64) {
 	idle, waits := a.Idle.Round(time.Second), a.waitsFor()
 	var parts []string
 	switch {
+	case a.Asking != nil:
+		parts = append(parts, fmt.Sprintf("for %s %s has been stopped with its process group, "+
+			"as happens when it asks for a password on the terminal", idle, a.Asking))
 	case a.caller != "":
 		driver := a.driver()
 		parts = append(parts, fmt.Sprintf("%s has waited %s for %s", a.caller, idle, driver.Program))
 		if a.ownerCounts() {
 			parts[0] += ", which is idle"
 		}
-		if helper := a.buildHelper(); helper != nil && helper.Dead() {
-			parts = append(parts, fmt.Sprintf("%s's helper %s has died, as %s makes it", driver.Program, helper, driver.DeadHelperCause))
+		if a.Helper != nil && a.Helper.Dead() {
+			parts = append(parts, fmt.Sprintf("%s's helper %s has died, as %s makes it", driver.Program, a.Helper, driver.DeadHelperCause))
+		}
+		if a.HelperFile != "" {
+			parts = append(parts, "the helper was given "+a.HelperFile)
 		}
 	case a.inlinePort != 0:
 		parts = append(parts, fmt.Sprintf("for %s its plugins and the inline program in %s have been idle", idle, a.Owner))
 	default:
 		parts = append(parts, fmt.Sprintf("for %s the processes below the CLI have used under 1%% of a core, and moved no data", idle))
-		if a.checkpoint.Pending == 0 && a.checkpoint.err == nil && a.anyMember(isProgram) {
+		if a.checkpoint.Pending == 0 && a.checkpoint.err == nil && a.Nested == nil && a.anyMember(isProgram) {
 			parts = append(parts, "the engine waits for the program to return"+a.describeHolding())
 		}
 	}
@@ -276,7 +290,7 @@ func (a *assessment) describeStall(cliCores float64) {
 	} else if a.underExec && a.StalledAction == rules.Interrupt {
 		parts = append(parts, "its one SIGINT is left to reaperd exec, so it is only reported")
 	}
-	if a.caller != "" || a.checkpoint.Pending > 0 {
+	if a.caller != "" || a.checkpoint.Pending > 0 || a.Asking != nil {
 		a.Holding = nil // they are not what it waits for
 	}
 	a.Verdict, a.Reason = verdict.Stalled, strings.Join(append(parts, "this is a suspicion, not a proof"), "; ")

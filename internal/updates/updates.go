@@ -34,7 +34,7 @@ type Input struct {
 type Update struct {
 	CLI *table.Process
 	Run *runs.Run
-	// Members are the rest of its run. They include a nested CLI, but nothing below that.
+	// Members are the rest of its run. They include a nested CLI, but nothing below one that is judged by itself.
 	Members []*table.Process
 	// Owner started the CLI and does part of its work: sst, or an app with an inline program.
 	Owner *table.Process
@@ -47,6 +47,7 @@ type Update struct {
 	AtPrompt  bool
 	// Holding lists the children of its program that could be what keeps that from returning.
 	Holding []*table.Process
+	Blockers
 	// Abandoned says why nobody waits for it any more, and what follows from that.
 	Abandoned string
 	// SparedBy is "only" or "protect" if that setting keeps reaperd from it.
@@ -70,6 +71,7 @@ type watch struct {
 	launch
 	attendance
 	idleness
+	helperFiles helperFiles
 }
 
 // assessment is the work on one update during one look.
@@ -132,10 +134,12 @@ func (a *assessment) gather(outlying []*table.Process) bool {
 }
 
 func (a *assessment) assess() {
+	a.adoptUnjudged()
 	a.readLaunch()
 	a.attend()
 	a.Executing = a.anyMember(isProgram) || a.anyMember(isProvider) || a.inlinePort != 0
 	a.findHolding()
+	a.findBlockers()
 	a.judgeProgress()
 	a.SparedBy = a.sparedBy()
 

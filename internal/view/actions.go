@@ -15,7 +15,7 @@ import (
 )
 
 func actionRow(a *report.Action) Row {
-	why := a.Proof
+	why := withCause(a.Proof, a.Subject)
 	if a.Detail != "" {
 		why = a.Detail + " (" + why + ")"
 	}

@@ -102,6 +102,9 @@ func (r Reader) describe(g *report.Group, status *report.Status) run {
 	}
 	d.Rows = r.rows(g, status)
 	d.Totals = processCount(all.count) + ", " + terminal.Bytes(all.memory)
+	if all.cores >= noticeableCores {
+		d.Totals += fmt.Sprintf(", %.0f%% CPU", 100*all.cores)
+	}
 	d.State = r.runState(g, d.concern)
 	if u := g.Update; u != nil {
 		state, concern := updateState(u)
@@ -190,10 +193,18 @@ func (r Reader) rows(g *report.Group, status *report.Status) []Row {
 }
 
 func why(p *report.Process) string {
+	reason := withCause(p.Reason, p.Subject)
 	if len(p.Listens) > 0 {
-		return p.Reason + "; it listens on " + portList(p.Listens)
+		return reason + "; it listens on " + portList(p.Listens)
 	}
-	return p.Reason
+	return reason
+}
+
+func withCause(reason string, s report.Subject) string {
+	if s.Cause == "" {
+		return reason
+	}
+	return reason + "; " + s.Cause
 }
 
 var phaseWords = map[report.Phase]string{

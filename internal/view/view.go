@@ -152,6 +152,9 @@ func Executable(name string) string {
 	return name
 }
 
+// noticeableCores is the least CPU that is worth a mention.
+const noticeableCores = 0.05
+
 // usage adds up what some processes hold.
 type usage struct {
 	count  int
@@ -165,7 +168,7 @@ func (u *usage) add(s report.Subject) {
 
 // held gives the memory, and the CPU if it would not read as zero.
 func (u usage) held() string {
-	if u.cores < 0.05 {
+	if u.cores < noticeableCores {
 		return terminal.Bytes(u.memory)
 	}
 	return fmt.Sprintf("%s and %.1f cores", terminal.Bytes(u.memory), u.cores)

@@ -86,6 +86,8 @@ type Finding struct {
 	Addresses          map[string]string
 	// Cores is the CPU in use since the previous look, or over the process's life.
 	Cores float64
+	// Cause says why an orphan uses that CPU, where the kernel shows it. See [ClosedPipe].
+	Cause string
 
 	Depth  int
 	Update int // the pid of the CLI of its live update

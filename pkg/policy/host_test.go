@@ -33,6 +33,7 @@ type row struct {
 	openFile  string
 	traced    bool
 	written   uint64
+	writes    scan.WriteCount
 	network   uint64
 	// A stream with a Far is lost once no row holds that end.
 	streams [3]scan.Stream
@@ -332,6 +333,10 @@ func (tb *host) Stream(pid, fd int) (scan.Stream, error) {
 func (tb *host) FoldsPathCase() bool { return tb.macOS }
 
 func (tb *host) Traffic(int) (map[scan.End]uint64, error) { return nil, nil }
+
+func (tb *host) WriteCount(pid int) (scan.WriteCount, error) {
+	return inspect(tb, "WriteCount", pid, func(r *row) scan.WriteCount { return r.writes })
+}
 
 func (tb *host) Written(pid int) (uint64, error) {
 	return inspect(tb, "Written", pid, func(r *row) uint64 { return r.written })

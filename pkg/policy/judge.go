@@ -47,6 +47,7 @@ type Judge struct {
 	updates  updates.Memory
 	activity verdict.Activities
 	cores    coreMeter
+	writes   writeMeter
 	last     *look
 }
 
@@ -58,6 +59,7 @@ type look struct {
 	view      *runs.View
 	decisions verdict.Decisions
 	cores     coreMeter
+	writes    writeMeter
 
 	lastAddresses  []rules.Address
 	lastAddressMap map[string]string
@@ -107,7 +109,10 @@ func (j *Judge) look(p *Policy, facts table.Facts, options Options, runIDs []str
 	}
 	j.runs.Commit(l.view, l.table, focus, l.decisions.Outcomes(), l.decisions.Crashes, options.Now)
 	j.cores = j.cores.measure(l, focus == nil)
-	l.cores, j.last = j.cores, l
+	j.writes = j.writes.measure(l, focus == nil)
+	l.cores = j.cores
+	l.writes = j.writes
+	j.last = l
 
 	if focus != nil {
 		return l.list(nil, focus)

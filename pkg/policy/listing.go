@@ -113,6 +113,9 @@ func isStartedByCommand(member *runs.Member) bool {
 func (l *look) finding(p *table.Process) Finding {
 	f := Finding{Process: p.Process, Verdict: Live, Owner: p.ID, Executable: p.Executable, Cores: l.cores[p.ID].cores, Run: string(l.runOf(p))}
 	f.User, _ = l.table.UserName(p.UID) // the uid is shown too
+	if l.writes[p.ID].spins {
+		f.Cause = ClosedPipe
+	}
 	d, member := l.decisions.Of[p], l.view.Members[p.PID]
 	if d != nil && member == nil && d.Outcome.GoesWith != nil {
 		f.Directory, _ = l.table.Directory(p.PID) // it decides nothing here

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/runs"
+	"github.com/reaperd/reaperd/internal/table"
 	"github.com/reaperd/reaperd/internal/updates"
 	"github.com/reaperd/reaperd/internal/verdict"
 )
@@ -26,6 +27,17 @@ type Update struct {
 	Holding []Finding
 	// Starter started the CLI and does part of its work: sst, or an Automation API app with an inline program.
 	Starter *Finding
+	// Asking was stopped with its process group, as a program is that asks for a password in the background.
+	Asking *Finding
+	// Nested is a CLI that the update runs.
+	Nested *Finding
+	// Helper is a child that the Starter runs to build a part of the update. HelperFile is the file that it loaded, if a
+	// look saw it alive.
+	Helper     *Finding
+	HelperDead bool
+	HelperFile string
+	// HelperCause names what most often makes such a helper die. It is set if this one has.
+	HelperCause string
 	// Abandoned says why nobody waits for it any more, and what follows from that.
 	Abandoned string
 	// SparedBy is "only" or "protect" if that setting keeps reaperd from it.
@@ -65,13 +77,24 @@ func (j *Judge) assessUpdates(l *look) []Update {
 		for _, child := range u.Holding {
 			out.Holding = append(out.Holding, l.finding(child))
 		}
-		if u.Owner != nil {
-			starter := l.finding(u.Owner)
-			out.Starter = &starter
-		}
+		out.Starter = l.optionalFinding(u.Owner)
+		out.Asking = l.optionalFinding(u.Asking)
+		out.Nested = l.optionalFinding(u.Nested)
+		out.Helper = l.optionalFinding(u.Helper)
+		out.HelperDead = u.Helper != nil && u.Helper.Dead()
+		out.HelperFile = u.HelperFile
+		out.HelperCause = u.HelperCause
 		found = append(found, out)
 	}
 	return found
+}
+
+func (l *look) optionalFinding(p *table.Process) *Finding {
+	if p == nil {
+		return nil
+	}
+	f := l.finding(p)
+	return &f
 }
 
 func objectionTo(u *updates.Update, dryRun bool) string {

@@ -5,6 +5,7 @@ driver:
   program: sst
   resident: [dev]
   own_helpers: [{program: esbuild, folder: /.sst/platform/}]
+  helper_script: /nodejs-runtime/plugin.mjs
   dead_helper_cause: a faulty nodejs.plugins file
 
 rules:

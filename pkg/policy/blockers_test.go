@@ -1,0 +1,72 @@
+package policy
+
+import (
+	"testing"
+
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// askForPassword stops the provider's group, as the kernel does when its child turns to the terminal.
+func (w *watched) askForPassword() *row {
+	sudo := w.spawn(w.provider, "sudo", "true").as(rootUID)
+	sudo.State = scan.Stopped
+	w.provider.State = scan.Stopped
+	return sudo
+}
+
+func TestPasswordPromptIsAStallThatIsOnlyReported(t *testing.T) {
+	for name, shape := range map[string]func(w *watched, sudo *row){
+		"on Linux":                func(*watched, *row) {},
+		"with its sockets hidden": func(w *watched, sudo *row) { w.breakFact("Sockets", sudo) },
+		"on a Mac":                func(w *watched, _ *row) { w.macOS = true },
+		"in a slow step": func(w *watched, _ *row) {
+			w.pending = 1
+			w.connect(w.provider, nil, "192.0.2.1:443")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := watch(t, interruptStalls)
+			sudo := w.askForPassword()
+			shape(w, sudo)
+			if u := w.after(2 * stallTime); u.Verdict != Stalled || u.Unattended || u.Asking == nil || u.Asking.Process.PID != sudo.PID {
+				t.Errorf("%+v", u)
+			}
+			w.cli.State = scan.Stopped
+			if u := w.after(2 * stallTime); u.Verdict != Live || u.Asking != nil {
+				t.Errorf("after Ctrl-Z: %+v", u)
+			}
+		})
+	}
+}
+
+func TestNestedCLIThatNothingJudgesIsAStallThatIsOnlyReported(t *testing.T) {
+	for _, line := range []string{"tofu init", "terraform apply", "pulumi stack output"} {
+		t.Run(line, func(t *testing.T) {
+			w := watch(t, interruptStalls)
+			nested := w.spawn(w.provider, words(line)...)
+			git := w.spawn(nested, "git", "clone")
+			w.expectNoStall(2*stallTime, 0.05, git)
+			if u := w.after(2 * stallTime); u.Verdict != Stalled || u.Unattended || u.Nested == nil || u.Nested.Process.PID != nested.PID {
+				t.Errorf("%+v", u)
+			}
+			w.spawn(git, "pulumi", "up")
+			if u := w.after(2 * stallTime); u.Verdict != Live {
+				t.Errorf("with an update further below: %+v", u)
+			}
+		})
+	}
+}
+
+func TestDeadHelpersFileIsKnownIfALookSawIt(t *testing.T) {
+	for seen, want := range map[bool]string{true: "/srv/app/plugins.mjs", false: ""} {
+		w := watchSST(t, "")
+		helper := w.spawn(w.sst, "node", "--no-warnings", ".sst/platform/functions/nodejs-runtime/plugin.mjs", "/srv/app/plugins.mjs")
+		if seen {
+			w.after(0)
+		}
+		w.linger(helper)
+		if u := w.after(stallTime); u.Helper == nil || !u.HelperDead || u.HelperFile != want {
+			t.Errorf("want the file %q: %+v", want, u)
+		}
+	}
+}
