@@ -44,6 +44,7 @@ Exit status: 0 success, 1 failure, 2 a mistake in the command line or the config
 		newExecCommand(flags),
 		newRunCommand(flags),
 		newExplainCommand(flags),
+		newDiagnoseCommand(flags),
 		newStatusCommand(flags),
 		newInterruptCommand(flags),
 		newRecoverCommand(flags),

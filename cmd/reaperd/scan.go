@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/reaperd/reaperd/internal/diagnose"
 	"github.com/reaperd/reaperd/internal/recovery"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
@@ -47,6 +48,11 @@ Without root, other users' processes may be unknown.`,
 			recovery.Mark(status, recoverySources(loaded, watched))
 			reader := flags.reader(loaded)
 			reader.All, reader.Filtered, reader.LeftOut = all, !filter.IsZero(), filter.Narrow(status)
+			if watched == nil && !asJSON {
+				if err := diagnose.MeasureCPU(status); err != nil {
+					return err
+				}
+			}
 			err = show(cmd, asJSON, status, reader.PrintStatus)
 			if err == nil && check && (status.DaemonError != "" || slices.ContainsFunc(status.Processes, failsCheck)) {
 				return errReported

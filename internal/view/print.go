@@ -69,7 +69,7 @@ func (r Reader) PrintStatus(p *terminal.Printer, status *report.Status) {
 	} else if status.Daemon == nil && len(status.Updates) > 0 {
 		notes = append(notes, Note{Text: noDaemonNote})
 	}
-	PrintNotes(p, append(notes, o.recovery()...)...)
+	PrintNotes(p, slices.Concat(notes, o.diagnoseNote(), o.recovery())...)
 }
 
 // PrintUpdate writes the run of a CLI with all its processes and what is wrong with it, and suggests nothing.

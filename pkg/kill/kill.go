@@ -13,7 +13,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// Signal is one of the three signals that a Sender sends.
+// Signal is one of the four signals that a Sender sends.
 type Signal string
 
 // The signals that Send knows.
@@ -22,6 +22,8 @@ const (
 	Term      Signal = "SIGTERM"
 	Kill      Signal = "SIGKILL"
 	Interrupt Signal = "SIGINT"
+	// Inspect makes Node open its inspector. It ends most other programs.
+	Inspect Signal = "SIGUSR1"
 )
 
 // ErrDryRun is what Send returns in place of signalling when DryRun is set.
@@ -76,7 +78,7 @@ func SelfTest(scanner *scan.Scanner) error {
 // changed hands, and scan.ErrDenied if the caller may not signal it.
 func (s *Sender) Send(id scan.ID, signal Signal) error {
 	number, known := map[Signal]syscall.Signal{
-		Term: syscall.SIGTERM, Kill: syscall.SIGKILL, Interrupt: syscall.SIGINT,
+		Term: syscall.SIGTERM, Kill: syscall.SIGKILL, Interrupt: syscall.SIGINT, Inspect: syscall.SIGUSR1,
 	}[signal]
 	switch {
 	case s == nil || s.scanner == nil:

@@ -25,7 +25,7 @@ func testdata(elements ...string) string {
 
 // installSDKs installs the npm packages, unless they were installed from the same lock files.
 func installSDKs() error {
-	for _, version := range []string{oldSDK, newSDK} {
+	for _, version := range []string{oldSDK, newSDK, "tsx"} {
 		lock, err := os.ReadFile(testdata("sdk", version, "package-lock.json"))
 		if err != nil {
 			return err
@@ -37,7 +37,7 @@ func installSDKs() error {
 		install := exec.Command("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund")
 		install.Dir = testdata("sdk", version)
 		if output, err := install.CombinedOutput(); err != nil {
-			return fmt.Errorf("installing @pulumi/pulumi %s: %w\n%s", version, err, output)
+			return fmt.Errorf("installing testdata/sdk/%s: %w\n%s", version, err, output)
 		}
 		if err := os.WriteFile(stamp, lock, 0o644); err != nil {
 			return err

@@ -53,6 +53,7 @@ async function main() {
     registerResourceOutputs: answer(() => new Empty()),
   });
   const flags = ["--monitor", monitorAddress, "--engine", engineAddress, "--project", "shop", "--stack", "dev"];
+  if (process.env.DRY_RUN) flags.push("--dry-run");
   const program = spawn(process.execPath, [run, ...flags, "--pwd", process.cwd(), "."], {
     stdio: ["ignore", "pipe", "pipe"],
   });

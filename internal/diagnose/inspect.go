@@ -1,0 +1,167 @@
+package diagnose
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/reaperd/reaperd/internal/diagnose/inspector"
+	"github.com/reaperd/reaperd/internal/reaper"
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/pkg/kill"
+	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+var (
+	errLiveUpdate = errors.New("it is part of a live update, and if the signal made it exit, Pulumi could delete resources. " +
+		"Cancel the update, run `pulumi preview` or `sst diff`, and ask again when that hangs")
+	errStaleLook = errors.New("too much time passed after the last look; nothing was sent")
+	errMovedOn   = errors.New("the program has changed since it was shown; nothing was sent")
+)
+
+// findAskable returns the pid of the Node process to ask, or zero. That is the run's program. Where there is none, as with
+// a test runner's worker, it is the process that was named, or else the first with a rule of its own.
+func findAskable(snapshot *scan.Snapshot, g *report.Group, named int) int {
+	hasProgram := slices.ContainsFunc(g.Processes, func(p report.Process) bool { return isProgram(p.Subject) })
+	found := 0
+	for _, p := range g.Processes {
+		candidate := isProgram(p.Subject) || (!hasProgram && g.Update == nil && !p.Descendant)
+		if candidate && (found == 0 || p.PID == named) && inspector.RunsNode(snapshot, p.PID) {
+			found = p.PID
+		}
+	}
+	return found
+}
+
+// proveAskable takes a fresh look, and returns the process only if that look allows the signal.
+func (h Host) proveAskable(pid int) (inspector.Target, *reaper.Look, error) {
+	look, err := h.Looker.LookAfresh(policy.Options{Explain: pid})
+	if err != nil {
+		return inspector.Target{}, nil, err
+	}
+	at := slices.IndexFunc(look.Processes, func(f policy.Finding) bool { return f.Process.PID == pid })
+	if at < 0 {
+		return inspector.Target{}, nil, errors.New("it has gone")
+	}
+	f := &look.Processes[at]
+	if f.Update != 0 {
+		err = provePreview(look, f)
+	} else {
+		err = proveOrphan(f)
+	}
+	if err == nil {
+		err = h.daemonsObjection(f)
+	}
+	if err != nil {
+		return inspector.Target{}, nil, err
+	}
+	target, err := inspector.Examine(look.Snapshot, f.Process, f.Script)
+	return target, look, err
+}
+
+// provePreview goes by the CLI's command. The program's own --dry-run is not enough: `pulumi up` starts with a preview too.
+func provePreview(look *reaper.Look, program *policy.Finding) error {
+	at := slices.IndexFunc(look.Updates, func(u policy.Update) bool { return u.Process.PID == program.Update })
+	args, err := look.Snapshot.Args(program.Process.PID)
+	if at < 0 || err != nil {
+		return errors.New("its update could not be read")
+	}
+	switch u := &look.Updates[at]; {
+	case u.Operation != "preview":
+		return errLiveUpdate
+	case !slices.Contains(args, "--dry-run"):
+		return errors.New("its command line does not show that it is a preview")
+	case !u.Interruptible:
+		// The program's exit would end the preview, so whatever forbids an interrupt forbids this.
+		return fmt.Errorf("its preview is spared: %s", u.Objection)
+	}
+	return nil
+}
+
+func proveOrphan(f *policy.Finding) error {
+	switch {
+	case f.Verdict != policy.Orphaned:
+		return fmt.Errorf("it is %s, and not a proved orphan: %s", f.Verdict, f.Reason)
+	case f.Action == policy.Ignore:
+		return errors.New("its rule says to ignore it")
+	case f.Role == "provider":
+		return errors.New("it is a provider, which may be finishing a cloud call")
+	case f.Role != "program" && len(f.Listens) > 0:
+		return errors.New("it is a server that may still be in use")
+	}
+	return nil
+}
+
+// daemonsObjection keeps a command with another config from getting round a running daemon's.
+func (h Host) daemonsObjection(f *policy.Finding) error {
+	if h.Daemon == nil || h.Daemon.Daemon == nil {
+		return nil
+	}
+	daemon := h.Daemon.Daemon
+	var sparedBy string
+	if seen := h.Daemon.UpdateOf(f.Process.PID); seen != nil {
+		sparedBy = seen.SparedBy
+	} else if seen := h.Daemon.Process(f.Process.PID); seen != nil {
+		sparedBy = seen.Guard
+	}
+	switch {
+	case sparedBy == "protect":
+		return fmt.Errorf("the daemon (pid %d) spares it, by protect in %s", daemon.PID, daemon.Config)
+	case daemon.DryRun && !h.Looker.Policy().DryRun && sparedBy != "only":
+		return fmt.Errorf("the daemon (pid %d) is in a dry run", daemon.PID)
+	}
+	return nil
+}
+
+// Inspect asks the diagnosis's Node program, and adds the answer or the reason why there is none. confirm is given the
+// port that would open, or zero if the kernel chooses it. In a dry run the error is kill.ErrDryRun.
+func (h Host) Inspect(ctx context.Context, d *report.Diagnosis, confirm func(port uint16) error) error {
+	inspection, err := h.inspect(ctx, d, confirm)
+	inspection.PID = d.Askable
+	if err != nil {
+		inspection.Error = err.Error()
+	}
+	d.Inspection = &inspection
+	return err
+}
+
+func (h Host) inspect(ctx context.Context, d *report.Diagnosis, confirm func(port uint16) error) (report.Inspection, error) {
+	if d.Askable == 0 {
+		return report.Inspection{}, inspector.ErrNotNode
+	}
+	scanner, err := scan.New()
+	if err != nil {
+		return report.Inspection{}, err
+	}
+	sender, err := kill.New(scanner)
+	if err != nil {
+		return report.Inspection{}, err
+	}
+	sender.DryRun = h.Looker.Policy().DryRun
+	shown, _, err := h.proveAskable(d.Askable)
+	if err != nil {
+		return report.Inspection{}, err
+	}
+	if !sender.DryRun {
+		if err := confirm(shown.Address.Port()); err != nil {
+			return report.Inspection{}, err
+		}
+	}
+	return inspector.Inspect(ctx, shown, func() error {
+		// The question may have been open for long.
+		target, look, err := h.proveAskable(d.Askable)
+		switch {
+		case err != nil:
+			return err
+		case target.Process != shown.Process || target.Address != shown.Address:
+			return errMovedOn
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case look.Stale():
+			return errStaleLook
+		}
+		return sender.Send(target.Process, kill.Inspect)
+	})
+}

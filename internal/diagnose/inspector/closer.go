@@ -1,0 +1,135 @@
+package inspector
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// CloserFlag is the hidden flag of `reaperd diagnose` that makes the command call RunCloser.
+const CloserFlag = "close-inspector"
+
+// closerPatience outlasts any inspection. A command that is still not done by then was stopped, as by Ctrl-Z.
+const closerPatience = openPatience + answerPatience + closePatience
+
+// closer is a copy of reaperd in a session of its own. It closes the port when the command cannot: because it was killed,
+// or because the port opens after the command has ended.
+type closer struct {
+	pid int
+	// orders is its stdin. One more value there dismisses it, and the end of the stream puts it to work.
+	orders io.WriteCloser
+}
+
+// startCloser returns once the closer is ready to take over.
+func startCloser(p *port) (*closer, error) {
+	path, err := ownExecutable()
+	if err != nil {
+		return nil, err
+	}
+	cmd := &exec.Cmd{
+		Path:        path,
+		Args:        []string{"reaperd", "diagnose", "--" + CloserFlag, strconv.Itoa(p.Process.PID)},
+		Env:         []string{"REAPERD_PROTECT=1"},
+		Dir:         "/",
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	orders, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	ready, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	defer ready.Close()
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	if err := json.NewEncoder(orders).Encode(p); err != nil {
+		return nil, err
+	}
+	if _, err := io.ReadFull(ready, make([]byte, 1)); err != nil {
+		return nil, fmt.Errorf("it exited at once: %w", err)
+	}
+	return &closer{pid: cmd.Process.Pid, orders: orders}, nil
+}
+
+// ownExecutable outlasts an upgrade on Linux, and gives the closer a name that `killall reaperd` does not match.
+func ownExecutable() (string, error) {
+	if runtime.GOOS == "linux" {
+		return "/proc/self/exe", nil
+	}
+	return os.Executable()
+}
+
+// dismiss says that there is no port to close.
+func (c *closer) dismiss() {
+	_ = json.NewEncoder(c.orders).Encode(true) // a closer that has died needs no word
+	_ = c.orders.Close()
+}
+
+// handOver leaves the port to the closer.
+func (c *closer) handOver() { _ = c.orders.Close() }
+
+// RunCloser is the closer's side. It ends when it is dismissed, when it has closed the port, or with the program.
+func RunCloser() error {
+	// A cancelled job or a closed terminal is just when it is needed.
+	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
+	p, err := newPort()
+	if err != nil {
+		return err
+	}
+	p.scanner.Watch(func(args []string, _ string) bool { return slices.Equal(args, os.Args) })
+	p.isAnothersTurn = func() bool { return hasLaterCloser(p.scanner, p.Process.PID) }
+	orders := json.NewDecoder(os.Stdin)
+	if err := orders.Decode(p); err != nil {
+		return err
+	}
+	if _, err := fmt.Println(); err != nil {
+		return err
+	}
+	order := make(chan error, 1)
+	go func() { order <- orders.Decode(new(bool)) }()
+	select {
+	case err := <-order:
+		if err == nil {
+			return nil
+		}
+	case <-time.After(closerPatience):
+	}
+	for {
+		forGood, err := p.close(context.Background())
+		if forGood || err != nil {
+			return err
+		}
+	}
+}
+
+// hasLaterCloser trusts only root and the program's own user, since anyone can start a process with these arguments.
+func hasLaterCloser(scanner *scan.Scanner, programPID int) bool {
+	snapshot, err := scanner.Refresh()
+	if err != nil {
+		return false
+	}
+	self, selfErr := snapshot.Process(snapshot.Self())
+	program, programErr := snapshot.Process(programPID)
+	if selfErr != nil || programErr != nil {
+		return false
+	}
+	return slices.ContainsFunc(snapshot.Watched(), func(pid int) bool {
+		other, err := snapshot.Process(pid)
+		trusted := other.UID == 0 || other.UID == program.UID
+		return err == nil && trusted && other.State == scan.Running && other.Start > self.Start
+	})
+}

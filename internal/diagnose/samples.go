@@ -1,0 +1,213 @@
+package diagnose
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/table"
+	"github.com/reaperd/reaperd/internal/verdict"
+	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// minBusy is two ticks of the kernel's count. An idle Node program uses less than one in a second, and a process that
+// spins gets more even on a crowded machine.
+const minBusy = 20 * time.Millisecond
+
+// sample is what one look read of each living process of the run, and of the CLI's owner, by pid.
+type sample map[int]reading
+
+type reading struct {
+	scan.Process
+	streams    [3]scan.Stream
+	sockets    []scan.Socket
+	socketsErr error
+	traffic    map[scan.End]uint64
+}
+
+func takeSample(snapshot *scan.Snapshot, g *report.Group) sample {
+	s := sample{}
+	for _, subject := range subjectsOf(g) {
+		process, err := snapshot.Process(subject.PID)
+		if err != nil || process.State == scan.Zombie {
+			continue
+		}
+		r := reading{Process: process}
+		r.sockets, r.socketsErr = snapshot.Sockets(subject.PID)
+		// What cannot be read of these two is not claimed.
+		r.streams, _ = snapshot.Streams(subject.PID)
+		r.traffic, _ = snapshot.Traffic(subject.PID)
+		s[subject.PID] = r
+	}
+	return s
+}
+
+func subjectsOf(g *report.Group) []report.Subject {
+	if g.Update == nil || g.Update.Owner == nil {
+		return g.Subjects()
+	}
+	owner := report.Subject{PID: g.Update.Owner.PID, Executable: g.Update.Owner.Executable, UID: g.Update.UID}
+	return append([]report.Subject{owner}, g.Subjects()...)
+}
+
+// hasTurnover reports whether a process began or ended, even one too brief for any look.
+func hasTurnover(samples []sample) bool {
+	same := func(a, b reading) bool { return a.ID == b.ID && a.ChildWork == b.ChildWork }
+	return slices.ContainsFunc(samples, func(s sample) bool { return !maps.EqualFunc(s, samples[0], same) })
+}
+
+// history returns the readings of a process that is in the last sample, oldest first.
+func history(samples []sample, id scan.ID) []reading {
+	var readings []reading
+	for _, s := range samples {
+		if r := s[id.PID]; r.ID == id {
+			readings = append(readings, r)
+		}
+	}
+	return readings
+}
+
+// neighbours tells the connections within a run from those that leave it.
+type neighbours struct{ all, cli, owner *table.SocketSet }
+
+func newNeighbours(last sample, u *report.Update) neighbours {
+	n := neighbours{all: table.NewSocketSet(), cli: table.NewSocketSet(), owner: table.NewSocketSet()}
+	for pid, r := range last {
+		n.all.Add(pid, r.sockets)
+	}
+	if u != nil {
+		n.cli.Add(u.PID, last[u.PID].sockets)
+	}
+	if u != nil && u.Owner != nil {
+		n.owner.Add(u.Owner.PID, last[u.Owner.PID].sockets)
+	}
+	return n
+}
+
+func describeProcesses(g *report.Group, samples []sample) []report.Watched {
+	last := samples[len(samples)-1]
+	near := newNeighbours(last, g.Update)
+	described := []report.Watched{}
+	for _, subject := range subjectsOf(g) {
+		now, alive := last[subject.PID]
+		if !alive {
+			continue
+		}
+		readings := history(samples, now.ID)
+		w := report.Watched{Subject: subject, Stopped: now.State == scan.Stopped}
+		w.PPID = now.PPID
+		w.AgeSeconds = now.Age.Round(time.Millisecond).Seconds()
+		w.MemoryBytes = now.RSS
+		w.CPUSeconds = now.CPU.Seconds()
+		w.CPUCores, w.Busy = measureCPU(readings)
+		w.ClosedPipe = w.Cause == policy.ClosedPipe
+		w.OutputLost = now.streams[1].Lost || now.streams[2].Lost
+		if now.socketsErr != nil && !errors.Is(now.socketsErr, scan.ErrGone) {
+			w.Unreadable = now.socketsErr.Error()
+		}
+		w.Connections = near.outsideConnections(readings)
+		if w.Role != "" {
+			w.CallsOwner = slices.ContainsFunc(now.sockets, near.owner.IsCalledBy)
+		}
+		if isProgram(w.Subject) {
+			w.Listens = near.ownListeners(now.sockets)
+			w.Children = childrenOf(g, w.PID, last)
+		}
+		addVerdict(&w, g)
+		described = append(described, w)
+	}
+	return described
+}
+
+func isProgram(s report.Subject) bool { return s.Role == "program" }
+
+func addVerdict(w *report.Watched, g *report.Group) {
+	if g.Update != nil && g.Update.PID == w.PID {
+		w.Verdict = g.Update.Verdict
+	}
+	for _, p := range g.Processes {
+		if p.PID == w.PID {
+			w.Verdict = p.Verdict
+		}
+	}
+}
+
+// measureCPU does not take a garbage collection for work: a busy process uses CPU between every two readings.
+func measureCPU(readings []reading) (cores float64, busy bool) {
+	first, last := readings[0], readings[len(readings)-1]
+	if last.Age <= first.Age {
+		return 0, false
+	}
+	busy = true
+	for i := 1; i < len(readings); i++ {
+		busy = busy && readings[i].CPU-readings[i-1].CPU >= minBusy
+	}
+	return float64(last.CPU-first.CPU) / float64(last.Age-first.Age), busy
+}
+
+func (n neighbours) outsideConnections(readings []reading) []report.Connection {
+	first, last := readings[0], readings[len(readings)-1]
+	var connections []report.Connection
+	for _, socket := range last.sockets {
+		if !n.leaves(socket, last.streams) {
+			continue
+		}
+		connection := report.Connection{Peer: socket.Remote.String()}
+		if socket.Unix {
+			connection.Peer = socket.PeerName
+		}
+		if count, counted := last.traffic[socket.End]; counted {
+			connection.Traffic = report.TrafficActive
+			if before, known := first.traffic[socket.End]; known && before == count {
+				connection.Traffic = report.TrafficSilent
+			}
+		}
+		connections = append(connections, connection)
+	}
+	return connections
+}
+
+func (n neighbours) leaves(socket scan.Socket, streams [3]scan.Stream) bool {
+	isStream := slices.ContainsFunc(streams[:], func(stream scan.Stream) bool { return stream.End == socket.End })
+	isPair := socket.Unix && socket.PeerName == ""
+	if socket.Listening || isStream || isPair || verdict.IsSystemService(socket) {
+		return false
+	}
+	return !n.all.HoldsFarEnd(socket) && !n.all.IsCalledBy(socket)
+}
+
+// ownListeners leaves out the server through which the SDK takes the engine's calls for transforms and hooks.
+func (n neighbours) ownListeners(sockets []scan.Socket) []uint16 {
+	var ports []uint16
+	for _, listener := range sockets {
+		if !listener.Listening || listener.Unix {
+			continue
+		}
+		port := listener.Local.Port()
+		fromCLI := func(s scan.Socket) bool { return !s.Listening && s.Local.Port() == port && n.cli.HoldsFarEnd(s) }
+		if !slices.ContainsFunc(sockets, fromCLI) {
+			ports = append(ports, port)
+		}
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
+}
+
+func childrenOf(g *report.Group, program int, last sample) []report.Child {
+	var children []report.Child
+	for _, p := range g.Processes {
+		child := report.Child{PID: p.PID, Executable: p.Executable}
+		_, alive := last[p.PID]
+		// The child of a version manager's shim is the program itself.
+		if !alive || p.PPID != program || isProgram(p.Subject) {
+			continue
+		}
+		if g.Update == nil || slices.Contains(g.Update.Holding, child) {
+			children = append(children, child)
+		}
+	}
+	return children
+}

@@ -1,0 +1,280 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/terminal"
+)
+
+// mostListed keeps a diagnosis to one screen. The JSON has the rest.
+const mostListed = 10
+
+// diagnosis is a report.Diagnosis in words.
+type diagnosis struct {
+	Reader
+	*report.Diagnosis
+}
+
+// finding is a sentence, and the items that it leads up to.
+type finding struct {
+	text  string
+	items []string
+}
+
+func findingf(format string, args ...any) finding { return finding{text: fmt.Sprintf(format, args...)} }
+
+// PrintDiagnosis writes what a run is stuck on, the processes that show it, and what to do next.
+func (r Reader) PrintDiagnosis(p *terminal.Printer, found *report.Diagnosis) {
+	d := diagnosis{Reader: r, Diagnosis: found}
+	d.printHeading(p)
+	for _, f := range slices.Concat(d.cause(), d.answers(), d.background()) {
+		p.Textf("%s", f.text)
+		for _, item := range f.items[:min(len(f.items), mostListed)] {
+			p.Flow(indent, "", terminal.Span{Text: item, Tone: terminal.Strong})
+		}
+		if len(f.items) > mostListed {
+			p.Linef("%sand %d more", indent, len(f.items)-mostListed)
+		}
+	}
+	p.Linef("")
+	d.printProcesses(p)
+	if notes := d.nextSteps(); len(notes) > 0 {
+		p.Linef("")
+		PrintNotes(p, notes...)
+	}
+}
+
+func (d diagnosis) printHeading(p *terminal.Printer) {
+	block := d.block(d.Run.ID, d.Run, d.Run.Tool)
+	block.State = "its engine is gone"
+	if d.Update != nil {
+		block.Operation = strings.TrimSpace(Executable(d.Update.Executable) + " " + d.Update.Operation)
+		block.State, _ = updateState(d.Update)
+	}
+	p.Flow("", "  ", terminal.Span{Text: block.Title, Tone: terminal.Strong}, terminal.Span{Text: block.Operation},
+		terminal.Span{Text: block.State}, terminal.Span{Text: block.Directory})
+	p.Linef("")
+}
+
+func (d diagnosis) process(pid int) report.Watched {
+	for _, w := range d.Processes {
+		if w.PID == pid {
+			return w
+		}
+	}
+	return report.Watched{}
+}
+
+// name starts a sentence about a process.
+func (d diagnosis) name(pid int) string {
+	w := d.process(pid)
+	if w.Descendant || w.Rule == "" {
+		return childName(report.Child{PID: pid, Executable: w.Executable})
+	}
+	return fmt.Sprintf("The %s (%d)", What(w.Subject), pid)
+}
+
+func childName(c report.Child) string { return fmt.Sprintf("%s (%d)", Executable(c.Executable), c.PID) }
+
+func (d diagnosis) cause() []finding {
+	w, u, name := d.process(d.PID), d.Update, d.name(d.PID)
+	switch d.Cause {
+	case report.CauseClosedPipe:
+		return []finding{findingf("%s keeps writing to a closed pipe, at %s of a core. Its engine read that pipe. "+
+			"Each write fails, and the error is logged with another write.", name, percent(w.CPUCores))}
+	case report.CausePrompt:
+		return []finding{findingf("The CLI is waiting for an answer on its terminal.")}
+	case report.CausePassword:
+		return []finding{
+			findingf("%s seems to be asking for a password. It runs in the background, so the kernel stopped it, "+
+				"and its plugin with it, when it turned to the terminal.", childName(*u.Asking)),
+			findingf("Let it log in without a terminal: with an SSH agent, a known host key, or a rule for `sudo -n`."),
+		}
+	case report.CauseStopped:
+		return []finding{findingf("%s is stopped, as by Ctrl-Z or a debugger.", name)}
+	case report.CauseDeadHelper:
+		return d.deadHelper()
+	case report.CauseProgress:
+		return []finding{findingf("It does not look stuck: a step or a process began or ended in the last %s.", d.watched())}
+	case report.CauseBusy:
+		return []finding{findingf("%s is computing without a pause, at %s of a core.", name, percent(w.CPUCores))}
+	case report.CauseNested:
+		return []finding{findingf("The update runs %s, which has not exited.", childName(*u.Nested))}
+	case report.CausePending:
+		return []finding{findingf("The update waits for a provider.")}
+	case report.CauseOwner:
+		return []finding{d.waitForOwner()}
+	case report.CauseHolding:
+		return []finding{{text: name + " is idle, but has not exited. It still holds:", items: holdings(w)}}
+	case report.CauseIdle:
+		return d.idleProgram()
+	case report.CauseEngine:
+		return []finding{findingf("The update runs no program now, so the CLI waits for a plugin or for its backend.")}
+	}
+	return []finding{findingf("These processes are idle. What started them is gone, so nothing will tell them to exit.")}
+}
+
+func (d diagnosis) deadHelper() []finding {
+	helper, owner := d.Update.Helper, childName(*d.Update.Owner)
+	findings := []finding{findingf("The update waits for %s, which will never answer: its helper %s has died.", owner, childName(helper.Child))}
+	if helper.File != "" {
+		return append(findings, finding{text: "The helper was loading this file:", items: []string{d.shortPath(helper.File)}})
+	}
+	return append(findings, findingf("The usual cause is %s.", helper.UsualCause))
+}
+
+func (d diagnosis) waitForOwner() finding {
+	wait := fmt.Sprintf("%s waits for an answer from %s", d.name(d.PID), childName(*d.Update.Owner))
+	switch helper := d.Update.Helper; {
+	case helper == nil:
+		return findingf("%s.", wait)
+	case helper.File == "":
+		return findingf("%s, which is building with %s.", wait, childName(helper.Child))
+	default:
+		return findingf("%s, which is building with %s.", wait, d.shortPath(helper.File))
+	}
+}
+
+func (d diagnosis) idleProgram() []finding {
+	findings := []finding{findingf("%s is idle, but has not exited.", d.name(d.PID))}
+	if len(d.answers()) == 0 {
+		findings = append(findings, findingf("It holds no child, listener or connection. A forgotten timer looks like this, "+
+			"and so does a wait for a provider, or for resources that need each other."))
+	}
+	return findings
+}
+
+// background gives the facts that bear on any cause.
+func (d diagnosis) background() []finding {
+	var findings []finding
+	if d.PendingOperations > 0 {
+		findings = append(findings, findingf("%s pending.", terminal.Count(d.PendingOperations, "operation is", "operations are")))
+	}
+	if slices.Contains([]report.Cause{report.CauseHolding, report.CauseIdle, report.CauseEngine}, d.Cause) {
+		findings = append(findings, d.nothingElse())
+	}
+	if d.Update != nil && d.Update.Abandoned != "" {
+		findings = append(findings, finding{text: sentence(d.Update.Abandoned)})
+	}
+	return findings
+}
+
+func (d diagnosis) nothingElse() finding {
+	text := fmt.Sprintf("Nothing else happened in %s: no process began, ended or kept computing.", d.watched())
+	switch {
+	case d.PendingUnknown != "":
+		text += " Whether an operation is pending is not known: " + d.PendingUnknown + "."
+	case d.PendingOperations == 0 && !d.LastStep.IsZero():
+		text += fmt.Sprintf(" No operation is pending, and the state last changed %s ago.", d.since(d.LastStep))
+	}
+	return finding{text: text}
+}
+
+func (d diagnosis) watched() string { return terminal.Duration(d.WatchedSeconds) }
+
+func percent(cores float64) string { return fmt.Sprintf("%.0f%%", 100*cores) }
+
+func holdings(w report.Watched) []string {
+	var held []string
+	for _, child := range w.Children {
+		held = append(held, "the child "+childName(child))
+	}
+	for _, port := range w.Listens {
+		held = append(held, fmt.Sprint("a server on port ", port))
+	}
+	return append(held, connections(w)...)
+}
+
+// connections says once what a pool holds many of.
+func connections(w report.Watched) []string {
+	var distinct []report.Connection
+	counts := map[report.Connection]int{}
+	for _, c := range w.Connections {
+		if counts[c] == 0 {
+			distinct = append(distinct, c)
+		}
+		counts[c]++
+	}
+	words := make([]string, len(distinct))
+	for i, c := range distinct {
+		words[i] = "a connection to " + c.Peer
+		if counts[c] > 1 {
+			words[i] = fmt.Sprintf("%d connections to %s", counts[c], c.Peer)
+		}
+		if c.Traffic != "" {
+			words[i] += " (" + c.Traffic + ")"
+		}
+	}
+	return words
+}
+
+func (d diagnosis) printProcesses(p *terminal.Printer) {
+	rows := make([]Row, len(d.Processes))
+	childDepth := map[int]int{}
+	for i, w := range d.Processes {
+		rows[i].Depth = childDepth[w.PPID]
+		childDepth[w.PID] = rows[i].Depth + 1
+	}
+	table := terminal.Table{Indent: indent}
+	table.Row("PID", "WHAT", "CPU", "MEM", "NOTES")
+	for i, w := range d.Processes {
+		table.Row(strconv.Itoa(w.PID), branch(rows, i)+What(w.Subject), percent(w.CPUCores), terminal.Bytes(w.MemoryBytes), d.remarks(w))
+	}
+	p.Rows(&table, 0, len(d.Processes)+1)
+}
+
+// remarks leaves out what the cause has listed.
+func (d diagnosis) remarks(w report.Watched) string {
+	var remarks []string
+	if w.Stopped {
+		remarks = append(remarks, "stopped")
+	}
+	if w.OutputLost {
+		remarks = append(remarks, "its output has no reader")
+	}
+	if d.Cause != report.CauseHolding || w.PID != d.PID {
+		w.Children = nil // the tree shows them
+		remarks = append(remarks, holdings(w)...)
+	}
+	if w.Unreadable != "" {
+		remarks = append(remarks, "its sockets cannot be read ("+w.Unreadable+")")
+	}
+	return strings.Join(remarks, "; ")
+}
+
+func (d diagnosis) nextSteps() []Note {
+	sudo := d.sudo(d.Run.UID)
+	notes := d.inspectionNotes()
+	wouldHelp := slices.Contains([]report.Cause{report.CauseBusy, report.CauseHolding, report.CauseIdle}, d.Cause)
+	switch {
+	case d.Inspection != nil, d.Askable == 0, !wouldHelp, d.Cause == report.CauseBusy && d.PID != d.Askable:
+	case d.Refusal != "":
+		notes = append(notes, Note{Text: sentence("--inspect could name the file and line, but not for this program: " + d.Refusal)})
+	default:
+		notes = append(notes, Note{Text: "For the file and line:", Command: sudo + d.command("diagnose", strconv.Itoa(d.Askable), "--inspect")})
+	}
+	switch {
+	case d.Update == nil:
+		notes = append(notes, Note{Text: "To see what reaperd would end:", Command: sudo + d.command("scan")})
+	case d.Cause != report.CauseProgress && d.Cause != report.CausePrompt && d.Cause != report.CauseStopped:
+		notes = append(notes, Note{Text: "To cancel the update:", Command: sudo + d.command("interrupt", strconv.Itoa(d.Update.PID))})
+	}
+	return notes
+}
+
+// diagnoseNote points from a list of runs to the command, for the most urgent update among them.
+func (o overview) diagnoseNote() []Note {
+	at := slices.IndexFunc(o.runs, func(d run) bool { return d.group.Update != nil && d.concern != prompting })
+	if at < 0 {
+		return nil
+	}
+	g := o.runs[at].group
+	u := g.Update
+	name := cmp.Or(terminal.Stack(g.Run.Project, g.Run.Stack), "an update")
+	return []Note{{Text: "To see what " + name + " is waiting for:", Command: o.sudo(u.UID) + o.command("diagnose", strconv.Itoa(u.PID))}}
+}

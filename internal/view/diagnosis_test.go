@@ -1,0 +1,59 @@
+package view
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/terminal"
+)
+
+// diagnosisOf is an idle preview, for a case to change.
+func diagnosisOf(cause report.Cause) *report.Diagnosis {
+	cli := report.Subject{PID: 14, PPID: 2, Executable: "pulumi", AgeSeconds: 240, MemoryBytes: 90e6}
+	host := report.Subject{PID: 63, PPID: 14, Rule: "pulumi-language-host", What: "language host", MemoryBytes: 40e6}
+	program := report.Subject{PID: 82, PPID: 63, Rule: "pulumi-node-program", What: "node program", MemoryBytes: 170e6}
+	return &report.Diagnosis{
+		Run:    report.Run{Project: "shop", Stack: "dev", Directory: "/srv/shop", UID: uint32(reader.UID)},
+		Update: &report.Update{Subject: cli, Operation: "preview", Verdict: "live"},
+		Cause:  cause, PID: program.PID, Askable: program.PID, WatchedSeconds: 3,
+		Processes: []report.Watched{{Subject: cli}, {Subject: host}, {Subject: program}},
+	}
+}
+
+func TestDiagnosisScreens(t *testing.T) {
+	holding := diagnosisOf(report.CauseHolding)
+	holding.Update.Operation = "up"
+	holding.LastStep = now.Add(-3 * time.Minute)
+	holding.Refusal = "it is part of a live update"
+	database := report.Connection{Peer: "127.0.0.1:5432", Traffic: report.TrafficSilent}
+	holding.Processes[2].Listens = []uint16{8099}
+	holding.Processes[2].Connections = []report.Connection{database, database}
+
+	cycle := diagnosisOf(report.CauseIdle)
+	cycle.Inspection = &report.Inspection{
+		Holders: []report.Holder{
+			{Kind: "watcher", Place: &report.Place{File: "/srv/shop/node_modules/watch/index.js", Line: 3, Library: true}},
+			{Kind: "timer", EverySeconds: 10, Place: &report.Place{Function: "poll\x1b[2JVault", File: "/srv/shop/index.ts", Line: 22}},
+		},
+		Resources: []report.WaitingResource{
+			{Type: "shop:index:Service", Name: "cluster", WaitsFor: "inputs", Place: &report.Place{File: "/srv/shop/index.ts", Line: 17}},
+			{Type: "shop:index:Service", Name: "network", WaitsFor: "inputs"},
+		},
+	}
+
+	loop := diagnosisOf(report.CauseBusy)
+	loop.Processes[2].CPUCores = 0.99
+	loop.Inspection = &report.Inspection{Running: &report.Place{Function: "retry", File: "/srv/shop/index.ts", Line: 9}, CloserPID: 200}
+
+	helper := diagnosisOf(report.CauseDeadHelper)
+	helper.Update.Owner = &report.Child{PID: 2, Executable: "sst"}
+	helper.Update.Helper = &report.Helper{Child: report.Child{PID: 90, Executable: "node"}, Dead: true, File: "/srv/shop/plugins.mjs"}
+
+	var screens []string
+	for _, found := range []*report.Diagnosis{diagnosisOf(report.CauseIdle), holding, cycle, loop, helper} {
+		screens = append(screens, printed(100, func(p *terminal.Printer) { reader.PrintDiagnosis(p, found) }))
+	}
+	assertGolden(t, "diagnoses.txt", strings.Join(screens, "\n=====\n"))
+}
