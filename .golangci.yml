@@ -13,7 +13,8 @@ linters:
         scan-loop:
           files:
             - "**/pkg/**"
-            - "**/internal/{daemon,reaper,state,history,metrics,web}/**"
+            - "**/internal/{daemon,act/reaper,state}/**"
+            - "!**/internal/daemon/notice/**"
             - "!$test"
           deny:
             - pkg: os/exec

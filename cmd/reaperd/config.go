@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reaperd/reaperd/internal/config"
-	"github.com/reaperd/reaperd/internal/notice"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/daemon/notice"
+	"github.com/reaperd/reaperd/internal/daemon/web"
+	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/internal/view"
-	"github.com/reaperd/reaperd/internal/web"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 // load reads the policy. Any fault in it ends the command with exit 2.

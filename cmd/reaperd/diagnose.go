@@ -12,8 +12,8 @@ import (
 
 	"github.com/reaperd/reaperd/internal/diagnose"
 	"github.com/reaperd/reaperd/internal/diagnose/inspector"
-	"github.com/reaperd/reaperd/internal/terminal"
 	"github.com/reaperd/reaperd/internal/view"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/kill"
 )
 

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reaperd/reaperd/internal/config"
-	"github.com/reaperd/reaperd/internal/contract"
-	"github.com/reaperd/reaperd/internal/doctor"
+	"github.com/reaperd/reaperd/internal/setup/config"
+	"github.com/reaperd/reaperd/internal/setup/doctor"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/scan/contract"
 )
 
 func newDoctorCommand(flags *globalFlags) *cobra.Command {

@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reaperd/reaperd/internal/config"
-	"github.com/reaperd/reaperd/internal/history"
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/setup/config"
+	"github.com/reaperd/reaperd/internal/state/history"
 	"github.com/reaperd/reaperd/internal/view"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 func newHistoryCommand(flags *globalFlags) *cobra.Command {

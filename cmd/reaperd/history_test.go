@@ -10,13 +10,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/history"
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/state/history"
 )
 
 func TestHistoryCommand(t *testing.T) {
 	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS("../../internal/history/testdata/v1")); err != nil {
+	if err := os.CopyFS(dir, os.DirFS("../../internal/state/history/testdata/v1")); err != nil {
 		t.Fatal(err)
 	}
 	file := saveConfigFile(t, fmt.Sprintf("state_dir: %q", dir))

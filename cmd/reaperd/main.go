@@ -8,8 +8,8 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/reaperd/reaperd/internal/supervise"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/act/supervise"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 const (

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reaperd/reaperd/internal/reaper"
+	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/terminal"
 	"github.com/reaperd/reaperd/internal/view"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 type reapFlags struct {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reaperd/reaperd/internal/service"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/setup/service"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 // serviceFlags choose the service.

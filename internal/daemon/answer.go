@@ -4,8 +4,8 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/reaperd/reaperd/internal/history"
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/state/history"
 )
 
 const recentActions = 50

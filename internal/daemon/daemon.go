@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/act/interrupt"
-	"github.com/reaperd/reaperd/internal/config"
-	"github.com/reaperd/reaperd/internal/history"
-	"github.com/reaperd/reaperd/internal/metrics"
-	"github.com/reaperd/reaperd/internal/reaper"
+	"github.com/reaperd/reaperd/internal/act/reaper"
+	"github.com/reaperd/reaperd/internal/daemon/metrics"
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/internal/state"
+	"github.com/reaperd/reaperd/internal/state/history"
 	"github.com/reaperd/reaperd/internal/version"
 	"github.com/reaperd/reaperd/pkg/policy"
 )

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/history"
-	"github.com/reaperd/reaperd/internal/metrics"
+	"github.com/reaperd/reaperd/internal/daemon/metrics"
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/state/history"
 )
 
 // maxDroppedRounds is how many rounds in a row make the daemon unhealthy. One pause of the host drops one.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/metrics"
+	"github.com/reaperd/reaperd/internal/daemon/metrics"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
 )

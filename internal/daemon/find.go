@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/reaperd/reaperd/internal/config"
 	"github.com/reaperd/reaperd/internal/daemon/peers"
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/internal/state"
 )
 

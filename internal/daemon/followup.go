@@ -1,10 +1,10 @@
 package daemon
 
 import (
-	"github.com/reaperd/reaperd/internal/config"
-	"github.com/reaperd/reaperd/internal/notice"
+	"github.com/reaperd/reaperd/internal/daemon/notice"
 	"github.com/reaperd/reaperd/internal/recovery"
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/setup/config"
 )
 
 // followUp is what the daemon does for people once it has judged: it finds the stacks that need recovery, and sends notices.

@@ -3,7 +3,7 @@ package daemon
 import (
 	"strings"
 
-	"github.com/reaperd/reaperd/internal/notice"
+	"github.com/reaperd/reaperd/internal/daemon/notice"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
 )

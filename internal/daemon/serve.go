@@ -6,9 +6,9 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/reaperd/reaperd/internal/daemon/web"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/state"
-	"github.com/reaperd/reaperd/internal/web"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 

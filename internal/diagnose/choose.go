@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 

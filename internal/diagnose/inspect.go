@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/internal/diagnose/inspector"
-	"github.com/reaperd/reaperd/internal/reaper"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"

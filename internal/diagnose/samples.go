@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/table"
-	"github.com/reaperd/reaperd/internal/verdict"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 const (

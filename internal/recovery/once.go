@@ -11,7 +11,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/pulumi"
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 // Sources are what a command knows of runs besides its own scan. Either may be missing.

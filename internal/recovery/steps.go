@@ -12,7 +12,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/pulumi"
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 // describe turns a needed finding into advice. The order of the steps matters: unlocking while a provider is still creating

@@ -3,7 +3,7 @@ package report
 import (
 	"time"
 
-	"github.com/reaperd/reaperd/internal/runs"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
 )
 
 // The states of a Run.

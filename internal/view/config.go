@@ -1,6 +1,6 @@
 package view
 
-import "github.com/reaperd/reaperd/internal/terminal"
+import "github.com/reaperd/reaperd/internal/view/terminal"
 
 // PrintConfigCheck says that the policy is valid. The file is empty if the defaults apply.
 func PrintConfigCheck(p *terminal.Printer, file, stateDir string, dryRun bool) {

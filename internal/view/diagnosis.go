@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 // mostListed keeps a diagnosis to one screen. The JSON has the rest.

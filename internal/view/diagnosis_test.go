@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 // diagnosisOf is an idle preview, for a case to change.

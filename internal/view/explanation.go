@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 // PrintExplanation writes what is known of one process, each condition with its evidence, and what follows.

@@ -1,6 +1,6 @@
 package view
 
-import "github.com/reaperd/reaperd/internal/terminal"
+import "github.com/reaperd/reaperd/internal/view/terminal"
 
 // HistoryGaps is what the output of `reaperd history` lacks.
 type HistoryGaps struct {

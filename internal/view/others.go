@@ -4,7 +4,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 // others says what the daemon has only counted, because it is not the reader's.

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/config"
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/setup/config"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 // Page is all that the status page shows. Its JSON is between the daemon and its own page, and may change.

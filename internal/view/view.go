@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/rules"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/view/terminal"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
 // Block is one run.

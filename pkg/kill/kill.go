@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"syscall"
 
-	"github.com/reaperd/reaperd/internal/proc"
-	"github.com/reaperd/reaperd/internal/xnu"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
+	"github.com/reaperd/reaperd/pkg/scan/xnu"
 )
 
 // Signal is one of the four signals that a Sender sends.

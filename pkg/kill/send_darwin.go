@@ -1,6 +1,6 @@
 package kill
 
-import "github.com/reaperd/reaperd/internal/xnu"
+import "github.com/reaperd/reaperd/pkg/scan/xnu"
 
 var native = byToken{xnu.Host}
 

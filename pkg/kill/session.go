@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/reaperd/reaperd/internal/proc"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // EndOwnSession sends SIGKILL to a program that the caller started in a new session, and to all else in that session.

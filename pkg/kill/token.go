@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"syscall"
 
-	"github.com/reaperd/reaperd/internal/xnu"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/xnu"
 )
 
 // byToken signals on macOS. It builds everywhere, so that tests can give it a simulated kernel.

@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/reaperd/reaperd/internal/xnu/simulated"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/test/macos/simulated"
 )
 
 // These tests run against the simulated kernel.

@@ -3,7 +3,7 @@ package policy
 import (
 	"time"
 
-	"github.com/reaperd/reaperd/internal/table"
+	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 

@@ -138,7 +138,7 @@ type commandLine struct {
 
 func readCommandLines(t *testing.T) []commandLine {
 	t.Helper()
-	data, err := os.ReadFile("../../internal/rules/testdata/command-lines.json")
+	data, err := os.ReadFile("../../pkg/policy/rules/testdata/command-lines.json")
 	var lines []commandLine
 	if err = errors.Join(err, json.Unmarshal(data, &lines)); err != nil || len(lines) == 0 {
 		t.Fatalf("read %d command lines: %v", len(lines), err)

@@ -3,8 +3,8 @@ package policy
 import (
 	"time"
 
-	"github.com/reaperd/reaperd/internal/runs"
-	"github.com/reaperd/reaperd/internal/verdict"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 

@@ -6,11 +6,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/rules"
-	"github.com/reaperd/reaperd/internal/runs"
-	"github.com/reaperd/reaperd/internal/table"
-	"github.com/reaperd/reaperd/internal/updates"
-	"github.com/reaperd/reaperd/internal/verdict"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/policy/updates"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/lifecycle"
+	"github.com/reaperd/reaperd/internal/act/lifecycle"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"

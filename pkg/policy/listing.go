@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/reaperd/reaperd/internal/rules"
-	"github.com/reaperd/reaperd/internal/runs"
-	"github.com/reaperd/reaperd/internal/table"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/table"
 )
 
 // list arranges the processes worth showing into trees: first those outside any update, then each update's below its

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/rules"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
 // Action is what follows from a verdict.

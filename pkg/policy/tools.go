@@ -3,8 +3,8 @@ package policy
 import (
 	"errors"
 
-	"github.com/reaperd/reaperd/internal/runs"
-	"github.com/reaperd/reaperd/internal/updates"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/updates"
 )
 
 // Tools answers the questions about a run that depend on its tool or on its files. The judge reads no file itself.

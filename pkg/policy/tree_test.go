@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/table"
+	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/runs"
-	"github.com/reaperd/reaperd/internal/table"
-	"github.com/reaperd/reaperd/internal/updates"
-	"github.com/reaperd/reaperd/internal/verdict"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/policy/updates"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // ErrNoReader is the objection to an update with [Update.NeedsForce].

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/updates"
+	"github.com/reaperd/reaperd/pkg/policy/updates"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 

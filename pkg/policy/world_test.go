@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/runs"
-	"github.com/reaperd/reaperd/internal/updates"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/updates"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 

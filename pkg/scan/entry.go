@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/proc"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // What others can change while a process sleeps, such as its connections, is kept for this long or this many scans.

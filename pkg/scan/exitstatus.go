@@ -1,6 +1,6 @@
 package scan
 
-import "github.com/reaperd/reaperd/internal/proc"
+import "github.com/reaperd/reaperd/pkg/scan/proc"
 
 type (
 	// ExitStatus says how a process ended: by which signal, or else with which exit code.

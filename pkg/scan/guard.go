@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/proc"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // A read of another process can block for ever in the kernel, for example on memory that is backed by a dead network

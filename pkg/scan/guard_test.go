@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/proc"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 func TestAReadThatHangsIsLeftBehindAndNotRepeated(t *testing.T) {

@@ -2,7 +2,7 @@
 // It decides nothing and sends no signal.
 package scan
 
-import "github.com/reaperd/reaperd/internal/proc"
+import "github.com/reaperd/reaperd/pkg/scan/proc"
 
 var (
 	// ErrGone means that the process has exited.

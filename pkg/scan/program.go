@@ -3,7 +3,7 @@ package scan
 import (
 	"errors"
 
-	"github.com/reaperd/reaperd/internal/proc"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 type (

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/proc"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // lastingShell is startShell, once the shell has printed a line and so has done all that comes before it.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/proc"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Scanner finds the processes that its filter selects, at a cost that follows what changed and not the size of the

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/proc"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Larger command lines and variables are read again when needed, so that nobody can fill the daemon's memory with them.

@@ -1,8 +1,8 @@
 package scan
 
 import (
-	"github.com/reaperd/reaperd/internal/proc/macos"
-	"github.com/reaperd/reaperd/internal/xnu"
+	"github.com/reaperd/reaperd/pkg/scan/macos"
+	"github.com/reaperd/reaperd/pkg/scan/xnu"
 )
 
 func newSystem() (*macos.System, error) { return macos.New(xnu.Host) }

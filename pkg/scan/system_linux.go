@@ -1,5 +1,5 @@
 package scan
 
-import "github.com/reaperd/reaperd/internal/proc/linux"
+import "github.com/reaperd/reaperd/pkg/scan/linux"
 
 var newSystem = linux.New

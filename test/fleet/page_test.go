@@ -21,8 +21,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"golang.org/x/crypto/bcrypt"
 
+	"github.com/reaperd/reaperd/internal/daemon/web"
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/web"
 	"github.com/reaperd/reaperd/test/internal/harness"
 )
 

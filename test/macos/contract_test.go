@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/reaperd/reaperd/internal/contract"
-	"github.com/reaperd/reaperd/internal/xnu/simulated"
+	"github.com/reaperd/reaperd/pkg/scan/contract"
+	"github.com/reaperd/reaperd/test/macos/simulated"
 )
 
 // TestDoctorChecksTheKernel of test/scenario runs the same checks against the host's reader.

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/proc"
-	"github.com/reaperd/reaperd/internal/xnu/simulated"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
+	"github.com/reaperd/reaperd/test/macos/simulated"
 )
 
 func TestEveryFactIsReadExactly(t *testing.T) {

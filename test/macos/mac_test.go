@@ -6,10 +6,10 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/reaperd/reaperd/internal/proc"
-	"github.com/reaperd/reaperd/internal/proc/macos"
-	"github.com/reaperd/reaperd/internal/xnu/simulated"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/macos"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
+	"github.com/reaperd/reaperd/test/macos/simulated"
 )
 
 type (

@@ -3,8 +3,8 @@ package macos_test
 import (
 	"testing"
 
-	"github.com/reaperd/reaperd/internal/proc/macos"
-	"github.com/reaperd/reaperd/internal/xnu/simulated"
+	"github.com/reaperd/reaperd/pkg/scan/macos"
+	"github.com/reaperd/reaperd/test/macos/simulated"
 )
 
 func TestTheKernelSaysWhoConnects(t *testing.T) {

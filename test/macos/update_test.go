@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/act/interrupt"
-	"github.com/reaperd/reaperd/internal/reaper"
+	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/xnu/simulated"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/test/macos/simulated"
 )
 
 const (

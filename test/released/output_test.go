@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reaperd/reaperd/internal/notice"
+	"github.com/reaperd/reaperd/internal/daemon/notice"
 	"github.com/reaperd/reaperd/internal/report"
 	h "github.com/reaperd/reaperd/test/internal/harness"
 )

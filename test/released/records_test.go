@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/runs"
 	"github.com/reaperd/reaperd/internal/state"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
 	h "github.com/reaperd/reaperd/test/internal/harness"
 )
 

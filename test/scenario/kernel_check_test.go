@@ -10,7 +10,7 @@ import (
 	h "github.com/reaperd/reaperd/test/internal/harness"
 )
 
-// This is the contract of internal/contract on the host's reader. test/macos has it on the simulated kernel.
+// This is the contract of pkg/scan/contract on the host's reader. test/macos has it on the simulated kernel.
 func TestDoctorChecksTheKernel(t *testing.T) {
 	w := parallelWorld(t)
 	const secret = "kept-from-doctor" // as a stack it shows in other tests' output, so it must be none of their secrets

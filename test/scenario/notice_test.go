@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reaperd/reaperd/internal/notice"
+	"github.com/reaperd/reaperd/internal/daemon/notice"
 	h "github.com/reaperd/reaperd/test/internal/harness"
 )
 

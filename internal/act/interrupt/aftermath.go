@@ -8,8 +8,8 @@ import (
 
 	"github.com/reaperd/reaperd/internal/pulumi"
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/rules"
 	"github.com/reaperd/reaperd/internal/view"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
 const (

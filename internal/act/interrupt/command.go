@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/config"
-	"github.com/reaperd/reaperd/internal/reaper"
+	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/internal/view"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/updates"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/updates"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 

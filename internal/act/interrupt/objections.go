@@ -6,7 +6,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/state"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 // hasSay is false of a daemon that could not signal the update, or whose `only` leaves it out.

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/config"
 	"github.com/reaperd/reaperd/internal/daemon/peers"
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/internal/state"
 )
 

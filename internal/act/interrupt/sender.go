@@ -12,12 +12,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/reaper"
+	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/rules"
 	"github.com/reaperd/reaperd/internal/state"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/reaper"
+	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"

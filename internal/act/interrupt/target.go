@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reaperd/reaperd/internal/reaper"
+	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/state"
-	"github.com/reaperd/reaperd/internal/terminal"
+	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/runs"
-	"github.com/reaperd/reaperd/internal/updates"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/updates"
 )
 
 const (

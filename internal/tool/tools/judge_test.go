@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/runs"
-	"github.com/reaperd/reaperd/internal/updates"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/updates"
 )
 
 func TestAFreshReadSeesANewOperationWhileTheEarlierAnswerStillServes(t *testing.T) {

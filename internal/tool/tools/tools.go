@@ -4,8 +4,8 @@ package tools
 import (
 	"github.com/reaperd/reaperd/internal/pulumi"
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/runs"
-	"github.com/reaperd/reaperd/internal/updates"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/updates"
 )
 
 func locate(known runs.Place, seen runs.Sighting) runs.Place {

@@ -1,0 +1,155 @@
+package reaper
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/act/lifecycle"
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+)
+
+// Watch drives a Reaper for the daemon. It ends each orphan when its grace is over, and keeps the records of all runs.
+// The daemon calls Cycle at each interval, and Poll in between.
+type Watch struct {
+	*Reaper
+	ender ender
+	// whole is the latest look at the whole host. It has no findings if that look failed.
+	whole *Look
+	quiet quiet
+	// settlesAt is when a crash that the latest look found can be told from a slow normal end. It is 0 if there is none.
+	settlesAt time.Duration
+	// touchedAt is when the records of running runs were last marked as still true.
+	touchedAt time.Duration
+	exits     <-chan struct{}
+}
+
+// NewWatch returns a Watch that has not looked yet.
+func NewWatch(r *Reaper) *Watch {
+	w := &Watch{Reaper: r, whole: r.emptyLook()}
+	w.ender = ender{Reaper: r, driver: w}
+	return w
+}
+
+func (l *Looker) emptyLook() *Look { return &Look{clock: l.host.Now} }
+
+// Cycle looks at the host, and ends the orphans that are due and that a second, fresh look still proves.
+func (w *Watch) Cycle() error {
+	if err := w.scan(); err != nil {
+		return err
+	}
+	w.saveRuns(everyRun)
+	if err := w.ender.signalDue(); err != nil {
+		return err
+	}
+	w.touchRunRecords()
+	w.exits = w.host.Scanner.Exits(w.whole.Parents)
+	return nil
+}
+
+// scan is the cheap look of each cycle. It uses what earlier scans read, so no signal follows from it.
+func (w *Watch) scan() error {
+	snapshot, options, err := w.read(w.host.Scanner.Scan, w.lookOptions())
+	if err != nil {
+		w.forget()
+		return err
+	}
+	if !w.skipsLook(snapshot, options.Now) {
+		w.adopt(w.judgeSnapshot(snapshot, options, nil))
+	}
+	return nil
+}
+
+// Renew replaces the latest look with one that uses no fact from an earlier scan, so that an interrupt may follow it.
+func (w *Watch) Renew() (*Look, error) {
+	look, err := w.LookAfresh(w.lookOptions())
+	if err != nil {
+		w.forget()
+		return nil, err
+	}
+	w.quiet = quiet{lookedAt: w.Elapsed()}
+	w.adopt(look)
+	return look, nil
+}
+
+// adopt makes a look at the whole host the one that the Watch goes by.
+func (w *Watch) adopt(look *Look) {
+	w.whole = look
+	w.settlesAt = 0
+	if leftByFreshCrash(look.Findings, w.host.Now()) {
+		w.settlesAt = w.Elapsed() + runs.CrashSettles
+	}
+	w.ender.consider(look, nil)
+}
+
+// forget follows a look that failed, after which nothing is known of the host.
+func (w *Watch) forget() {
+	w.whole = w.emptyLook()
+	w.settlesAt = 0
+	w.ender.doubt(nil)
+}
+
+// leftByFreshCrash reports whether a plain child is an orphan only for as long as a plugin stays that may soon exit.
+func leftByFreshCrash(findings policy.Findings, now time.Time) bool {
+	return slices.ContainsFunc(findings.Runs, func(run policy.Run) bool {
+		return now.Sub(run.Ended).Abs() < runs.CrashSettles && slices.ContainsFunc(findings.Processes, func(f policy.Finding) bool {
+			return f.Run == run.ID && f.Verdict == policy.Orphaned && f.Owner != f.Process.ID
+		})
+	})
+}
+
+// touchRunRecords keeps the records of running runs young. A record is written only when its run changes, and would
+// otherwise seem out of date.
+func (w *Watch) touchRunRecords() {
+	if w.store.runs == nil || w.clock.now-w.touchedAt < runs.VouchEvery {
+		return
+	}
+	w.touchedAt = w.clock.now
+	var running []string
+	for _, run := range w.whole.Runs {
+		if run.EnginePID != 0 && run.Ended.IsZero() {
+			running = append(running, run.ID)
+		}
+	}
+	w.store.runs.Touch(running)
+}
+
+// Latest returns the latest look at the whole host.
+func (w *Watch) Latest() *Look { return w.whole }
+
+// Status describes the latest look at the whole host, with each orphan's countdown.
+func (w *Watch) Status() *report.Status {
+	status := w.whole.Status()
+	countdowns := w.ender.orphans.Countdowns(w.clock.now)
+	for i := range status.Processes {
+		status.Processes[i].AgeSeconds += w.quiet.skipped.Seconds()
+		if f := &w.whole.Processes[i]; f.Verdict == policy.Orphaned {
+			status.Processes[i].Countdown = countdowns[f.Process.ID]
+		}
+	}
+	return status
+}
+
+// Exits becomes ready when a process exits that may leave an orphan. A Cycle should then come before its time.
+func (w *Watch) Exits() <-chan struct{} { return w.exits }
+
+// Poll checks on the signalled processes, and reports whether a Cycle should come before its time.
+func (w *Watch) Poll() bool { return w.ender.poll() || w.hasCome(w.settlesAt) }
+
+// NextPoll says how long the caller may wait before it calls Poll, up to the given limit.
+func (w *Watch) NextPoll(limit time.Duration) time.Duration {
+	return w.until(w.settlesAt, w.ender.nextPoll(limit))
+}
+
+// Close logs the signals whose outcome will not be seen.
+func (w *Watch) Close() { w.ender.close() }
+
+// As a driver, a Watch takes every finding as it is, and keeps every record.
+
+func (*Watch) lookOptions() policy.Options                      { return policy.Options{} }
+func (*Watch) admit(findings []policy.Finding) []policy.Finding { return findings }
+func (w *Watch) storeRuns([]lifecycle.Signal)                   { w.saveRuns(everyRun) }
+func (*Watch) note(report.Action)                               {}
+
+func everyRun(string) bool { return true }

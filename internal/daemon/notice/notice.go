@@ -1,0 +1,133 @@
+// Package notice tells a person what the daemon did or found: on the desktop, and through a command of their own.
+// There is one notice for each run and event, and no notifier can hold up a scan.
+package notice
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/view/terminal"
+)
+
+// Schema is the version of Notice.
+const Schema = 1
+
+// Event is what a notice is about.
+type Event string
+
+// The events of a run.
+const (
+	Cleaned   Event = "cleaned"
+	Stalled   Event = "stalled"
+	Abandoned Event = "abandoned"
+	Failed    Event = "failed"
+	// LeftRunning is a child of a crashed run that is still working after the providers' grace.
+	LeftRunning Event = "left_running"
+)
+
+// The events that belong to no one run.
+const (
+	Summary Event = "summary"
+	Test    Event = "test"
+)
+
+// Notice is the line of JSON that the command gets. Fields may be added; none may change.
+type Notice struct {
+	Schema    int       `json:"schema"`
+	Event     Event     `json:"event"`
+	Time      time.Time `json:"time"`
+	Host      string    `json:"host"`
+	Project   string    `json:"project"`
+	Stack     string    `json:"stack"`
+	Directory string    `json:"directory"`
+	// Text has its control codes spelt out, and suggests no command that holds another process's words.
+	Text          string `json:"text"`
+	NeedsRecovery bool   `json:"needs_recovery,omitempty"`
+	// Counts says how many of each event a summary stands for.
+	Counts map[Event]int `json:"counts,omitempty"`
+}
+
+func newNotice(event Event, text string, needsRecovery bool) Notice {
+	if needsRecovery {
+		text += " For the steps back to work, run: reaperd recover"
+	}
+	host, _ := os.Hostname()
+	return Notice{
+		Schema: Schema, Event: event, Time: time.Now().UTC(), Host: host, Text: terminal.Escape(text), NeedsRecovery: needsRecovery,
+	}
+}
+
+// occurrence is an event of one run that waits to be told.
+type occurrence struct {
+	event Event
+	// subject is the first process that it was about, with its run's labels.
+	subject report.Subject
+	// detail ends the sentence. Of a cleaning, the processes and their memory are counted instead.
+	detail    string
+	processes int
+	memory    uint64
+}
+
+func (o *occurrence) name() string {
+	s := &o.subject
+	return cmp.Or(terminal.Stack(s.Project, s.Stack), s.Directory, s.Executable, fmt.Sprint("pid ", s.PID))
+}
+
+func (o *occurrence) notice(needsRecovery bool) Notice {
+	text := o.name() + ": " + o.detail
+	if o.event == Cleaned {
+		text = fmt.Sprintf("%s: ended %s, freeing %s.", o.name(),
+			terminal.Count(o.processes, "orphaned process", "orphaned processes"), terminal.Bytes(o.memory))
+	}
+	n := newNotice(o.event, text, needsRecovery)
+	n.Project, n.Stack, n.Directory = o.subject.Project, o.subject.Stack, o.subject.Directory
+	return n
+}
+
+func describeStall(u *report.Update) string {
+	text := fmt.Sprintf("the update has made no progress for %s.", terminal.Duration(u.IdleSeconds))
+	switch {
+	case u.Interrupted:
+		return text + " reaperd has interrupted it."
+	case u.Interruptible:
+		return text + fmt.Sprintf(" To cancel it: reaperd interrupt %d", u.PID)
+	}
+	return text + fmt.Sprintf(" For what it waits on: reaperd explain %d", u.PID)
+}
+
+func describeWork(p *report.Process) string {
+	return fmt.Sprintf("%s (pid %d) has outlived its crashed run, and is left running because %s. For details: reaperd explain %[2]d",
+		p.Executable, p.PID, p.Working)
+}
+
+func describeFailure(action *report.Action) string {
+	verb := "end"
+	if action.Action == "interrupt" {
+		verb = "interrupt"
+	}
+	return fmt.Sprintf("could not %s pid %d: %s.", verb, action.PID, strings.TrimSuffix(cmp.Or(action.Detail, string(action.Failure)), "."))
+}
+
+// summarize names the first run of each event, and puts what needs a person first.
+func summarize(batch []*occurrence, needsRecovery bool) Notice {
+	counts, first := map[Event]int{}, map[Event]string{}
+	for _, o := range batch {
+		counts[o.event]++
+		first[o.event] = cmp.Or(first[o.event], o.name())
+	}
+	var parts []string
+	for _, event := range []Event{Failed, Stalled, Abandoned, LeftRunning, Cleaned} {
+		if count := counts[event]; count == 1 {
+			parts = append(parts, fmt.Sprintf("1 %s (%s)", event, first[event]))
+		} else if count > 1 {
+			parts = append(parts, fmt.Sprintf("%d %s (%s and %d more)", count, event, first[event], count-1))
+		}
+	}
+	n := newNotice(Summary, "Runs: "+strings.Join(parts, ", ")+". See reaperd status.", needsRecovery)
+	n.Counts = counts
+	return n
+}

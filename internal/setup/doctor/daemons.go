@@ -1,0 +1,171 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/reaperd/reaperd/internal/daemon"
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/setup/config"
+	"github.com/reaperd/reaperd/internal/setup/service"
+	"github.com/reaperd/reaperd/internal/state"
+	"github.com/reaperd/reaperd/internal/version"
+)
+
+const serviceCheck = "service"
+
+// checkServices returns the services that are installed, of the caller's own and the system's.
+func checkServices(ctx context.Context) ([]service.Status, Findings) {
+	var installed []service.Status
+	var findings Findings
+	var unreachable error
+	for _, scope := range slices.Compact([]service.Scope{service.DefaultScope(), service.System}) {
+		status, err := serviceStatus(ctx, scope)
+		if err != nil && unreachable == nil {
+			unreachable = err
+		}
+		if err == nil && status.Phase != service.NotInstalled {
+			installed, findings = append(installed, status), append(findings, judgeService(status)...)
+		}
+	}
+	switch {
+	case unreachable != nil:
+		findings = append(findings, Finding{Warning, serviceCheck, unreachable.Error(), "`reaperd run` and `reaperd reap` need no service"})
+	case installed == nil:
+		findings = Findings{{Warning, serviceCheck, "not installed", "`reaperd service install`"}}
+	}
+	return installed, findings
+}
+
+func serviceStatus(ctx context.Context, scope service.Scope) (service.Status, error) {
+	s, err := service.New(service.NativeManager(), scope)
+	if err != nil {
+		return service.Status{}, err
+	}
+	return s.Status(ctx)
+}
+
+func judgeService(s service.Status) Findings {
+	detail := fmt.Sprintf("the %s's is %s", s.Scope, s.Summary())
+	brewed := strings.HasPrefix(filepath.Base(s.File), "homebrew.")
+	if brewed {
+		detail = fmt.Sprintf("the %s's, from Homebrew, is %s", s.Scope, s.Summary())
+	}
+	switchOn := ""
+	if filepath.Ext(s.File) == ".plist" {
+		switchOn = "turn reaperd on in System Settings, General, Login Items if it is off there, then "
+	}
+	restart := fmt.Sprintf("see `%s` for the cause, then `%s`", s.Logs, s.Command("restart"))
+	finding := Finding{Level: OK, Check: serviceCheck, Detail: detail}
+	switch {
+	case s.Phase == service.Failed:
+		finding = Finding{Fault, serviceCheck, detail, restart}
+	case s.Phase == service.Stopped && s.Enabled:
+		finding = Finding{Fault, serviceCheck, detail, switchOn + "`" + s.Command("start") + "`"}
+	case !s.Enabled:
+		finding = Finding{Warning, serviceCheck, detail + ", and does not start by itself", switchOn + "`" + s.Command("install") + "`"}
+	case s.Phase == service.Starting:
+		finding = Finding{Warning, serviceCheck, detail, "if that lasts, " + restart}
+	}
+	findings := Findings{finding}
+	if brewed && s.Scope == service.System {
+		findings = append(findings, Finding{Warning, serviceCheck, "root runs Homebrew's copy, which a user can replace",
+			"`sudo brew services stop reaperd`, then " + installForAll})
+	}
+	if s.ConfigErr != nil && !errors.Is(s.ConfigErr, fs.ErrPermission) {
+		findings = append(findings, Finding{Fault, serviceCheck, fmt.Sprintf("the %s's cannot start with %v", s.Scope, s.ConfigErr),
+			"correct the file, then `" + s.Command("restart") + "`"})
+	}
+	switch {
+	case s.Daemon != nil:
+		findings = append(findings, judgeDaemon(s.Daemon, restart, "`"+s.Command("install")+"` with the binary that it should run")...)
+	case s.DaemonErr != nil:
+		findings = append(findings, Finding{Fault, "daemon", fmt.Sprintf("the %s's does not answer: %v", s.Scope, s.DaemonErr), restart})
+	}
+	return findings
+}
+
+// judgeDaemon takes the fixes for a daemon in trouble, and for one of another version.
+func judgeDaemon(d *report.Daemon, restart, upgrade string) Findings {
+	const check = "daemon"
+	name := fmt.Sprintf("pid %d", d.PID)
+	if !d.Healthy {
+		return Findings{{Fault, check, strings.Join(append([]string{name + " is not healthy"}, d.Problems...), "\n"), restart}}
+	}
+	detail := name + " is healthy, and serves no HTTP"
+	if d.Listen != "" {
+		detail = name + " is healthy, and serves http://" + d.Listen
+	}
+	findings := Findings{{Level: OK, Check: check, Detail: detail}}
+	for _, problem := range d.Problems {
+		findings = append(findings, Finding{Warning, check, name + ": " + problem, restart})
+	}
+	if d.DryRun {
+		findings = append(findings, Finding{Warning, check, name + " is a dry run, and ends nothing",
+			"when `reaperd history` shows only what should end, turn dry_run off and restart it"})
+	}
+	if d.Version != version.String() {
+		findings = append(findings, Finding{Warning, check, fmt.Sprintf("%s is version %s, and this is %s", name, d.Version, version.String()), upgrade})
+	}
+	return findings
+}
+
+// checkOwnDaemon looks at the caller's state folder, and at a daemon that commands would ask and that is no service.
+func checkOwnDaemon(ctx context.Context, loaded config.Loaded, services []service.Status) Findings {
+	const check = "state"
+	const fix = "set state_dir to a folder of your own"
+	dir, err := loaded.StateDir()
+	if err != nil {
+		return Findings{{Fault, check, err.Error(), fix}}
+	}
+	if slices.ContainsFunc(services, func(s service.Status) bool { return s.StateDir == dir && s.Scope != service.DefaultScope() }) {
+		return nil // the system's, by way of its config file
+	}
+	if err := checkWritable(dir); err != nil {
+		return Findings{{Fault, check, err.Error(), "correct its owner and mode, or " + fix}}
+	}
+	findings := Findings{{Level: OK, Check: check, Detail: dir}}
+	status, socket, err := daemon.Locate(ctx, loaded)
+	systemServiceRuns := slices.ContainsFunc(services, func(s service.Status) bool { return s.Scope == service.System && s.Phase == service.Running })
+	if socket.System && systemServiceRuns {
+		return findings // checkServices has judged that daemon
+	}
+	served := slices.ContainsFunc(services, func(s service.Status) bool { return s.StateDir == dir && s.Phase == service.Running })
+	const restart = "see its log for the cause, then restart it"
+	switch {
+	case served:
+	case err == nil:
+		findings = append(findings, judgeDaemon(status.Daemon, restart, "restart it with the binary that it should run")...)
+	case !errors.Is(err, state.ErrNoDaemon):
+		findings = append(findings, Finding{Fault, "daemon", fmt.Sprintf("the one in %s does not answer: %v", socket.Dir, err), restart})
+	case services == nil:
+		findings = append(findings, Finding{Warning, "daemon", "none runs, so orphans stay until `reaperd reap`",
+			"`reaperd service install`, or `reaperd run`"})
+	}
+	return findings
+}
+
+// checkWritable tries the folder or, if it is yet to be made, the one that it would be made in.
+func checkWritable(dir string) error {
+	info, err := os.Stat(dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && dir != filepath.Dir(dir):
+		return checkWritable(filepath.Dir(dir))
+	case err != nil:
+		return err
+	case !info.IsDir():
+		return fmt.Errorf("%s is not a folder", dir)
+	}
+	if err := unix.Access(dir, unix.W_OK|unix.X_OK); err != nil {
+		return fmt.Errorf("cannot write to %s: %w", dir, err)
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/reaperd/reaperd/internal/daemon"
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/setup/config"
+	"github.com/reaperd/reaperd/internal/state"
+	"github.com/reaperd/reaperd/internal/view/terminal"
+	"github.com/reaperd/reaperd/pkg/policy"
+)
+
+const protectCheck = "protect"
+
+// protectEntry has the keys of an entry of protect that only a record of the run can answer for every process.
+type protectEntry struct{ Project, Stack yaml.Node }
+
+func (e protectEntry) needsRecord() bool { return !e.Project.IsZero() || !e.Stack.IsZero() }
+
+// CheckProtect finds the entries of protect that spare more than they name. One that cannot be evaluated spares.
+// It goes by the daemon's verdicts, or else by those of a look of the caller's.
+func CheckProtect(ctx context.Context, configFlag string, look func(config.Loaded) (policy.Findings, error)) Findings {
+	loaded, err := config.Load(configFlag)
+	if err != nil {
+		return nil // Examine has said why
+	}
+	var effective struct{ Protect []protectEntry }
+	text, err := loaded.Policy.YAML()
+	if err == nil {
+		err = yaml.Unmarshal(text, &effective)
+	}
+	if err == nil && len(effective.Protect) == 0 {
+		return nil
+	}
+	status, daemonErr := daemon.Find(ctx, loaded)
+	if err == nil && daemonErr != nil {
+		var findings policy.Findings
+		findings, err = look(loaded)
+		status = report.NewStatus(findings, 0)
+	}
+	if err != nil {
+		return Findings{{Warning, protectCheck, "it could not be tried: " + err.Error(), "`reaperd scan` shows what is spared, and why"}}
+	}
+	return judgeProtect(effective.Protect, status.Processes, !errors.Is(daemonErr, state.ErrNoDaemon))
+}
+
+func judgeProtect(entries []protectEntry, processes []report.Process, daemonRuns bool) Findings {
+	var findings Findings
+	var reasons []string
+	spared := map[string][]report.Process{}
+	for _, p := range processes {
+		if p.GuardUnevaluated {
+			if spared[p.Reason] == nil {
+				reasons = append(reasons, p.Reason)
+			}
+			spared[p.Reason] = append(spared[p.Reason], p)
+		}
+	}
+	for _, reason := range reasons {
+		first := spared[reason][0]
+		count := terminal.Count(len(spared[reason]), "orphan is", "orphans are")
+		findings = append(findings, Finding{Warning, protectCheck, fmt.Sprintf("%s spared (pid %d):\n%s", count, first.PID, reason), first.Advice})
+	}
+	if i := slices.IndexFunc(entries, protectEntry.needsRecord); i >= 0 && !daemonRuns {
+		findings = append(findings, Finding{Warning, protectCheck,
+			fmt.Sprintf("entry %d goes by stack or project, and no daemon records runs:\n"+
+				"an orphan that does not name its own, such as a provider, may be spared whatever it belongs to", i+1),
+			"protect by folder, as in protect: [{path: /srv/prod}], or `reaperd service install`"})
+	}
+	if findings == nil {
+		return Findings{{Level: OK, Check: protectCheck, Detail: "no orphan is spared for an entry that cannot be evaluated"}}
+	}
+	return findings
+}

@@ -1,0 +1,240 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	kardianos "github.com/kardianos/service"
+
+	"github.com/reaperd/reaperd/internal/setup/config"
+)
+
+const (
+	publicFile, publicFolder   = 0o644, 0o755
+	privateFile, privateFolder = 0o600, 0o700
+)
+
+var errHomebrew = errors.New("this service is Homebrew's: use `brew services`, or remove it with `brew services stop reaperd`")
+
+// Install sets up the running binary as the service, or upgrades the service to it, and waits until it is healthy.
+// On failure it puts back what was there before. It returns what the user should be told.
+func (s *Service) Install(ctx context.Context, configFlag string) ([]string, error) {
+	executable, err := runningBinary()
+	if err != nil {
+		return nil, err
+	}
+	d, err := s.define(executable, configFlag)
+	if err == nil {
+		err = d.check()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.install(ctx, d)
+}
+
+func (s *Service) install(ctx context.Context, d definition) ([]string, error) {
+	before, err := s.Status(ctx)
+	if err == nil && s.homebrew {
+		err = errHomebrew
+	} else if err == nil {
+		err = s.checkNoRival(ctx, d.stateDir, before.PID)
+	}
+	if err != nil {
+		return nil, err
+	}
+	change := &installation{Service: s, before: before}
+	if err := change.apply(ctx, d); err != nil {
+		return nil, change.rollBack(context.WithoutCancel(ctx), err) // also after Ctrl-C
+	}
+	notes := []string{fmt.Sprintf("Installed the %s's service.", s.scope)}
+	if before.Phase != NotInstalled {
+		notes[0] = fmt.Sprintf("Upgraded and restarted the %s's service.", s.scope)
+	}
+	if before.Config.Path != "" && before.Config.Path != d.loaded.Path {
+		notes = append(notes, fmt.Sprintf("It no longer uses %s: name that file with --config to keep it.", before.Config.Path))
+	}
+	if d.System {
+		notes = append(notes, "It reads no user's configuration. A user opts a run out with REAPERD_PROTECT=1.")
+	}
+	return append(notes, s.caveats...), nil
+}
+
+// installation is one run of install, with the way back.
+type installation struct {
+	*Service
+	before   Status
+	undo     []func(context.Context) error // in the order of the steps
+	launched bool                          // the old daemon, if any, may have been stopped
+}
+
+func (in *installation) apply(ctx context.Context, d definition) error {
+	if err := in.writeDefinition(d); err != nil {
+		return err
+	}
+	// launchd would create the log readable by all.
+	if err := errors.Join(in.create(d.config, config.Example, publicFile), in.create(d.logFile, "", privateFile)); err != nil {
+		return err
+	}
+	if d.Writable != "" { // the daemon sees the rest of the file system read-only, so it cannot make the folder
+		if err := os.MkdirAll(d.Writable, privateFolder); err != nil {
+			return err
+		}
+	}
+	if err := in.manager.enable(ctx, true); err != nil {
+		return err
+	}
+	in.launched = true
+	return in.launch(ctx, d.stateDir)
+}
+
+func (in *installation) writeDefinition(d definition) error {
+	packaged := in.packaged(in.before.State)
+	if packaged { // look past a link such as /bin to /usr/bin, and leave another state folder to a drop-in
+		d.executable, d.Writable = config.ResolveDir(d.executable), ""
+	}
+	text, err := in.render(d)
+	if err != nil {
+		return err
+	}
+	if !packaged && !exists(in.file) {
+		in.undo = append(in.undo, in.removeDefinition)
+		if err := in.library(text, kardianos.Service.Install); err != nil {
+			return fmt.Errorf("installing %s: %w", in.file, err)
+		}
+		return os.Chmod(in.file, publicFile) // the library follows the umask, and launchd rejects a plist that a group can write
+	}
+	path := in.file
+	if packaged {
+		path = in.before.File
+	}
+	old, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	} else if packaged && string(old) != text { // a file of our own would hide the package's, and all its upgrades
+		return fmt.Errorf("%s already provides this service, with another binary or other settings\n"+
+			"Change them with `systemctl --%s edit %s` and use `%s`, or remove the package that owns the file",
+			path, in.scope, unitName, in.scope.command("restart"))
+	}
+	in.undo = append(in.undo, func(ctx context.Context) error { return in.manager.enable(ctx, in.before.Enabled) })
+	if packaged {
+		return nil
+	}
+	in.undo = append(in.undo, func(context.Context) error { return replaceFile(path, string(old), publicFile) })
+	return replaceFile(path, text, publicFile)
+}
+
+// create writes a file that is named and missing, and its folder if need be.
+func (in *installation) create(path, text string, mode fs.FileMode) error {
+	if path == "" || exists(path) {
+		return nil
+	}
+	if folder := filepath.Dir(path); !exists(folder) {
+		// Whatever the umask: users' commands look in /etc/reaperd.
+		if err := errors.Join(os.Mkdir(folder, publicFolder), os.Chmod(folder, publicFolder)); err != nil {
+			return err
+		}
+		in.undo = append(in.undo, func(context.Context) error { return os.Remove(folder) })
+	}
+	err := replaceFile(path, text, mode)
+	if err == nil {
+		in.undo = append(in.undo, func(context.Context) error { return os.Remove(path) })
+	}
+	return err
+}
+
+// rollBack undoes every step and returns the cause, with how that went.
+func (in *installation) rollBack(ctx context.Context, cause error) (failures error) {
+	if len(in.undo) == 0 {
+		return cause
+	} else if in.launched {
+		failures = in.manager.stop(ctx)
+	}
+	for _, step := range slices.Backward(in.undo) {
+		failures = errors.Join(failures, step(ctx))
+	}
+	if in.launched && in.before.Phase == Running && exists(in.before.File) {
+		failures = errors.Join(failures, in.launch(ctx, in.before.StateDir))
+	}
+	switch {
+	case failures != nil:
+		return fmt.Errorf("%w\nGoing back to what was there before failed too: %w", cause, failures)
+	case in.before.Phase == NotInstalled:
+		return fmt.Errorf("%w\nNothing was installed", cause)
+	}
+	return fmt.Errorf("%w\nThe service is back as it was", cause)
+}
+
+// Uninstall stops the service and removes it. The configuration, the history and the log stay.
+func (s *Service) Uninstall(ctx context.Context) ([]string, error) {
+	before, err := s.Status(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.homebrew:
+		return nil, errHomebrew
+	case before.Phase == NotInstalled && !exists(s.file):
+		return []string{fmt.Sprintf("The %s's service is not installed.", s.scope)}, nil
+	}
+	if err := s.manager.stop(ctx); err != nil {
+		return nil, err
+	}
+	notes := []string{fmt.Sprintf("Stopped and removed the %s's service.", s.scope)}
+	if before.StateDir != "" {
+		notes = append(notes, "The history stays in "+before.StateDir+".")
+	}
+	if s.packaged(before.State) {
+		notes[0] = fmt.Sprintf("Stopped and disabled the %s's service. %s stays until its package is removed.", s.scope, before.File)
+		return notes, s.manager.enable(ctx, false)
+	}
+	return notes, s.removeDefinition(ctx)
+}
+
+// packaged tells whether the file in force is one that install did not write.
+func (s *Service) packaged(current State) bool {
+	return current.File != "" && exists(current.File) && !exists(s.file)
+}
+
+// removeDefinition removes the file even where the manager fails to do its part.
+func (s *Service) removeDefinition(context.Context) (err error) {
+	if exists(s.file) {
+		err = s.library("", kardianos.Service.Uninstall)
+	}
+	return errors.Join(err, os.RemoveAll(s.file))
+}
+
+// library applies a method of kardianos/service to a finished unit or plist.
+type library func(text string, method func(kardianos.Service) error) error
+
+// newLibrary hands the text over as the value of a key that both back ends fill in. Their own templates cannot quote a
+// path, and would read "{{" in one as an action.
+func newLibrary(name string, scope Scope) library {
+	const wholeFile = "{{WorkingDirectory}}"
+	return func(text string, method func(kardianos.Service) error) error {
+		options := kardianos.KeyValue{"UserService": scope == User, "SystemdScript": wholeFile, "LaunchdConfig": wholeFile}
+		service, err := kardianos.New(nil, &kardianos.Config{Name: name, WorkingDirectory: text, Option: options})
+		if err != nil {
+			return err
+		}
+		return method(service)
+	}
+}
+
+// replaceFile never leaves half a file for the manager to read.
+func replaceFile(path, text string, mode fs.FileMode) error {
+	temporary, err := os.CreateTemp(filepath.Dir(path), ".reaperd-*")
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(temporary, text)
+	if err = errors.Join(err, temporary.Chmod(mode), temporary.Sync(), temporary.Close()); err == nil {
+		err = os.Rename(temporary.Name(), path)
+	}
+	return errors.Join(err, os.RemoveAll(temporary.Name()))
+}

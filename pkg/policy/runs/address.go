@@ -1,0 +1,135 @@
+package runs
+
+import (
+	"iter"
+
+	"github.com/reaperd/reaperd/pkg/policy/table"
+)
+
+// addressKey is equal for the processes of one engine. The user is part of it, or anyone could give another's provider a
+// harmless stack by naming its address.
+type addressKey struct {
+	address string
+	uid     uint32
+	network uint64
+	// session is the engine's, which its plugins never leave. It tells apart two engines that had one port in turn.
+	session int
+	// beforeHolder is set for a process that is older than whoever listens there now, and so had another engine.
+	beforeHolder bool
+}
+
+func (a *advance) addressKeyOf(p *table.Process) (addressKey, bool) {
+	address, named := p.EngineAddress()
+	if !named {
+		return addressKey{}, false
+	}
+	network, err := a.table.Network(p.PID)
+	if err != nil {
+		a.peerUnread[p.UID] = true
+	}
+	key := addressKey{address: address.Text, uid: p.UID, network: network, session: p.Session, beforeHolder: a.olderThanHolder(p)}
+	return key, err == nil
+}
+
+func (a *advance) olderThanHolder(p *table.Process) bool {
+	for holder := range a.holders(p) {
+		return p.Order() < holder.Order() // to find more would mean reading every descriptor on the host
+	}
+	return false
+}
+
+// indexAddresses lets a run without an engine be found by the address that its living members name. Port numbers are
+// used again, so an address that none of them names any more leads to no run.
+func (a *advance) indexAddresses() {
+	anyNew := false
+	for _, p := range a.table.Processes {
+		member := a.memory.memberOf(p)
+		anyNew = anyNew || (p.Match != nil && (member == nil || member.Own == nil))
+	}
+	if !anyNew {
+		return
+	}
+	for _, p := range a.table.Processes {
+		if member := a.memory.memberOf(p); member != nil && member.Own != nil && !a.run(member.Run).Running() {
+			if key, ok := a.addressKeyOf(p); ok && a.byAddress[key] == "" {
+				a.byAddress[key] = member.Run
+			}
+		}
+	}
+}
+
+// runOfMatched returns the run of a process that matches a rule for the first time. member.Run is its parent's, if any.
+func (a *advance) runOfMatched(p *table.Process, member *Member) ID {
+	address, named := p.EngineAddress()
+	switch {
+	case member.Run == "":
+	case !member.Cut && (!named || p.Parent.Engine != nil):
+		return member.Run
+	case named && member.Leader != nil && len(member.Leader.Addresses) > 0 && member.Leader.Addresses[0].Text == address.Text &&
+		member.Leader.Login.SameUser(p.Login()):
+		return member.Run
+	}
+	if named {
+		if run, held := a.runHolding(p); held {
+			return run
+		}
+	}
+	key, ok := a.addressKeyOf(p)
+	if run := a.byAddress[key]; ok && run != "" && !a.bornAfter(run, p) {
+		return run
+	}
+	run := a.found(p, packOf(p.Rule()))
+	if ok {
+		a.byAddress[key] = run
+	}
+	return run
+}
+
+// bornAfter reports whether the process has started since a look at which the run was already over. A run whose engine no
+// look saw may have been over without a proof, so it takes a newcomer only while somebody listens on its address.
+func (a *advance) bornAfter(id ID, p *table.Process) bool {
+	run := a.memory.runs[id]
+	if run == nil || p.Age > a.now.Sub(a.memory.lookedAt) {
+		return false
+	}
+	if run.EngineGone || run.Crash != (Crash{}) {
+		return true
+	}
+	for range a.holders(p) {
+		return false
+	}
+	return true
+}
+
+// runHolding finds the running engine that listens on the address which a process names. Anyone can name an address, and
+// an old orphan can do so by chance, so the process must be of the engine's user and no older.
+func (a *advance) runHolding(p *table.Process) (ID, bool) {
+	if len(a.Engines) == 0 {
+		return "", false
+	}
+	for engine := range a.holders(p) {
+		if engine.Engine != nil {
+			id := idOf(engine)
+			return id, a.Engines[id] != nil && engine.Login().SameUser(p.Login()) && p.Order() >= engine.Order()
+		}
+	}
+	return "", false
+}
+
+// holders yields those who listen on the address that a process names, the likeliest first. Its verdict meets any error.
+func (a *advance) holders(p *table.Process) iter.Seq[*table.Process] {
+	return func(yield func(*table.Process) bool) {
+		address, _ := p.EngineAddress()
+		listeners, _ := a.table.ListenersOn(p, address, false)
+		for _, listener := range listeners {
+			for pid, err := range a.table.Holders(listener.End, p.PID) {
+				if err != nil {
+					break
+				}
+				if !yield(a.table.Get(pid)) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,245 @@
+package runs
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// Memory is all that earlier looks have learnt.
+type Memory struct {
+	runs    map[ID]*Run
+	members map[int]*Member
+	pids    map[ID][]int   // the members of each run
+	endings map[int]ending // by process group
+	changed map[ID]bool    // since the last call of Changes
+	stored  map[ID]bool
+	// lookedAt is the date of the latest look at every run.
+	lookedAt time.Time
+}
+
+// NewMemory returns a memory of nothing.
+func NewMemory() *Memory {
+	return &Memory{
+		runs: map[ID]*Run{}, members: map[int]*Member{}, pids: map[ID][]int{}, endings: map[int]ending{},
+		changed: map[ID]bool{}, stored: map[ID]bool{},
+	}
+}
+
+// Expire comes before a look. After a long pause, it forgets which members of the running runs were attached.
+func (m *Memory) Expire(now time.Time) {
+	if m.lookedAt.IsZero() || now.Sub(m.lookedAt) <= attachmentLasts {
+		return
+	}
+	for _, member := range m.members {
+		if member.Attached && m.runs[member.Run].Running() {
+			member.Attached, m.changed[member.Run] = false, true
+		}
+	}
+}
+
+// NoteKilled records a crash that the end of the engine itself proves. Like the engine's plain children, the proof goes
+// by the provider's rule.
+func (m *Memory) NoteKilled(set *rules.Set, id ID, proof string) {
+	run := m.runs[id]
+	if run == nil || run.Crash != (Crash{}) {
+		return
+	}
+	if rule := set.OfRole(run.Pack, rules.Provider); rule != nil {
+		run.Crash = Crash{Orphan: run.Engine.PID, Rule: rule.Name, Basis: rule.Basis, Proof: proof}
+		m.changed[id] = true
+	}
+}
+
+// Request says what a look must read: the runs in focus, or all of them if that is nil, and whatever else is watched and
+// in no run yet.
+func (m *Memory) Request(set *rules.Set, watched []int, focus []ID) table.Request {
+	request := table.Request{Recall: func(pid int) (table.Earlier, bool) { return m.recall(set, pid) }}
+	wanted, followerGroups := map[ID]bool{}, map[int]bool{}
+	for queue := slices.Clone(m.inFocus(focus)); len(queue) > 0; queue = queue[1:] {
+		if wanted[queue[0]] {
+			continue
+		}
+		wanted[queue[0]], request.PIDs = true, append(request.PIDs, m.pids[queue[0]]...)
+		for _, pid := range m.pids[queue[0]] {
+			member := m.members[pid]
+			if member != nil && member.Own == nil {
+				followerGroups[member.Group] = true
+			}
+			// A process may borrow its proof from a parent in another run.
+			if member != nil && m.members[member.Parent] != nil {
+				queue = append(queue, m.members[member.Parent].Run)
+			}
+		}
+	}
+	if focus != nil && len(followerGroups) > 0 {
+		request.PIDs = append(request.PIDs, m.enginesIn(followerGroups)...) // they spare those followers
+	}
+	for _, pid := range watched {
+		if m.members[pid] == nil {
+			request.PIDs = append(request.PIDs, pid)
+		}
+	}
+	for group, e := range m.endings {
+		if wanted[e.run] {
+			request.Groups = append(request.Groups, group)
+		}
+	}
+	slices.Sort(request.PIDs)
+	slices.Sort(request.Groups)
+	return request
+}
+
+func (m *Memory) enginesIn(groups map[int]bool) (pids []int) {
+	for _, run := range m.runs {
+		if run.Running() && m.members[run.Engine.PID] != nil && groups[m.members[run.Engine.PID].Group] {
+			pids = append(pids, run.Engine.PID)
+		}
+	}
+	return pids
+}
+
+func (m *Memory) inFocus(focus []ID) []ID {
+	if focus == nil {
+		return slices.Collect(maps.Keys(m.runs))
+	}
+	return focus
+}
+
+func (m *Memory) recall(set *rules.Set, pid int) (table.Earlier, bool) {
+	member := m.members[pid]
+	if member == nil {
+		return table.Earlier{}, false
+	}
+	earlier := table.Earlier{Executable: member.Executable, Row: scan.Process{
+		ID: member.ID, PPID: member.Parent, Group: member.Group, Image: member.Image,
+		Session: member.Login.Session, UID: member.Login.UID, EUID: member.Login.EUID,
+	}}
+	if own := member.Own; own != nil && m.runs[member.Run].Engine != member.ID {
+		if rule := own.RuleIn(set); rule != nil {
+			earlier.Match = &rules.Match{Rule: rule, Script: own.Script, Labels: own.Labels, Addresses: own.Addresses}
+			earlier.ByRole, earlier.Debugger = own.ByRole, own.Debugger
+		}
+	}
+	if rule := member.Leader.RuleIn(set); rule != nil && member.Own == nil {
+		earlier.Follower = !rule.Advisory
+	}
+	return earlier, true
+}
+
+// Outcome is what a verdict adds to the memory of a process. A doubt adds nothing, and has no Outcome.
+type Outcome struct {
+	Orphaned bool
+	// Working is set on a child that has done some work of late.
+	Working bool
+	// Detached is set when only verdicts show it: the process was adopted while its leader was live, or its parent is
+	// spared as detached.
+	Detached bool
+	// GoesWith is the orphan that a wrapper goes with.
+	GoesWith *Member
+}
+
+// Commit keeps what a look saw of the runs in focus, with what its verdicts add.
+func (m *Memory) Commit(v *View, t *table.Table, focus []ID, outcomes map[*table.Process]Outcome, crashes map[ID]Crash, now time.Duration) {
+	looked := map[ID]bool{}
+	for _, id := range m.inFocus(focus) {
+		looked[id] = true
+	}
+	// A look passes by members of other runs, such as an ancestor, and sees too little of those runs to keep.
+	keeps := func(id ID) bool { return looked[id] || focus == nil }
+
+	runs, pids, next := map[ID]Run{}, map[ID][]int{}, map[int]*Member{}
+	for id, run := range v.Runs {
+		if keeps(id) {
+			runs[id] = *run
+		}
+	}
+	for id, crash := range crashes {
+		// An engine that ends well has waited for its program.
+		certain := t.Get(crash.Orphan).Role() == rules.Program
+		if run, kept := runs[id]; kept && run.Crash == (Crash{}) && (certain || run.settled(v.now)) {
+			run.Crash = crash
+			runs[id] = run
+		}
+	}
+	for _, p := range t.Processes {
+		outcome, judged := outcomes[p]
+		seen := v.Members[p.PID]
+		if judged && !outcome.Orphaned {
+			delete(m.endings, p.Group) // a newcomer could be this one's child
+		}
+		if seen == nil {
+			continue
+		}
+		member := *seen
+		if judged {
+			// A wrapper has no proof but what it wraps.
+			run := runs[member.Run]
+			lasting := outcome.GoesWith == nil && (run.Crash != Crash{} || run.settled(v.now))
+			member.WasOrphan = outcome.Orphaned && (member.Signalled || lasting)
+			member.Signalled, member.Late = member.Signalled && outcome.Orphaned, false
+			member.Detached = member.Detached || outcome.Detached
+			member.Working = outcome.Working
+		}
+		if keeps(member.Run) {
+			next[p.PID], pids[member.Run] = &member, append(pids[member.Run], p.PID)
+			looked[member.Run] = true
+		}
+	}
+	if focus == nil {
+		m.lookedAt = v.now
+	}
+	m.expireEndings(t, looked, now)
+	m.replace(looked, runs, pids, next)
+}
+
+// replace swaps the given runs and their members for what a look made of them, and notes which have changed.
+func (m *Memory) replace(looked map[ID]bool, runs map[ID]Run, pids map[ID][]int, next map[int]*Member) {
+	ending := map[ID]bool{}
+	for _, e := range m.endings {
+		ending[e.run] = true
+	}
+	for id := range looked {
+		run, seen := runs[id]
+		differs := func(pid int) bool { return m.members[pid] == nil || *m.members[pid] != *next[pid] }
+		if len(pids[id]) != len(m.pids[id]) || slices.ContainsFunc(pids[id], differs) || (seen && (m.runs[id] == nil || run != *m.runs[id])) {
+			m.changed[id] = true
+		}
+		if seen {
+			m.runs[id] = &run
+		}
+	}
+	for id := range looked {
+		for _, pid := range m.pids[id] {
+			if member := m.members[pid]; member != nil && member.Run == id {
+				delete(m.members, pid)
+			}
+		}
+		if m.pids[id] = pids[id]; len(pids[id]) == 0 && !ending[id] {
+			delete(m.runs, id)
+			delete(m.pids, id)
+			m.changed[id] = true
+		}
+	}
+	maps.Copy(m.members, next)
+}
+
+// Exits returns the processes whose exit may leave an orphan: engines, and the parents of other matched processes.
+func (v *View) Exits(t *table.Table) []scan.ID {
+	var engines, parents []scan.ID
+	for _, p := range t.Processes {
+		switch member := v.Members[p.PID]; {
+		case member == nil || p.Dead():
+		case p.Engine != nil || v.Engines[member.Run] == p: // one that cannot be read may be about to exit
+			engines = append(engines, p.ID)
+		case p.Err != nil:
+		case p.Match != nil && member.Cut && p.EngineAbove == nil && p.Parent != nil && !p.Parent.Init && !p.Parent.Dead():
+			parents = append(parents, p.Parent.ID)
+		}
+	}
+	return append(engines, parents...)
+}

@@ -1,0 +1,78 @@
+package runs
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// Tie is what a process has to do with the command of `reaperd exec`.
+type Tie uint8
+
+// The ties.
+const (
+	NoTie Tie = iota
+	// OfCommand is a process that the command started for itself.
+	OfCommand
+	// SharedDaemon is one that the command started, and that anyone may use, such as tmux, postgres or an ssh master.
+	SharedDaemon
+	// OfSharedDaemon is one that a shared daemon started, for whoever asked. It stays so when exec adopts it.
+	OfSharedDaemon
+)
+
+// tieOf works out the tie of a process whose parent and elders have been placed.
+func (a *advance) tieOf(p *table.Process, earlier Tie) Tie {
+	if !a.supervising {
+		return NoTie
+	}
+	parent := NoTie
+	if member := a.parentOf(p); member != nil {
+		parent = member.Tie
+	}
+	switch {
+	case earlier == OfSharedDaemon, parent == SharedDaemon, parent == OfSharedDaemon:
+		return OfSharedDaemon
+	case earlier == NoTie && parent == NoTie && p.Parent != a.table.Reaperd:
+		return NoTie
+	case p.Session == a.table.Reaperd.Session:
+		return OfCommand
+	case a.isSharedDaemon(p):
+		a.terminalServed = a.terminalServed || a.servesTerminals(p)
+		return SharedDaemon
+	case a.terminalServed && earlier == NoTie && parent == NoTie:
+		// exec adopts what a person started under nohup in a window that they have closed, and cannot tell that from
+		// what the command has detached since.
+		return OfSharedDaemon
+	}
+	return OfCommand
+}
+
+// isSharedDaemon reports whether a process that has left the command's session listens for anyone, or may do so.
+func (a *advance) isSharedDaemon(p *table.Process) bool {
+	if p.Match != nil || p.Engine != nil || rules.IsDriver(p.Executable) {
+		return false
+	}
+	sockets, err := a.table.Sockets(p.PID)
+	if err != nil {
+		return !errors.Is(err, scan.ErrGone)
+	}
+	// A pack knows a tunnel by its arguments, but one with a control socket is a master too.
+	listens := slices.ContainsFunc(sockets, func(s scan.Socket) bool { return s.Listening && (s.Unix || !p.Helper) })
+	return listens && !a.hostsInlineProgram(p)
+}
+
+// hostsInlineProgram recognises an app that listens for an engine of its own, and that the command still waits for.
+// Task runners start such an app in a new session.
+func (a *advance) hostsInlineProgram(p *table.Process) bool {
+	startedEngine := slices.ContainsFunc(p.Children, func(child *table.Process) bool { return child.Engine != nil })
+	return startedEngine && a.parentOf(p) != nil && !a.servesTerminals(p)
+}
+
+// servesTerminals reports whether the process holds the far end of a terminal, as tmux and screen do, or may do so.
+func (a *advance) servesTerminals(p *table.Process) bool {
+	holds, err := a.table.HoldsFile(p.PID, "/ptmx")
+	return holds || (err != nil && !errors.Is(err, scan.ErrGone))
+}

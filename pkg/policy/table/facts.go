@@ -1,0 +1,54 @@
+// Package table turns a snapshot into the processes of one look: what each one is, and how they are related.
+// It decides nothing and remembers nothing.
+package table
+
+import (
+	"iter"
+	"net/netip"
+
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// Facts is [scan.Snapshot], as an interface so that tests can judge hosts that they made up.
+type Facts interface {
+	Self() int
+	Watched() []int
+	FoldsPathCase() bool
+	Process(pid int) (scan.Process, error)
+	Args(pid int) ([]string, error)
+	Env(pid int, names []string) (map[string]string, error)
+	Directory(pid int) (string, error)
+	UserName(uid uint32) (string, error)
+	Traced(pid int) (bool, error)
+	Network(pid int) (uint64, error)
+	Children(pid int) ([]int, error)
+	Group(pgid int) ([]int, error)
+	Streams(pid int) ([3]scan.Stream, error)
+	Stream(pid, fd int) (scan.Stream, error)
+	Sockets(pid int) ([]scan.Socket, error)
+	Listeners(pid int, address netip.AddrPort, mayDial bool) ([]scan.Socket, error)
+	Holders(end scan.End, near int) iter.Seq2[int, error]
+	Traffic(pid int) (map[scan.End]uint64, error)
+	Written(pid int) (uint64, error)
+	WriteCount(pid int) (scan.WriteCount, error)
+	HoldsFile(pid int, suffix string) (bool, error)
+}
+
+// ListenersOn returns whatever a connection from the process to the address could reach.
+func (t *Table) ListenersOn(p *Process, address rules.Address, mayDial bool) ([]scan.Socket, error) {
+	var all []scan.Socket
+	for _, target := range address.Targets() {
+		some, err := t.Listeners(p.PID, target, mayDial)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, some...)
+	}
+	return all, nil
+}
+
+// EnvOf returns a reader of the process's environment.
+func (t *Table) EnvOf(p *Process) func(names []string) (map[string]string, error) {
+	return func(names []string) (map[string]string, error) { return t.Env(p.PID, names) }
+}

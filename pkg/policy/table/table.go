@@ -1,0 +1,172 @@
+package table
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// MaxDepth bounds every walk up or down, so that a chain built to be long cannot make a look quadratic.
+const MaxDepth = 200
+
+var (
+	errTooDeep = fmt.Errorf("the chain of processes is more than %d long", MaxDepth)
+	errLoop    = errors.New("its parents changed while they were read")
+)
+
+// Table holds the processes of one look, and answers further questions about them.
+type Table struct {
+	Facts
+	Rules *rules.Set
+	// Processes has each process after its ancestors, and otherwise the older first.
+	Processes []*Process
+	// Reaperd is the caller's own process.
+	Reaperd *Process
+
+	recall func(pid int) (Earlier, bool)
+	byPID  map[int]*Process
+}
+
+// Request says where a look starts.
+type Request struct {
+	// PIDs are read with their ancestors, and with their descendants if they are engines, matched or remembered.
+	PIDs []int
+	// Groups are process groups whose members are read too. So is the group of each language host.
+	Groups []int
+	// Descendants also reads everything below reaperd itself.
+	Descendants bool
+	// Recall returns what an earlier look knew of a pid.
+	Recall func(pid int) (Earlier, bool)
+}
+
+// Read gathers the processes of a look.
+func Read(facts Facts, set *rules.Set, request Request) *Table {
+	t := &Table{Facts: facts, Rules: set, recall: request.Recall, byPID: make(map[int]*Process, 2*len(request.PIDs))}
+	t.Reaperd = t.Get(facts.Self())
+	t.list(t.Reaperd)
+	if request.Descendants {
+		t.expand(t.Reaperd)
+	}
+	for _, pid := range request.PIDs {
+		p := t.Get(pid)
+		t.list(p)
+		if _, known := t.earlier(p); known || p.Match != nil || p.Engine != nil {
+			t.expand(p)
+		}
+	}
+	groups := slices.Clone(request.Groups)
+	for _, p := range t.Processes {
+		if p.Role() == rules.Host && p.Group == p.PID {
+			groups = append(groups, p.Group)
+		}
+	}
+	for _, group := range groups {
+		pids, _ := facts.Group(group) // whatever is missed is spared
+		for _, pid := range pids {
+			if p := t.Get(pid); p.Group == group {
+				t.expand(p)
+			}
+		}
+	}
+	slices.SortFunc(t.Processes, func(a, b *Process) int {
+		return cmp.Or(a.rank.compare(b.rank), cmp.Compare(a.depth, b.depth), cmp.Compare(a.PID, b.PID))
+	})
+	return t
+}
+
+// rank orders processes by age. A process never ranks before its parent, even if a debugger has become that.
+type rank struct {
+	order uint64
+	pid   int
+}
+
+func (r rank) compare(other rank) int {
+	return cmp.Or(cmp.Compare(r.order, other.order), cmp.Compare(r.pid, other.pid))
+}
+
+// Get returns any process, with its ancestors. One that is not among Processes is read now, and does not join them.
+func (t *Table) Get(pid int) *Process {
+	if p := t.byPID[pid]; p != nil {
+		return p
+	}
+	var chain []*Process // upwards, as far as the first that was read before
+	for next := pid; t.byPID[next] == nil && (next > 0 || chain == nil); {
+		p := t.readRow(next)
+		t.byPID[next], chain, next = p, append(chain, p), p.PPID
+	}
+	for _, p := range slices.Backward(chain) {
+		t.link(p)
+		t.identify(p)
+	}
+	return chain[0]
+}
+
+func (t *Table) link(p *Process) {
+	p.depth, p.rank = 1, rank{p.Order(), p.PID}
+	if p.PPID <= 0 {
+		return
+	}
+	parent := t.byPID[p.PPID]
+	if parent.depth == 0 {
+		p.AboveErr = errLoop
+		return
+	}
+	p.Parent, p.depth, p.EngineAbove, p.AboveErr = parent, parent.depth+1, parent.EngineAbove, parent.AboveErr
+	if p.rank.compare(parent.rank) < 0 {
+		p.rank = parent.rank
+	}
+	p.inTree = parent.inTree || parent.Engine != nil || (parent.Match != nil && !parent.Match.Rule.Advisory)
+	if parent.Engine != nil {
+		p.EngineAbove = parent
+	}
+	switch {
+	case parent.Err != nil:
+		p.AboveErr = fmt.Errorf("process %d: %w", parent.PID, parent.Err)
+	case parent.Gone:
+		p.AboveErr = fmt.Errorf("process %d: %w", parent.PID, scan.ErrGone)
+	case p.depth > MaxDepth:
+		p.AboveErr = errTooDeep
+	}
+}
+
+// list adds the process and its ancestors to Processes. Each becomes its parent's child this way too, which finds an
+// engine that a list of children missed because it changed while it was read.
+func (t *Table) list(p *Process) {
+	for ; p != nil && !p.listed && !p.Gone; p = p.Parent {
+		p.listed, t.Processes = true, append(t.Processes, p)
+		if p.Parent != nil {
+			p.Parent.Children = append(p.Parent.Children, p)
+		}
+	}
+}
+
+// expand lists the process and all below it.
+func (t *Table) expand(top *Process) {
+	for queue := []*Process{top}; len(queue) > 0; queue = queue[1:] {
+		p := queue[0]
+		t.list(p)
+		if p.expanded || p.Gone || p.State == scan.Zombie {
+			continue
+		}
+		p.expanded = true
+		if p.depth > MaxDepth {
+			p.ChildrenErr = errTooDeep
+			continue
+		}
+		pids, err := t.Children(p.PID)
+		if err != nil && !errors.Is(err, scan.ErrGone) {
+			p.ChildrenErr = fmt.Errorf("the children of %d: %w", p.PID, err)
+		}
+		for _, pid := range pids {
+			child := t.Get(pid)
+			if child.Err != nil && child.Parent != p {
+				p.ChildrenErr = fmt.Errorf("process %d: %w", pid, child.Err)
+			}
+			queue = append(queue, child)
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package updates
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// Streams are dear to read, so they are read this often, and at once when a parent goes.
+const streamsEvery = 15 * time.Second
+
+const (
+	driverGone = "its %s is gone, so nothing will save its state or unlock the stage, " +
+		"and the next deploy may create its resources again"
+	readerGone   = "its output has lost its reader, so its next write can kill it and leave the stack locked"
+	terminalGone = "its terminal has gone, so nobody can answer or cancel it, and it keeps its lock until it ends"
+	parentGone   = "what started it has gone, as when a CI job is cancelled, and it keeps its lock until it ends"
+)
+
+// attendance is what shows whether anybody still waits for an update.
+type attendance struct {
+	ownerID  scan.ID
+	ownerErr error // there may be an owner that could not be recognised
+
+	// starters are the CLI and those above it that only stand for it, as they were at the last look.
+	starters   []link
+	lostParent bool
+
+	streams   [3]scan.Stream // all Inert if they cannot be read
+	streamsAt time.Duration
+}
+
+type link struct {
+	scan.ID
+	parent int
+}
+
+// attend finds the owner, and whether the update is abandoned.
+func (a *assessment) attend() {
+	moved := slices.ContainsFunc(a.starters, func(l link) bool {
+		p := a.Get(l.PID)
+		return isAlive(p, l.ID) && p.Err == nil && p.PPID != l.parent
+	})
+	sample := a.starters == nil || moved || a.Now-a.streamsAt >= min(streamsEvery, a.StalledAfter/samplesPerStall)
+	a.findOwner(sample)
+	if sample {
+		a.streams, _ = a.Streams(a.front().PID)
+		a.streamsAt = a.Now
+		top := a.noteStarters()
+		a.lostParent = a.lostParent || moved || wasAdopted(top) || a.Input.Members[a.CLI.PID].FirstParent != a.CLI.PPID
+	}
+
+	stdout, stderr := a.streams[1], a.streams[2]
+	switch {
+	case a.hasLostDriver():
+		a.Abandoned = fmt.Sprintf(driverGone, a.driver().Program)
+	case stdout.Lost || stderr.Lost:
+		a.Abandoned = readerGone
+	case stdout.HungUp:
+		a.Abandoned = terminalGone
+	case a.lostParent && stdout.Kind != scan.Inert:
+		a.Abandoned = parentGone
+	}
+}
+
+func (a *assessment) hasLostDriver() bool {
+	return a.isDriven() && a.Owner == nil && (a.ownerErr == nil || a.lostParent)
+}
+
+// front is the process whose output a person reads. Under a driver the CLI writes to a file.
+func (a *assessment) front() *table.Process {
+	if a.isDriven() && a.Owner != nil {
+		return a.Owner
+	}
+	return a.CLI
+}
+
+// noteStarters returns the topmost. A script counts as a parent in its own right, since it goes on when the update ends.
+func (a *assessment) noteStarters() (top *table.Process) {
+	front := a.front()
+	top, a.starters = a.CLI, []link{{a.CLI.ID, a.CLI.PPID}}
+	for above := range a.CLI.Ancestors() {
+		standsForIt := above == front || front.IsAbove(above) || above.Wrapper || isCLI(above) || a.isLauncherOf(above, front)
+		if !standsForIt || above.Init || above.Dead() {
+			break
+		}
+		top, a.starters = above, append(a.starters, link{above.ID, above.PPID})
+	}
+	return top
+}
+
+// isLauncherOf knows npm's wrapper of a native tool: a script with the tool's name.
+func (a *assessment) isLauncherOf(p, tool *table.Process) bool {
+	args, err := a.Args(p.PID)
+	return err == nil && len(args) > 1 && slices.Contains([]string{tool.Executable, tool.Executable + ".mjs"}, filepath.Base(args[1]))
+}
+
+// wasAdopted tells from one look. A service manager or an init gives what it starts a session or a group of its own, or
+// shares its own. An adopted process is still in those of the job that has gone.
+func wasAdopted(p *table.Process) bool {
+	parent := p.Parent
+	if p.OriginalParent || parent == nil || parent.Err != nil || parent.Dead() {
+		return false
+	}
+	otherSession := p.Session != p.PID && p.Session != parent.Session
+	// A shell puts the commands of a pipeline into one group.
+	otherGroup := p.Group != p.PID && p.Group != parent.Group && parent.Init && !parent.Shell
+	return p.Reparented || otherSession || otherGroup
+}

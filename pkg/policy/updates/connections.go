@@ -1,0 +1,114 @@
+package updates
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// connections is what one sample found.
+type connections struct {
+	// busy says what shows progress, or is in doubt.
+	busy string
+	// traffic holds the counters of the connections that leave the update, and zero for each call to the driver.
+	// silent describes one of the former.
+	traffic map[scan.End]uint64
+	silent  string
+	// caller is the member that has a call to the driver open.
+	caller string
+}
+
+// sampleConnections also looks for a debugger. The CLI's own connections do not count: it renews its lease while it hangs.
+func (a *assessment) sampleConnections(before connections) connections {
+	inside, owner := table.NewSocketSet(), table.NewSocketSet()
+	held := map[*table.Process][]scan.Socket{}
+	ownerSide := a.ownerSide()
+	for _, p := range slices.Concat(a.withCLI(), ownerSide) {
+		if p.Dead() {
+			continue
+		}
+		traced, traceErr := a.Traced(p.PID)
+		sockets, err := a.Sockets(p.PID)
+		err = cmp.Or(traceErr, err)
+		if err != nil && p.State == scan.Stopped {
+			continue // it moves no data; sudo, for one, is hidden from the user who ran it
+		}
+		if err != nil {
+			return connections{busy: verdict.Unreadable("the connections of "+p.String(), err).Evidence}
+		}
+		if traced {
+			return connections{busy: "a debugger is attached to " + p.String()}
+		}
+		held[p] = sockets
+		inside.Add(p.PID, sockets)
+	}
+	if engine := a.runsEngine(held[a.CLI]); engine.Result != verdict.Holds {
+		return connections{busy: engine.Evidence}
+	}
+	if a.Owner != nil && a.isDriven() {
+		owner.Add(a.Owner.PID, held[a.Owner])
+	}
+
+	found := connections{traffic: map[scan.End]uint64{}}
+	for _, p := range slices.Concat(a.Members, a.workingOwnerSide()) {
+		var outside []scan.Socket
+		for _, socket := range held[p] {
+			switch {
+			case socket.Listening, verdict.IsSystemService(socket):
+			case owner.IsCalledBy(socket) && !slices.Contains(ownerSide, p):
+				found.traffic[socket.End] = 0
+				if found.caller == "" || isProgram(p) {
+					found.caller = describe(p)
+				}
+			case !inside.HoldsFarEnd(socket) && !inside.IsCalledBy(socket) && !a.isOwnersStream(socket):
+				outside = append(outside, socket)
+			}
+		}
+		if len(outside) > 0 {
+			counters, _ := a.Traffic(p.PID) // a connection without a counter is a doubt
+			found.count(p, outside, counters, before)
+		}
+	}
+	// A connection that has closed may have brought the answer that the update was waiting for.
+	if found.busy == "" && !maps.Equal(found.traffic, before.traffic) {
+		found.busy = "the update is opening or closing connections"
+	}
+	return found
+}
+
+// isOwnersStream is true of the socket pair that Node, for one, gives a child in place of a pipe.
+func (a *assessment) isOwnersStream(socket scan.Socket) bool {
+	if a.Owner == nil || !socket.Unix {
+		return false
+	}
+	streams, _ := a.Streams(a.Owner.PID)
+	return slices.ContainsFunc(streams[:], func(stream scan.Stream) bool { return stream.End == socket.End })
+}
+
+func (c *connections) count(p *table.Process, outside []scan.Socket, counters map[scan.End]uint64, before connections) {
+	for _, socket := range outside {
+		now, told := counters[socket.End]
+		then, known := before.traffic[socket.End]
+		switch {
+		case !told:
+			c.busy = p.String() + " has a connection to something outside the update, and the system does not show whether data moves"
+			continue
+		case !known || now != then:
+			c.busy = cmp.Or(c.busy, p.String()+" is exchanging data with something outside the update")
+		}
+		c.traffic[socket.End] = now
+		c.silent = cmp.Or(c.silent, fmt.Sprintf("%s has a silent connection to %s", p, socket.Remote))
+	}
+}
+
+func describe(p *table.Process) string {
+	if isProgram(p) {
+		return "the program"
+	}
+	return p.String()
+}

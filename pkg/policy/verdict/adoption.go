@@ -1,0 +1,73 @@
+package verdict
+
+import (
+	"strconv"
+
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// subreapers adopt orphans in place of pid 1. The kernel does not show which processes do, so they are known by name.
+// WSL calls its own "init", "SessionLeader" or "Relay(N)".
+var subreapers = rules.Globs{
+	"systemd", "tini", "tini-static", "docker-init", "dumb-init", "catatonit", "containerd-shim*", "conmon",
+	"init", "SessionLeader", "Relay(*",
+}
+
+// adopted checks that the process has lost the parent that started it. That alone proves nothing: nohup does it too.
+// It also returns the wrappers that stand between the process and its adopter.
+func (s *subject) adopted() (Condition, []*table.Process) {
+	p := s.process
+	if p.IsCopy() && s.member.Detached {
+		return Failed(detachedOnPurpose), nil
+	}
+	own := s.adoptionOf(p)
+	if own.Result == Holds {
+		return own, nil
+	}
+	if s.lender != nil {
+		return Held("its parent " + strconv.Itoa(p.PPID) + " is orphaned"), nil
+	}
+	if through, wrappers := s.adoptedThroughWrappers(); through.Result != Fails {
+		return through, wrappers
+	}
+	if s.tree.signalled {
+		return Held("it was adopted when it was first signalled"), nil
+	}
+	if parent := s.decided[p.Parent]; parent != nil && parent.Verdict == Unknown && s.Members[p.PPID] != nil && s.Members[p.PPID].WasOrphan {
+		return doubted("its parent " + strconv.Itoa(p.PPID) + " was orphaned, and is in doubt now"), nil
+	}
+	return own, nil
+}
+
+func (e *evaluation) adoptionOf(p *table.Process) Condition {
+	parent := p.Parent
+	switch {
+	case p.OriginalParent:
+		return Failed("its parent " + strconv.Itoa(p.PPID) + " started it, and is alive")
+	case p.PPID == 1:
+		return Held("adopted by pid 1")
+	case parent == nil && p.AboveErr != nil:
+		return Unreadable("its parent "+strconv.Itoa(p.PPID), p.AboveErr)
+	case parent == nil:
+		return Failed("its parent is outside this PID namespace")
+	case parent.Gone:
+		return Unreadable("its parent "+strconv.Itoa(p.PPID), scan.ErrGone)
+	case parent.Err != nil:
+		return Unreadable("its parent "+strconv.Itoa(p.PPID), parent.Err)
+	}
+	named := func(names rules.Globs) bool { return names.Match(parent.Name) || names.Match(parent.Executable) }
+	member := e.Members[p.PID]
+	switch {
+	case parent.Init:
+		return Held("adopted by " + parent.String() + ", pid 1 of its container")
+	case p.Reparented, named(subreapers), named(e.Rules.Adopters):
+		return Held("adopted by " + parent.String())
+	case member != nil && member.FirstParent != p.PPID && member.FirstParent != 0:
+		return Held("adopted by " + parent.String() + " after its parent " + strconv.Itoa(member.FirstParent))
+	case p.Session != p.PID && p.Session != parent.Session && !parent.Dead():
+		return Held("adopted by " + parent.String() + ", which is in another session")
+	}
+	return Failed("its parent "+parent.String()+" is alive", "if that parent adopts orphans, add its name to adopters")
+}

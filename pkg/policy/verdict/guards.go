@@ -1,0 +1,271 @@
+package verdict
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+const (
+	notDetached = "not-detached"
+	noClient    = "no-client"
+
+	optOutVariable    = "REAPERD_PROTECT"
+	detachedOnPurpose = "it was detached on purpose: adopted while its run lived, or started below nohup"
+)
+
+// guards lists what must hold besides the proof.
+func (s *subject) guards(rule *rules.Rule) []Check {
+	p, t := s.process, s.Table
+	var checks []Check
+	if p.Match == nil && s.tree.root != s.Reaperd.ID {
+		checks = append(checks, Check{notDetached, s.notDetached}, Check{"not-beside-update", s.notBesideUpdate})
+	}
+	checks = append(checks,
+		Check{"not-init", func() Condition { return NotInit(p) }},
+		Check{"not-reaperd", func() Condition { return NotReaperd(t, p) }},
+		Check{"not-in-update", s.notInUpdate},
+		Check{"no-update-below", s.noUpdateBelow},
+		Check{"not-debugged", s.withWrapping(func(p *table.Process) Condition { return NotDebugged(t, p) })},
+		Check{noClient, s.withWrapping(s.noClient)},
+		Check{"no-opt-out", s.withWrapping(func(p *table.Process) Condition { return NoOptOut(t, p) })},
+		Check{"protect", func() Condition { return s.notProtected(rule) }},
+		Check{"only", func() Condition { return WithinOnly(t, SubjectOf(t, p, s.member.Labels, rule.Name)) }},
+	)
+	if s.lender != nil {
+		checks = append(checks, Check{"follows", func() Condition { return s.lenderGoes(rule) }})
+	}
+	return checks
+}
+
+// lenderGoes is why a spared process lends its children no proof.
+func (s *subject) lenderGoes(rule *rules.Rule) Condition {
+	lender, name := s.decided[s.lender], strconv.Itoa(s.lender.PID)
+	switch {
+	case lender != nil && lender.Verdict == Orphaned:
+		// A parent that stays may go on using it. Only a closed port says, whatever the parent does, that its work is over.
+		if rule.Action == rules.Terminate && lender.Rule.Action != rules.Terminate && !rule.Ports {
+			return Failed("it depends on " + name + ", whose rule " + lender.Rule.Name + " does not end it")
+		}
+		return Held("it depends on " + name + ", which is orphaned too")
+	case lender != nil && lender.Verdict == Unknown:
+		return doubted("it depends on " + name + ", which is in doubt")
+	}
+	return Failed("it depends on " + name + ", which is spared")
+}
+
+// notDetached spares a follower that was set apart on purpose.
+func (s *subject) notDetached() Condition {
+	p, leader := s.process, s.tree.leader
+	switch {
+	case p.Session != leader.Login.Session:
+		return Failed("it left the session of " + strconv.Itoa(leader.ID.PID))
+	case !p.Login().SameUser(leader.Login):
+		return Failed("it belongs to another user than " + strconv.Itoa(leader.ID.PID))
+	case s.member.Detached:
+		return Failed(detachedOnPurpose)
+	case p.IgnoresHangup && !s.member.Signalled:
+		stdout, err := s.Stream(p.PID, 1)
+		if err != nil {
+			return Unreadable("its stdout", err)
+		}
+		if stdout.Kind == scan.Inert {
+			return Failed("it ignores SIGHUP and writes to a file, as under nohup")
+		}
+	}
+	return Held("it was not detached on purpose")
+}
+
+// withWrapping extends a guard to the process's wrappers, and to its children that match the same rule. A wrapper and
+// what it wraps are one program.
+func (s *subject) withWrapping(guard func(*table.Process) Condition) func() Condition {
+	return func() Condition {
+		p := s.process
+		own := guard(p)
+		if own.Result != Holds || p.Match == nil {
+			return own
+		}
+		if p.ChildrenErr != nil {
+			return Unreadable("its children", p.ChildrenErr)
+		}
+		for _, other := range slices.Concat(s.wrappers, p.Children) {
+			relation := "it is wrapped by"
+			if other.Parent == p {
+				if relation = "it wraps"; other.Rule() != p.Rule() {
+					continue
+				}
+			}
+			if theirs := guard(other); theirs.Result != Holds && !theirs.gone {
+				theirs.Evidence = fmt.Sprintf("%s %s: %s", relation, other, theirs.Evidence)
+				return theirs
+			}
+		}
+		return own
+	}
+}
+
+// NotInit spares pid 1 of any PID namespace.
+func NotInit(p *table.Process) Condition {
+	if p.Init || p.PID <= 1 {
+		return Failed("it is pid 1 of its PID namespace")
+	}
+	return Held("it is not pid 1")
+}
+
+// NotReaperd spares reaperd and its ancestors.
+func NotReaperd(t *table.Table, p *table.Process) Condition {
+	if p == t.Reaperd || p.IsAbove(t.Reaperd) {
+		return Failed("it is reaperd or one of its ancestors")
+	}
+	return Held("it is not reaperd or one of its ancestors")
+}
+
+func (s *subject) notInUpdate() Condition {
+	p := s.process
+	switch {
+	case p.EngineAbove != nil:
+		return Failed("it belongs to the live update of " + p.EngineAbove.String())
+	case p.AboveErr != nil:
+		return Unreadable("its ancestors", p.AboveErr)
+	}
+	return Held("no engine is above it")
+}
+
+// notBesideUpdate spares the rest of a live engine's job, such as the tee without which it would die of SIGPIPE.
+func (s *subject) notBesideUpdate() Condition {
+	if engine := s.groupEngine[s.process.Group]; engine != nil {
+		return Failed("it is in the process group of the live update of " + engine.String())
+	}
+	return Held("no engine is in its process group")
+}
+
+func (s *subject) noUpdateBelow() Condition {
+	descendants, err := s.process.Descendants()
+	for _, below := range descendants {
+		if below.Engine != nil {
+			return Failed("it is running the live update of " + below.String())
+		}
+		// An engine under another name shows in its plugins, whose address is open. That says nothing of a host's own
+		// program when a stranger has taken their port.
+		address, named := below.EngineAddress()
+		own := s.tree.leader.Addresses
+		if !named || (len(own) > 0 && address.Text == own[0].Text && below.Parent.Match != nil) {
+			continue
+		}
+		listeners, listenErr := s.ListenersOn(below, address, true)
+		if !errors.Is(listenErr, scan.ErrGone) {
+			err = errors.Join(err, listenErr)
+		}
+		if len(listeners) > 0 {
+			return Failed(fmt.Sprintf("below it, %s belongs to a live update on %s", below, address))
+		}
+	}
+	if err != nil {
+		return Unreadable("what runs below it", err)
+	}
+	return Held("no live update is below it")
+}
+
+// NotDebugged spares a process that is traced, or waits for a debugger.
+func NotDebugged(t *table.Table, p *table.Process) Condition {
+	if p.Debugger {
+		return Failed("it was started for a debugger")
+	}
+	switch traced, err := t.Traced(p.PID); {
+	case err != nil:
+		return Unreadable("whether it is being debugged", err)
+	case traced:
+		return Failed("a debugger is attached to it")
+	}
+	return Held("no debugger is attached")
+}
+
+// NoOptOut spares a process that was started with REAPERD_PROTECT.
+func NoOptOut(t *table.Table, p *table.Process) Condition {
+	seen := false
+	// macOS withholds the environment of its own programs. Their children have inherited it.
+	for queue := []*table.Process{p}; len(queue) > 0; queue = queue[1:] {
+		next := queue[0]
+		values, err := t.Env(next.PID, []string{optOutVariable})
+		if errors.Is(err, scan.ErrWithheld) {
+			if queue = append(queue, next.Children...); next.ChildrenErr == nil {
+				continue
+			}
+			err = next.ChildrenErr
+		}
+		if err != nil && (next == p || !errors.Is(err, scan.ErrGone)) {
+			return Unreadable("its environment", err)
+		}
+		// Whoever writes "true" or "yes" means it too.
+		if value := values[optOutVariable]; value != "" && value != "0" && value != "false" {
+			return Failed(optOutVariable+" is set in its environment", "start it without "+optOutVariable)
+		}
+		seen = seen || err == nil
+	}
+	const blind = "the system withholds its environment, so reaperd cannot see whether " + optOutVariable + " is set"
+	switch {
+	case seen:
+		return Held(optOutVariable + " is not set")
+	case p.Match != nil && !p.Shell:
+		return doubted(blind)
+	}
+	return Held(blind + "; a shell or a plain child goes with its tree")
+}
+
+func (s *subject) noClient(p *table.Process) Condition {
+	sockets, err := s.Sockets(p.PID)
+	if err != nil {
+		return Unreadable("its connections", err)
+	}
+	var own *table.SocketSet
+	for _, socket := range sockets {
+		if socket.Listening {
+			continue
+		}
+		if own == nil {
+			own = table.NewSocketSet()
+			own.Add(p.PID, sockets)
+		}
+		switch tree := s.sockets.of(s.tree); {
+		case tree.HoldsFarEnd(socket):
+		case own.Serves(socket), tree.Serves(socket), s.servesWithoutListener(p, socket):
+			// A Unix socket's path is free text, so it is left out.
+			evidence := "it serves a client outside its tree on a Unix socket"
+			if !socket.Unix {
+				evidence = "it serves a client outside its tree on port " + strconv.Itoa(int(socket.Local.Port()))
+			}
+			if s.tree.signalled && tree.exiting {
+				return doubted(evidence) // the client may be that member, which must delay SIGKILL and not cancel it
+			}
+			return Failed(evidence)
+		case tree.err != nil:
+			return Unreadable("the listeners of its tree", tree.err)
+		}
+	}
+	return Held("it serves no client outside its tree")
+}
+
+// servesWithoutListener recognises the client of a server that has closed its listener, and is finishing its answers.
+// The kernel does not say which side made a TCP connection, so the ports have to show it.
+func (s *subject) servesWithoutListener(p *table.Process, connection scan.Socket) bool {
+	// Linux gives clients their ports from here up, and macOS from higher still.
+	const firstClientPort = 32768
+	local, remote := connection.Local.Port(), connection.Remote.Port()
+	switch {
+	case connection.Unix:
+		return false
+	case local < firstClientPort:
+		return remote > local
+	case remote < firstClientPort:
+		return false
+	case !connection.Remote.Addr().IsLoopback():
+		return true // either side may be the server
+	}
+	listeners, err := s.Listeners(p.PID, connection.Remote, true)
+	return err != nil || len(listeners) == 0
+}

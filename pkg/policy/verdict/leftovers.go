@@ -1,0 +1,177 @@
+package verdict
+
+import (
+	"errors"
+	"net/netip"
+	"slices"
+
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// systemServices are the sockets of resolvers and loggers. A process connects to one once, and stays connected.
+var systemServices = []string{
+	"/var/run/mDNSResponder", "/var/run/syslog",
+	"/run/systemd/resolve/io.systemd.Resolve", "/var/run/nscd/socket", "/var/lib/sss/pipes/nss",
+	"/run/systemd/journal/stdout", "/dev/log",
+}
+
+// IsSystemService reports whether a connection leads to the resolver or the system logger, and so is no sign of work.
+func IsSystemService(connection scan.Socket) bool {
+	return slices.Contains(systemServices, connection.PeerName)
+}
+
+// leftovers are the proved processes of one run, with whatever runs below them. The guards for work and use weigh them
+// together, because one of them may need another.
+type leftovers struct {
+	Input
+	decided map[*table.Process]*Decision
+	// members has each process after its ancestors.
+	members []*table.Process
+	has     map[*table.Process]bool
+
+	sockets    map[*table.Process][]scan.Socket
+	socketsErr map[*table.Process]error
+	unixEnds   map[scan.End][]*table.Process
+	tcpEnds    map[[2]netip.AddrPort][]*table.Process // by local and remote address
+}
+
+// spareWorkAndUse applies the two guards, and returns what the next look should know. It reads nothing of a run that has
+// no proved process, or no plain child.
+func spareWorkAndUse(in Input, decided map[*table.Process]*Decision) Activities {
+	activity := Activities{}
+	for _, p := range in.Processes {
+		if earlier, known := in.Activity[p.ID]; known {
+			activity[p.ID] = earlier
+		}
+	}
+	for _, l := range gatherLeftovers(in, decided) {
+		if slices.ContainsFunc(l.members, isChild) && slices.ContainsFunc(l.members, l.goes) {
+			l.readSockets()
+			l.spareWhatIsNeeded(l.watchChildren(activity))
+		}
+	}
+	return activity
+}
+
+func gatherLeftovers(in Input, decided map[*table.Process]*Decision) []*leftovers {
+	var all []*leftovers
+	byRun := map[string]*leftovers{}
+	byMember := map[*table.Process]*leftovers{}
+	for _, p := range in.Processes {
+		l := byMember[p.Parent]
+		d := decided[p]
+		if p.Dead() || p.Engine != nil || (l == nil && (d == nil || !d.Proved())) {
+			continue
+		}
+		if l == nil {
+			run := in.runOfLeftover(p, d)
+			if byRun[run] == nil {
+				byRun[run] = &leftovers{Input: in, decided: decided, has: map[*table.Process]bool{}}
+				all = append(all, byRun[run])
+			}
+			l = byRun[run]
+		}
+		l.members = append(l.members, p)
+		l.has[p] = true
+		byMember[p] = l
+	}
+	return all
+}
+
+// runOfLeftover takes all that the command of exec has left for one run.
+func (in Input) runOfLeftover(p *table.Process, d *Decision) string {
+	member := in.Members[p.PID]
+	if d.Outcome.GoesWith != nil {
+		member = d.Outcome.GoesWith
+	}
+	if in.CommandExited && member.Tie == runs.OfCommand {
+		return ""
+	}
+	return string(member.Run)
+}
+
+// isChild is true of a process that has no rule of its own, or has one only as the fork of a program or a plugin.
+func isChild(p *table.Process) bool { return p.Match == nil || p.IsCopy() }
+
+// goes reports whether the process is a leftover that will be signalled, as far as is known yet.
+func (l *leftovers) goes(p *table.Process) bool {
+	d := l.decided[p]
+	return l.has[p] && d != nil && d.Verdict == Orphaned && d.Rule.Action == rules.Terminate
+}
+
+func (l *leftovers) readSockets() {
+	l.sockets = map[*table.Process][]scan.Socket{}
+	l.socketsErr = map[*table.Process]error{}
+	l.unixEnds = map[scan.End][]*table.Process{}
+	l.tcpEnds = map[[2]netip.AddrPort][]*table.Process{}
+	for _, p := range l.members {
+		sockets, err := l.Sockets(p.PID)
+		if !errors.Is(err, scan.ErrGone) {
+			l.socketsErr[p] = err
+		}
+		l.sockets[p] = sockets
+		for _, socket := range sockets {
+			if socket.Unix {
+				l.unixEnds[socket.End] = append(l.unixEnds[socket.End], p)
+			} else {
+				pair := [2]netip.AddrPort{socket.Local, socket.Remote}
+				l.tcpEnds[pair] = append(l.tcpEnds[pair], p)
+			}
+		}
+	}
+}
+
+// peers returns the leftovers that hold the far end of a connection.
+func (l *leftovers) peers(connection scan.Socket) []*table.Process {
+	switch {
+	case !connection.Unix:
+		return l.tcpEnds[[2]netip.AddrPort{connection.Remote, connection.Local}]
+	case connection.Peer != 0:
+		return l.unixEnds[connection.Peer]
+	case connection.PeerPID != 0 && l.has[l.Get(connection.PeerPID)]:
+		return []*table.Process{l.Get(connection.PeerPID)}
+	}
+	return nil
+}
+
+// connections returns those that were made to an address. A socket pair is left out: it stands in for a pipe.
+func (l *leftovers) connections(p *table.Process) []scan.Socket {
+	var connections []scan.Socket
+	for _, socket := range l.sockets[p] {
+		if socket.Listening || IsSystemService(socket) {
+			continue
+		}
+		// Not every system tells the name that a connection was made to, so only its place can show a socket pair.
+		isPair := socket.Unix && socket.Name == "" && socket.PeerName == "" && (len(l.peers(socket)) > 0 || l.isStream(p.PID, socket.End))
+		if !isPair && !l.isStream(l.Reaperd.PID, socket.End) {
+			connections = append(connections, socket)
+		}
+	}
+	return connections
+}
+
+// isStream reports whether the end is stdin, stdout or stderr of the process.
+func (l *leftovers) isStream(pid int, end scan.End) bool {
+	streams, _ := l.Streams(pid) // an end that is not known for a stream only spares more
+	return end != 0 && slices.ContainsFunc(streams[:], func(stream scan.Stream) bool { return stream.End == end })
+}
+
+// accepted reports whether the process listens where the connection arrived.
+func (l *leftovers) accepted(p *table.Process, connection scan.Socket) bool {
+	return slices.ContainsFunc(l.sockets[p], func(listener scan.Socket) bool {
+		if !listener.Listening || listener.Unix != connection.Unix {
+			return false
+		}
+		if listener.Unix {
+			return listener.Name == connection.Name
+		}
+		return listener.Local.Port() == connection.Local.Port()
+	})
+}
+
+func (l *leftovers) listens(p *table.Process) bool {
+	return slices.ContainsFunc(l.sockets[p], func(socket scan.Socket) bool { return socket.Listening })
+}

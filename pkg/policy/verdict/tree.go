@@ -1,0 +1,99 @@
+package verdict
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// tree is an orphan with the descendants that follow it. A port, a pipe or a client inside it is no sign of life.
+type tree struct {
+	leader *runs.Leader
+	// root is its top, which lies above the leader when a host is orphaned together with its program.
+	root      scan.ID
+	signalled bool
+}
+
+// inside reports whether a process is below the tree's root, or below a follower that was, in the same session and
+// of the same user.
+func (in Input) inside(p *table.Process, t *tree) bool {
+	if t.root == in.Reaperd.ID {
+		return in.Members[p.PID] != nil && in.Members[p.PID].Tie == runs.OfCommand
+	}
+	for steps := 0; p != nil && steps < table.MaxDepth; p, steps = p.Parent, steps+1 {
+		if p.Gone || p.Err != nil || p.Engine != nil || p.Login() != t.leader.Login {
+			return false
+		}
+		if p.ID == t.root || rootOfAdopted(in.Members[p.PID]) == t.root {
+			return true
+		}
+	}
+	return false
+}
+
+// rootOfAdopted returns the root that a follower was below before it lost its parent. It is zero for any other process.
+func rootOfAdopted(member *runs.Member) scan.ID {
+	if member == nil || !member.Cut || member.Own != nil || member.Leader == nil || member.Detached {
+		return scan.ID{}
+	}
+	return member.Leader.Root
+}
+
+// socketsOfTree is the sockets of a tree's processes. With err or exiting, some may be missing.
+type socketsOfTree struct {
+	*table.SocketSet
+	err     error
+	exiting bool
+}
+
+// treeSockets reads the sockets of each tree once in a pass, however many processes ask.
+type treeSockets struct {
+	Input
+	adopted map[scan.ID][]*table.Process // by the root that they were below
+	read    map[scan.ID]*socketsOfTree
+}
+
+func newTreeSockets(in Input) *treeSockets {
+	s := &treeSockets{in, map[scan.ID][]*table.Process{}, map[scan.ID]*socketsOfTree{}}
+	for _, p := range in.Processes {
+		member := in.Members[p.PID]
+		if root := rootOfAdopted(member); root.PID != 0 {
+			s.adopted[root] = append(s.adopted[root], p)
+		}
+		if member != nil && member.Tie == runs.OfCommand {
+			s.adopted[in.Reaperd.ID] = append(s.adopted[in.Reaperd.ID], p)
+		}
+	}
+	return s
+}
+
+func (s *treeSockets) of(t *tree) *socketsOfTree {
+	if known := s.read[t.root]; known != nil {
+		return known
+	}
+	found := &socketsOfTree{SocketSet: table.NewSocketSet()}
+	for _, top := range append([]*table.Process{s.Get(t.root.PID)}, s.adopted[t.root]...) {
+		if found.Has(top.PID) || !s.inside(top, t) {
+			continue
+		}
+		below, err := top.Descendants()
+		found.err = cmp.Or(found.err, err)
+		for _, p := range append(below, top) {
+			if found.Has(p.PID) || !s.inside(p, t) {
+				continue
+			}
+			sockets, err := s.Sockets(p.PID)
+			if errors.Is(err, scan.ErrGone) {
+				found.exiting = found.exiting || p.State != scan.Zombie
+			} else {
+				found.err = cmp.Or(found.err, err)
+			}
+			found.Add(p.PID, sockets)
+		}
+	}
+	s.read[t.root] = found
+	return found
+}

@@ -1,0 +1,309 @@
+package verdict
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+const notInUse = "not-in-use"
+
+// need says that one leftover must stay for as long as another does.
+type need struct {
+	needed *table.Process
+	why    string
+	// active is set if the needed process has to go on doing something for the other, and so needs its own pipes too.
+	active bool
+}
+
+// keeping spreads the reasons to stay from one leftover to those that it needs.
+type keeping struct {
+	*leftovers
+	work  map[*table.Process]Condition
+	needs map[*table.Process][]need
+	// reached holds the strongest claim that has been passed on from each process.
+	reached map[*table.Process]claim
+}
+
+// claim is a reason to stay, on its way from process to process.
+type claim struct {
+	guard  string
+	result Result
+	active bool
+}
+
+// spareWhatIsNeeded spares the leftovers that are in use or working, and those that they depend on.
+func (l *leftovers) spareWhatIsNeeded(work map[*table.Process]Condition) {
+	k := &keeping{leftovers: l, work: work, needs: map[*table.Process][]need{}, reached: map[*table.Process]claim{}}
+	use := map[*table.Process]Condition{}
+	for _, p := range l.members {
+		k.noteLender(p)
+		k.noteConnections(p)
+		use[p] = k.noteStreams(p)
+	}
+	// Use comes first, so that a process which is spared for work is spared for nothing else.
+	for _, p := range l.members {
+		switch d := l.decided[p]; {
+		case use[p].Result != Holds:
+			k.keep(p, claim{guard: notInUse, result: use[p].Result, active: true}, use[p])
+		case d != nil && failsGuard(d, noClient):
+			k.keep(p, claim{guard: notInUse, result: Fails, active: true}, Condition{})
+		case d != nil && slices.ContainsFunc(d.Conditions, func(c Condition) bool { return c.gone }):
+			// It has just exited, and needs nothing.
+		case d != nil && d.Verdict == Unknown:
+			k.keep(p, claim{guard: notInUse, result: Doubt}, Condition{})
+		case d == nil || d.Verdict != Orphaned:
+			k.keep(p, claim{guard: notInUse, result: Fails}, Condition{})
+		}
+	}
+	for _, p := range l.members {
+		if condition, watched := work[p]; watched && condition.Result != Holds && !l.forced(p) {
+			k.keep(p, claim{guard: notWorking, result: condition.Result, active: true}, condition)
+		}
+	}
+	for _, p := range l.members {
+		k.shareGrace(p)
+	}
+	k.explain(use)
+}
+
+func (l *leftovers) forced(p *table.Process) bool {
+	return slices.ContainsFunc(l.Force, func(pid int) bool { return p.PID == pid || l.Get(pid).IsAbove(p) })
+}
+
+func (k *keeping) note(by *table.Process, n need) {
+	if by != n.needed {
+		k.needs[by] = append(k.needs[by], n)
+	}
+}
+
+// noteLender keeps a process with the one that it has its proof from, and a wrapper with what it wraps.
+func (k *keeping) noteLender(p *table.Process) {
+	d := k.decided[p]
+	if d == nil {
+		return
+	}
+	if d.lender != nil && k.goes(d.lender) {
+		k.note(d.lender, need{needed: p, why: "it goes with " + d.lender.String() + ", which stays"})
+	}
+	wrappers := d.wrappers
+	if !isChild(p) && k.has[p.Parent] && p.Parent.Rule() == p.Rule() {
+		wrappers = []*table.Process{p.Parent}
+	}
+	for _, wrapper := range wrappers {
+		k.note(p, need{needed: wrapper, why: "it wraps " + p.String() + ", which stays"})
+	}
+}
+
+// noteConnections keeps a server for its clients among the leftovers, and the parent of a forking server for its child.
+func (k *keeping) noteConnections(p *table.Process) {
+	for _, connection := range k.connections(p) {
+		for server := p; k.has[server]; server = server.Parent {
+			if !k.accepted(server, connection) {
+				continue
+			}
+			k.note(p, need{needed: server, why: "its child " + p.String() + " serves a client", active: true})
+			for _, client := range k.peers(connection) {
+				k.note(client, need{needed: p, why: "it serves " + client.String() + ", which stays", active: true})
+			}
+		}
+	}
+}
+
+// noteStreams tests whether a child's stdin or stdout is connected to a process outside the leftovers. If it is
+// connected to one among them, the child stays for as long as that one does.
+func (k *keeping) noteStreams(p *table.Process) Condition {
+	unused := Held("nothing that stays depends on it")
+	if !isChild(p) || !k.goes(p) {
+		return unused
+	}
+	streams, err := k.Streams(p.PID)
+	if err != nil {
+		return Unreadable("its standard streams", err)
+	}
+	for fd, stream := range streams[:2] {
+		if k.isInherited(p, stream) {
+			continue
+		}
+		peers, err := k.farEnds(p, stream)
+		if err != nil {
+			return Unreadable("who holds the far end of its "+streamName(fd), err)
+		}
+		for _, peer := range peers {
+			why := "its " + streamName(fd) + " is connected to " + peer.String() + ", which stays"
+			if !k.has[peer] {
+				return Failed(why)
+			}
+			if !peer.IsAbove(p) { // it goes with its ancestors anyway
+				k.note(peer, need{needed: p, why: why, active: true})
+			}
+		}
+	}
+	return unused
+}
+
+// isInherited is true of a stream that leads to whoever collects a whole job's output, and says nothing of this child.
+func (k *keeping) isInherited(p *table.Process, stream scan.Stream) bool {
+	if stream.Kind != scan.Channel || stream.Lost {
+		return false
+	}
+	isLog := func(socket scan.Socket) bool { return socket.End == stream.End && IsSystemService(socket) }
+	if slices.ContainsFunc(k.sockets[p], isLog) || k.isStream(k.Reaperd.PID, stream.End) {
+		return true
+	}
+	for above := range p.Ancestors() {
+		if !isChild(above) && k.has[above] {
+			return k.isStream(above.PID, stream.End)
+		}
+	}
+	return false
+}
+
+var errHiddenHolder = errors.New("it is open, in a process that reaperd may not inspect")
+
+// farEnds returns the other living processes that hold the far end of a stream.
+func (l *leftovers) farEnds(p *table.Process, stream scan.Stream) ([]*table.Process, error) {
+	if stream.Kind != scan.Channel || stream.Lost {
+		return nil, nil
+	}
+	// Linux does not name the far end of a socket pair in another network namespace. A parent makes its child's pairs.
+	if stream.Far == 0 && l.has[p.Parent] {
+		return []*table.Process{p.Parent}, nil
+	}
+	var peers []*table.Process
+	found := false
+	for pid, err := range l.Holders(stream.Far, p.PID) {
+		if err != nil {
+			return nil, err
+		}
+		found = true
+		if holder := l.Get(pid); !holder.Dead() && holder != p && holder != l.Reaperd {
+			peers = append(peers, holder)
+		}
+	}
+	if !found {
+		return nil, errHiddenHolder
+	}
+	return peers, nil
+}
+
+// keep spares the process if it would go, and passes the claim on to all that it needs.
+func (k *keeping) keep(p *table.Process, c claim, condition Condition) {
+	earlier, seen := k.reached[p]
+	if (seen && (earlier.active || !c.active)) || (c.guard == notWorking && k.forced(p)) {
+		return
+	}
+	k.reached[p] = c
+	if k.goes(p) {
+		d := k.decided[p]
+		// Its own work says more than who needs it.
+		if own := k.work[p]; c.guard == notWorking && own.Result == Fails {
+			condition = own
+			condition.Evidence = "working: " + own.Evidence
+		} else {
+			condition.Result = c.result
+		}
+		condition.Name = c.guard
+		d.Verdict, d.Reason = condition.verdict(Protected), condition.Evidence
+		d.Conditions = append(d.Conditions, condition)
+		d.Waits = c.guard == notWorking
+	}
+	needs := k.needs[p]
+	if c.active {
+		active, err := k.needsWhileActive(p)
+		if err != nil {
+			k.doubtAll(c.guard, Unreadable("the pipes of "+p.String(), err))
+		}
+		needs = slices.Concat(active, needs)
+	}
+	for _, n := range needs {
+		k.keep(n.needed, claim{guard: c.guard, result: c.result, active: n.active}, Condition{Evidence: n.why})
+	}
+}
+
+// doubtAll is for when it cannot be read which of the leftovers are needed.
+func (k *keeping) doubtAll(guard string, doubt Condition) {
+	for _, p := range k.members {
+		if k.goes(p) {
+			k.keep(p, claim{guard: guard, result: Doubt}, doubt)
+		}
+	}
+}
+
+// needsWhileActive returns what a process needs in order to go on working or serving.
+func (k *keeping) needsWhileActive(p *table.Process) ([]need, error) {
+	var needs []need
+	streams, err := k.Streams(p.PID)
+	if err != nil && !errors.Is(err, scan.ErrGone) {
+		return nil, err
+	}
+	for fd, stream := range streams {
+		peers, err := k.farEnds(p, stream)
+		if err != nil && !errors.Is(err, errHiddenHolder) { // which is none of the leftovers
+			return nil, err
+		}
+		for _, peer := range peers {
+			if k.has[peer] {
+				needs = append(needs, need{needed: peer, why: "it waits for " + p.String() + ", whose " + streamName(fd) + " it holds", active: true})
+			}
+		}
+	}
+	// Node gives a forked child a socket pair for messages, besides its streams.
+	for _, socket := range k.sockets[p] {
+		for _, peer := range k.peers(socket) {
+			if socket.Unix && peer.IsAbove(p) {
+				needs = append(needs, need{needed: peer, why: "it waits for " + p.String() + ", with which it shares a socket", active: true})
+			}
+		}
+	}
+	if parent := p.Parent; k.has[parent] && isChild(parent) {
+		needs = append(needs, need{needed: parent, why: "it waits for its child " + p.String(), active: true})
+	}
+	if k.work[p].Result == Holds || k.work[p].Result == "" {
+		return needs, nil
+	}
+	// A script has no connection between two of its steps, and needs the tunnel again for the next.
+	for _, helper := range k.members {
+		if helper.Helper && k.listens(helper) {
+			needs = append(needs, need{needed: helper, why: p.String() + " is working, and may need this tunnel", active: true})
+		}
+	}
+	return needs, nil
+}
+
+// shareGrace makes what a leftover needs wait for as long as that leftover does.
+func (k *keeping) shareGrace(p *table.Process) {
+	if !k.goes(p) {
+		return
+	}
+	for _, n := range k.needs[p] {
+		// A child that has a grace of its own has been weighed by itself, and gains nothing from its parent's.
+		if d := k.decided[n.needed]; k.goes(n.needed) && d.Grace < k.decided[p].Grace && (n.active || !d.OwnGrace) {
+			d.Grace = k.decided[p].Grace
+			k.shareGrace(n.needed)
+		}
+	}
+}
+
+// explain adds the two guards to the conditions of the process that is to be explained, where they have not objected.
+func (k *keeping) explain(use map[*table.Process]Condition) {
+	at := slices.IndexFunc(k.members, func(p *table.Process) bool { return p.PID == k.Explain })
+	if at < 0 || k.decided[k.members[at]] == nil {
+		return
+	}
+	p := k.members[at]
+	d := k.decided[p]
+	work, watched := k.work[p]
+	if !watched {
+		work = Held("it has no work of its own to finish")
+	}
+	inUse := use[p]
+	inUse.Name, work.Name = notInUse, notWorking
+	for _, condition := range []Condition{inUse, work} {
+		if !slices.ContainsFunc(d.Conditions, func(c Condition) bool { return c.Name == condition.Name }) {
+			d.Conditions = append(d.Conditions, condition)
+		}
+	}
+}

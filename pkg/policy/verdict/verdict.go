@@ -1,0 +1,314 @@
+// Package verdict decides which processes are orphans. It reads a look's table and runs, and changes neither.
+//
+// A process is an orphan when it has a proof and no guard objects. This file holds the order of things. The proofs of a
+// process that matches a rule are in adoption.go and proofs.go, those of any other in follower.go, and the guards in
+// guards.go. Two guards weigh the orphans together, and so come last: work.go and use.go. docs/safety.md gives the argument.
+//
+// All that it knows of the past is in [runs.Member] and [runs.Run]. Package runs sets these before each look:
+//
+//   - Own describes a matched process, and Leader the nearest one that is or was above it. An engine leads its plain
+//     children, by the provider's rule.
+//   - Cut: its parent is no member of its run, so it has been adopted.
+//   - Attached: it was below the engine at the last look at which that lived. It is cleared if it was adopted before.
+//   - Detached: it was set apart on purpose. It is never cleared.
+//   - WasOrphan and Signalled: its latest verdict that was in no doubt was Orphaned, and its tree has had a signal. A new
+//     child inherits both, but not Signalled if it ignores SIGHUP. Any other verdict clears both, and so does a change
+//     to the rule.
+//   - Late: it is new, and known only by its process group, which held nothing but signalled orphans.
+//   - Run.Crash: an orphan proved the crash, and was a program, was signalled, or outlived the engine by
+//     [runs.CrashSettles].
+package verdict
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// Verdict is what the facts show about a process.
+type Verdict string
+
+// The verdicts. Only an Orphaned process may be ended. Stalled is given to updates, and not by this package.
+const (
+	Live      Verdict = "live"
+	Orphaned  Verdict = "orphaned"
+	Unknown   Verdict = "unknown"
+	Protected Verdict = "protected"
+	Stalled   Verdict = "stalled"
+	Zombie    Verdict = "zombie"
+)
+
+// Input is all that a verdict depends on.
+type Input struct {
+	*table.Table
+	*runs.View
+	// Grace is that of a rule that has none of its own.
+	Grace time.Duration
+	// CommandExited makes descent from reaperd a proof.
+	CommandExited bool
+	// Describe and Explain add evidence, and change no verdict: who holds a live process's port, and every condition of
+	// one pid.
+	Describe bool
+	Explain  int
+	// Now is how long the caller has been watching, and Activity what earlier looks saw the children do.
+	Now      time.Duration
+	Activity Activities
+	// Force names the processes that, with their descendants, are not spared for work.
+	Force []int
+}
+
+// Decision is the verdict on one process.
+type Decision struct {
+	Verdict    Verdict
+	Reason     string
+	Conditions []Condition
+	// Rule is the rule that it matches or follows, and Owner the process whose timers it shares.
+	Rule  *rules.Rule
+	Owner scan.ID
+	Grace time.Duration
+	// Outcome is what the next look should know of this decision.
+	Outcome runs.Outcome
+	// Work says what a working child is doing. LeftRunning is set once it has been at it for longer than the long grace.
+	Work        string
+	LeftRunning bool
+	// Waits is set if it is spared only until a working child is done.
+	Waits bool
+	// OwnGrace is set on a child that waits out its whole grace, however old that of its tree is.
+	OwnGrace bool
+
+	// lender is the process whose verdict it depends on, if any.
+	lender *table.Process
+	// idleServer is set where a process's own work is not to count, as with a dev server under exec.
+	idleServer bool
+	// tree is set when its proof holds, whatever the guards say.
+	tree *tree
+	// wrappers stand between it and its adopter.
+	wrappers []*table.Process
+	// apart is set on a follower that was detached on purpose, for its children.
+	apart bool
+}
+
+// Proved reports whether its proof holds, whatever the guards say.
+func (d *Decision) Proved() bool { return d.tree != nil }
+
+// Decisions is the result of one look.
+type Decisions struct {
+	// Of has no entry for an engine, or for a process that no rule and no run concerns.
+	Of map[*table.Process]*Decision
+	// Crashes holds the runs that an orphan of this look proves crashed.
+	Crashes map[runs.ID]runs.Crash
+	// Activity is what the next look should know of the work of this look's processes.
+	Activity Activities
+}
+
+// Outcomes returns what the next look should know of each decision. A doubt teaches nothing.
+func (d Decisions) Outcomes() map[*table.Process]runs.Outcome {
+	outcomes := make(map[*table.Process]runs.Outcome, len(d.Of))
+	for p, decision := range d.Of {
+		if decision.Verdict != Unknown && decision.Verdict != Zombie {
+			outcomes[p] = decision.Outcome
+		}
+	}
+	return outcomes
+}
+
+// Decide judges every process of the look.
+func Decide(in Input) Decisions {
+	// What a crash leaves can be older than the orphan that proves the crash, so a new crash takes a second pass.
+	decided := decideAll(in, nil)
+	crashes := findCrashes(in, decided)
+	if anyLeftBehind(in, crashes) {
+		decided = decideAll(in, crashes)
+	}
+	// An orphan that has to wait proves its run's crash all the same, so these guards come after that is known.
+	activity := spareWorkAndUse(in, decided)
+	return Decisions{Of: decided, Crashes: crashes, Activity: activity}
+}
+
+// evaluation is one pass over the table.
+type evaluation struct {
+	Input
+	crashes map[runs.ID]runs.Crash
+	// decided holds the processes before the present one: its ancestors, its leader and the older members of its group.
+	decided map[*table.Process]*Decision
+	// groupObjector is the first process of each process group that was found to be no orphan.
+	groupObjector map[int]*table.Process
+	// groupEngine is a live engine of each process group that has one.
+	groupEngine map[int]*table.Process
+	sockets     *treeSockets
+}
+
+func decideAll(in Input, crashes map[runs.ID]runs.Crash) map[*table.Process]*Decision {
+	e := &evaluation{
+		Input: in, crashes: crashes, sockets: newTreeSockets(in),
+		decided:       make(map[*table.Process]*Decision, len(in.Members)),
+		groupObjector: map[int]*table.Process{}, groupEngine: map[int]*table.Process{},
+	}
+	for _, p := range in.Processes {
+		if in.Members[p.PID] != nil && in.Engines[in.Members[p.PID].Run] == p {
+			e.groupEngine[p.Group] = p
+		}
+	}
+	for _, p := range in.Processes {
+		d := e.decide(p)
+		if d != nil {
+			e.decided[p] = d
+		}
+		if !p.Dead() && (d == nil || d.Verdict != Orphaned) && e.groupObjector[p.Group] == nil {
+			e.groupObjector[p.Group] = p
+		}
+	}
+	// Wrappers come last, and from the innermost outwards, since they go with what is below them.
+	for _, p := range in.Processes {
+		if d := e.decided[p]; d != nil && d.Verdict == Orphaned {
+			for _, wrapper := range d.wrappers {
+				e.decided[wrapper] = e.decideWrapper(wrapper, p)
+			}
+		}
+	}
+	return e.decided
+}
+
+func (e *evaluation) decide(p *table.Process) *Decision {
+	member := e.Members[p.PID]
+	switch {
+	case p.State == scan.Zombie:
+		return e.decideZombie(p, member)
+	case p.Dead(), p.Engine != nil && p.Match == nil, member == nil && p.Match == nil:
+		return nil
+	case p.Err != nil:
+		return e.decideUnreadable(p, member)
+	case member.Tie == runs.SharedDaemon, member.Tie == runs.OfSharedDaemon:
+		return e.decideShared(p)
+	case e.CommandExited && member.Tie == runs.OfCommand:
+		return e.decideByDescent(p, member)
+	case p.Match != nil:
+		return e.decideMatched(p, member)
+	default:
+		return e.decideFollower(p, member)
+	}
+}
+
+// decideMatched judges a process by its own rule: it must be adopted, and each of the rule's proofs must hold.
+func (e *evaluation) decideMatched(p *table.Process, member *runs.Member) *Decision {
+	rule := e.ruleOf(member.Own)
+	d := Decision{Rule: rule, Owner: member.Own.Owner, Grace: e.graceOf(rule)}
+	s := &subject{evaluation: e, process: p, member: member, tree: &tree{leader: member.Own, root: p.ID, signalled: member.Signalled}}
+
+	// Below an orphan, a process owes its adoption to that parent, and may owe its ports and pipes too.
+	// So it borrows: it is spared with the parent, and waits as long.
+	parent := e.decided[p.Parent]
+	mayBorrow := parent != nil && p.Parent.Login().SameUser(p.Login())
+	if mayBorrow && parent.Proved() && parent.Rule.HasProof() {
+		s.lender, d.Grace = p.Parent, max(d.Grace, parent.Grace)
+		if p.Parent.Session == p.Session {
+			s.tree.root = parent.tree.root
+		}
+	}
+	s.adoption, d.wrappers = s.adopted()
+	s.wrappers = d.wrappers
+	// A parent in doubt proves no adoption, but it may be an orphan that a guard spares, and its children with it.
+	if mayBorrow && parent.Verdict == Unknown && p.Parent.Match != nil {
+		s.lender = p.Parent
+	}
+
+	d = s.conclude(d, s.proofs())
+	if _, named := p.EngineAddress(); e.Describe && named && d.Verdict == Live && s.adoption.Result != Holds {
+		if ports := s.ports(); ports.Result == Fails {
+			d.Reason = ports.Evidence
+		}
+	}
+	return &d
+}
+
+// subject is one process on its way to a verdict.
+type subject struct {
+	*evaluation
+	process *table.Process
+	member  *runs.Member
+	// tree is the orphaned tree that it is in, if its proof holds.
+	tree *tree
+	// lender is the process whose verdict it depends on, if any.
+	lender   *table.Process
+	adoption Condition
+	wrappers []*table.Process
+}
+
+// conclude gives the verdict. A proof that fails makes the process live, a guard that fails protects it, and a doubt
+// about either makes it unknown.
+func (s *subject) conclude(d Decision, proofs []Check) Decision {
+	explain := s.process.PID == s.Explain
+	d.lender = s.lender
+	d.Conditions = Evaluate(proofs, explain)
+	objection, unproved := FirstObjection(d.Conditions)
+	if unproved {
+		d.Verdict, d.Reason = objection.verdict(Live), objection.Evidence
+	} else {
+		d.Verdict, d.Reason, d.tree = Orphaned, summarize(d.Conditions), s.tree
+	}
+	if unproved && !explain {
+		return d
+	}
+	guards := Evaluate(s.guards(d.Rule), explain)
+	if objection, guarded := FirstObjection(guards); guarded && !unproved {
+		d.Verdict, d.Reason = objection.verdict(Protected), objection.Evidence
+	}
+	// That every guard holds is worth keeping only to explain it: it would be a fifth of the memory of an orphan.
+	if d.Outcome.Orphaned = d.Verdict == Orphaned; explain || !d.Outcome.Orphaned {
+		d.Conditions = append(d.Conditions, guards...)
+	}
+	return d
+}
+
+func (e *evaluation) decideUnreadable(p *table.Process, member *runs.Member) *Decision {
+	condition := Unreadable("it", p.Err)
+	condition.Name = "readable"
+	d := e.byMemory(p, member)
+	d.Verdict, d.Reason, d.Conditions = Unknown, condition.Evidence, []Condition{condition}
+	if p.Match != nil {
+		d.Rule, d.Owner, d.Grace = p.Rule(), p.ID, e.graceOf(p.Rule())
+	}
+	return &d
+}
+
+func (e *evaluation) decideZombie(p *table.Process, member *runs.Member) *Decision {
+	d := e.byMemory(p, member)
+	if d.Rule == nil || e.Runs[member.Run].Engine == d.Owner {
+		if d.Rule, d.Owner = e.Rules.OfZombie(p.Name), p.ID; d.Rule == nil {
+			return nil
+		}
+		d.Grace = e.graceOf(d.Rule)
+	}
+	parent, advice := "its parent "+strconv.Itoa(p.PPID), "it goes when that parent collects it or exits"
+	if p.Parent != nil {
+		parent = "its parent " + p.Parent.String()
+		if p.Parent.Init {
+			advice = "pid 1 of a container should be an init (docker run --init, tini)"
+		}
+	}
+	d.Verdict, d.Reason = Zombie, "already dead, but "+parent+" does not collect it; "+advice
+	return &d
+}
+
+// byMemory starts a decision with the rule that the process went by when it could last be read.
+func (e *evaluation) byMemory(p *table.Process, member *runs.Member) Decision {
+	if member == nil || member.Lead() == nil {
+		return Decision{Owner: p.ID}
+	}
+	d := Decision{Rule: e.Rules.Named(member.Lead().Rule), Owner: member.Lead().Owner}
+	if d.Rule != nil {
+		d.Grace = e.graceOf(d.Rule)
+	}
+	return d
+}
+
+func (in Input) graceOf(rule *rules.Rule) time.Duration {
+	if rule.Grace != nil {
+		return *rule.Grace
+	}
+	return in.Grace
+}

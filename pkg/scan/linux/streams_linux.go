@@ -1,0 +1,113 @@
+package linux
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/reaperd/reaperd/pkg/scan/proc"
+)
+
+func (s *System) Streams(pid int) (streams [3]proc.Stream, err error) {
+	for fd := range streams {
+		if streams[fd], err = s.Stream(pid, fd); err != nil {
+			return [3]proc.Stream{}, err
+		}
+	}
+	return streams, nil
+}
+
+func (s *System) Stream(pid, fd int) (proc.Stream, error) {
+	d := descriptor{pid: pid, fd: fd}
+	var err error
+	if d.target, err = s.readShortLink(d.path()); errors.Is(err, proc.ErrGone) {
+		return proc.Stream{Kind: proc.Inert}, nil // closed
+	}
+	if err != nil {
+		return proc.Stream{}, err
+	}
+	if inode, isPipe := parseInodeLink(d.target, "pipe"); isPipe {
+		return s.pipeStream(d, inode)
+	}
+	if inode, isSocket := parseInodeLink(d.target, "socket"); isSocket {
+		return s.socketStream(d, inode)
+	}
+	kind, device, err := s.fileKind(d)
+	if err != nil {
+		return proc.Stream{}, describe(d.path(), err)
+	}
+	if devNull := unix.Mkdev(1, 3); kind == unix.S_IFREG || (kind == unix.S_IFCHR && device == devNull) {
+		return proc.Stream{Kind: proc.Inert}, nil
+	}
+	// The kernel removes a pseudo-terminal's file when its master closes.
+	hungUp := kind == unix.S_IFCHR && strings.Contains(d.target, "/pts/") && strings.HasSuffix(d.target, " (deleted)")
+	return proc.Stream{Kind: proc.Device, HungUp: hungUp}, nil
+}
+
+// fileKind avoids asking the file system, which may be a dead network mount, wherever the kernel has statx.
+func (s *System) fileKind(d descriptor) (kind uint32, device uint64, err error) {
+	var cached unix.Statx_t
+	err = unix.Statx(s.root, d.path(), unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE, &cached)
+	if !errors.Is(err, unix.ENOSYS) && !errors.Is(err, unix.EPERM) {
+		return uint32(cached.Mode) & unix.S_IFMT, unix.Mkdev(cached.Rdev_major, cached.Rdev_minor), err
+	}
+	var file unix.Stat_t
+	err = unix.Fstatat(s.root, d.path(), &file, 0)
+	return file.Mode & unix.S_IFMT, uint64(file.Rdev), err //nolint:unconvert // narrower on some architectures
+}
+
+func (s *System) pipeStream(d descriptor, inode uint64) (proc.Stream, error) {
+	reads, writes, err := s.access(d)
+	if err != nil || reads == writes {
+		return proc.Stream{Kind: proc.Device}, err
+	}
+	direction, near, far := unix.O_RDONLY, inodeEnd(inode, pipeReadEnd), inodeEnd(inode, pipeWriteEnd)
+	if writes {
+		direction, near, far = unix.O_WRONLY, far, near
+	}
+	fd, err := s.reopenPipe(d, inode, direction)
+	if errors.Is(err, proc.ErrDenied) {
+		// Opening another user's pipe for writing takes CAP_DAC_OVERRIDE, which the service does without.
+		fd, err = d.borrow(inode)
+	}
+	if err != nil {
+		return proc.Stream{}, err
+	}
+	defer closeFD(fd)
+	lost, err := peerLost(fd, unix.POLLHUP|unix.POLLERR)
+	return proc.Stream{Kind: proc.Channel, Lost: lost, Far: far, End: near}, err
+}
+
+// reopenPipe pins the file before it opens it, so that a process cannot make root open a device in its place.
+func (s *System) reopenPipe(d descriptor, inode uint64, direction int) (int, error) {
+	pinned, err := s.open(d.path(), unix.O_PATH)
+	if err == nil {
+		err = d.confirm(pinned, inode)
+	}
+	if err != nil {
+		return -1, err
+	}
+	defer closeFD(pinned)
+	return s.open("self/fd/"+strconv.Itoa(pinned), direction|unix.O_NONBLOCK)
+}
+
+func (s *System) socketStream(d descriptor, inode uint64) (proc.Stream, error) {
+	end := inodeEnd(inode, socketEnd)
+	if table, err := s.table(d.pid, unixSockets); err == nil {
+		if table.lost[end] {
+			return proc.Stream{Kind: proc.Channel, Lost: true, End: end}, nil
+		}
+		if found := table.byEnd[end]; len(found) == 1 && found[0].Peer != 0 {
+			return proc.Stream{Kind: proc.Channel, Far: found[0].Peer, End: end}, nil
+		}
+	}
+	fd, err := d.borrow(inode)
+	if err != nil {
+		return proc.Stream{}, err
+	}
+	defer closeFD(fd)
+	lost, err := peerLost(fd, unix.POLLHUP)
+	return proc.Stream{Kind: proc.Channel, Lost: lost, End: end}, err
+}

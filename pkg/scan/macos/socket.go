@@ -1,0 +1,122 @@
+package macos
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"github.com/reaperd/reaperd/pkg/scan/proc"
+)
+
+const socketSize = 792 // struct socket_fdinfo
+
+// anySocket is a socket of any kind.
+type anySocket struct {
+	proc.Socket
+	// active is set for a TCP or Unix stream socket that listens or is connected.
+	active bool
+	// ipv4 is set if a TCP socket speaks IPv4, which one bound to :: may do as well.
+	ipv4 bool
+	// disconnected is set once a connection is over in both directions. A shutdown alone does not set it.
+	disconnected bool
+}
+
+func parseSocket(raw []byte) (anySocket, error) {
+	const (
+		handleAt, stateAt, kindAt = 160, 192, 256
+		kindTCP, kindUnix         = 2, 3
+		isDisconnected            = 0x2000
+	)
+	if len(raw) != socketSize {
+		return anySocket{}, fmt.Errorf("a socket's description has %d bytes", len(raw))
+	}
+	// The handle is a permutation or a salted hash of a kernel address: the same for every reader during one boot.
+	socket := anySocket{
+		Socket:       proc.Socket{End: proc.End(order.Uint64(raw[handleAt:]))},
+		disconnected: order.Uint16(raw[stateAt:])&isDisconnected != 0,
+	}
+	if socket.End == 0 {
+		return anySocket{}, errors.New("the kernel hides the handles of sockets")
+	}
+	var err error
+	switch order.Uint32(raw[kindAt:]) {
+	case kindTCP:
+		err = socket.parseTCP(raw)
+	case kindUnix:
+		socket.parseUnix(raw)
+	}
+	return socket, err
+}
+
+func (s *anySocket) parseTCP(raw []byte) error {
+	const (
+		remotePortAt, localPortAt, versionsAt, remoteAt, localAt, stateAt = 264, 268, 288, 296, 312, 344
+		listening, established                                            = 1, 4
+		ipv4, ipv6                                                        = 1, 2
+	)
+	state, versions := order.Uint32(raw[stateAt:]), raw[versionsAt]
+	if state != listening && state != established {
+		return nil
+	}
+	if versions&(ipv4|ipv6) == 0 {
+		return errors.New("a TCP socket has no IP version")
+	}
+	// The version flags decide, not the family: an IPv6 socket keeps an IPv4 address in the last four bytes.
+	address := func(ipAt, portAt int) netip.AddrPort {
+		ip := netip.AddrFrom4([4]byte(raw[ipAt+12:]))
+		if versions&ipv6 != 0 {
+			ip = netip.AddrFrom16([16]byte(raw[ipAt:])).Unmap()
+		}
+		return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(raw[portAt:]))
+	}
+	s.active, s.Listening, s.ipv4 = true, state == listening, versions&ipv4 != 0
+	s.Local = address(localAt, localPortAt)
+	if !s.Listening {
+		s.Remote = address(remoteAt, remotePortAt)
+	}
+	return nil
+}
+
+func (s *anySocket) parseUnix(raw []byte) {
+	const (
+		typeAt, optionsAt, stateAt, peerAt      = 176, 188, 192, 264
+		addressAt, peerAddressAt                = 280, 535
+		stream, acceptsConnections, isConnected = 1, 0x2, 0x2
+	)
+	if order.Uint32(raw[typeAt:]) != stream {
+		return
+	}
+	s.Unix = true
+	s.Listening = order.Uint16(raw[optionsAt:])&acceptsConnections != 0
+	s.active = s.Listening || order.Uint16(raw[stateAt:])&isConnected != 0
+	s.Peer = proc.End(order.Uint64(raw[peerAt:]))
+	s.Name, s.PeerName = unixAddress(raw[addressAt:]), unixAddress(raw[peerAddressAt:])
+}
+
+// unixAddress reads a sockaddr_un: its length, its family, and a path that need not end in a NUL.
+func unixAddress(raw []byte) string {
+	const pathAt = 2
+	return cString(raw[pathAt:max(pathAt, raw[0])])
+}
+
+// stream describes the socket as a standard stream. When the last holder of a Unix socket closes it, the kernel
+// unlinks the two and marks the survivor disconnected.
+func (s *anySocket) stream() proc.Stream {
+	return proc.Stream{Kind: proc.Channel, Lost: s.disconnected && s.Peer == 0, Far: s.Peer, End: s.End}
+}
+
+// covers reports whether this listener would answer a connection to the address.
+func (s *anySocket) covers(address netip.AddrPort) bool {
+	ip := s.Local.Addr()
+	switch {
+	case s.Local.Port() != address.Port():
+		return false
+	case !ip.IsUnspecified():
+		return ip == address.Addr()
+	case address.Addr().Is4():
+		return s.ipv4
+	default:
+		return ip.Is6()
+	}
+}
