@@ -13,8 +13,7 @@ linters:
         scan-loop:
           files:
             - "**/pkg/**"
-            - "**/internal/{daemon,act/reaper,state}/**"
-            - "!**/internal/daemon/notice/**"
+            - "**/internal/{daemon,reaper,state,history,metrics,web}/**"
             - "!$test"
           deny:
             - pkg: os/exec

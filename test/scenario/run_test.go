@@ -66,9 +66,10 @@ func TestChildOfARunThatEndedWellIsShownAndStays(t *testing.T) {
 	u, children := updateWithChildren(w, h.UpdateSpec{})
 	d := w.StartDaemon()
 	d.Stop()
-	for _, p := range []*h.Process{u.Program, u.Host, u.CLI} {
-		p.Kill()
-	}
+	u.Program.Kill()
+	u.Host.Kill()
+	u.CLI.Signal(syscall.SIGINT) // It handles that and exits by itself, whereas a death by a signal would be a crash.
+	u.CLI.WaitGone()
 	d.Signal(syscall.SIGCONT)
 	outlastCanary(w, d)
 	w.Expect(0, "reap", "--now")
