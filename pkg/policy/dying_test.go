@@ -92,7 +92,7 @@ func TestKilledEngineProvesACrashThatLeavesNoPlugin(t *testing.T) {
 	w.kill(append(d.members(), d.cli)...)
 	w.look().expect(Live, children...)
 
-	w.judge.NoteKilled(w.policy, run, syscall.SIGKILL)
+	w.judge.NoteKilled(w.policy, run, int(syscall.SIGKILL))
 	w.restart()
 	w.look().expect(Orphaned, children...)
 	w.expectSpared(background)

@@ -3,7 +3,6 @@ package policy
 import (
 	"maps"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
@@ -152,8 +151,8 @@ func (j *Judge) Condemn(owners []scan.ID) {
 func (j *Judge) NoteSignalled(id scan.ID) { j.activity.NoteEnding(id) }
 
 // NoteKilled tells the judge that the kernel says that this signal killed the engine of the run, which is a crash.
-func (j *Judge) NoteKilled(p *Policy, runID string, signal syscall.Signal) {
-	j.memory().NoteKilled(&p.rules, runs.ID(runID), "its engine was killed by signal "+strconv.Itoa(int(signal)))
+func (j *Judge) NoteKilled(p *Policy, runID string, signal int) {
+	j.memory().NoteKilled(&p.rules, runs.ID(runID), "its engine was killed by signal "+strconv.Itoa(signal))
 }
 
 // Records returns the stored form of each run that has changed since the previous call, by its ID. It is nil for a run

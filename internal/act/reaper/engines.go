@@ -19,7 +19,7 @@ func (w engineWatches) tell(judge *policy.Judge, p *policy.Policy) {
 			continue
 		}
 		if status.Signal != 0 {
-			judge.NoteKilled(p, run, status.Signal)
+			judge.NoteKilled(p, run, int(status.Signal))
 		}
 		watch.Close()
 		delete(w, run)
