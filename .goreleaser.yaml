@@ -14,7 +14,7 @@ builds:
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64]
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
-    ldflags: ["-s -w -X github.com/reaperd/reaperd/internal/version.stamp={{ .Version }}"]
+    ldflags: ["-s -w -X github.com/reaperd/reaperd/internal/report.stamp={{ .Version }}"]
     # Without a remote, goreleaser knows nothing of the commit.
     mod_timestamp: "{{ if .IsSnapshot }}{{ .Timestamp }}{{ else }}{{ .CommitTimestamp }}{{ end }}"
   - <<: *program

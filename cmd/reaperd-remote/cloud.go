@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool/remote"
 	"github.com/reaperd/reaperd/internal/tool/remote/wire"
-	"github.com/reaperd/reaperd/internal/version"
 )
 
 var (
@@ -71,7 +71,7 @@ func (c *cloud) call(ctx context.Context, method, path string) (io.ReadCloser, e
 	}
 	request.Header.Set("Authorization", "token "+c.tokens[0])
 	request.Header.Set("Accept", "application/vnd.pulumi+8")
-	request.Header.Set("User-Agent", "reaperd/"+version.String())
+	request.Header.Set("User-Agent", "reaperd/"+report.Version())
 	response, err := c.client.Do(request)
 	if err != nil {
 		return nil, err

@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/reaperd/reaperd/internal/version"
+	"github.com/reaperd/reaperd/internal/report"
 )
 
 const usage = `reaperd-remote reads buckets and Pulumi Cloud for "reaperd recover" and "reaperd unlock", which start it themselves.
@@ -31,7 +31,7 @@ func main() {
 		os.Stdout = null
 		serve(requests, responses)
 	case "version", "--version":
-		fmt.Println("reaperd-remote", version.String())
+		fmt.Println("reaperd-remote", report.Version())
 	case "help", "--help", "-h":
 		fmt.Print(usage)
 	default:

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reaperd/reaperd/internal/act/reaper"
-	"github.com/reaperd/reaperd/internal/logqueue"
 	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
@@ -25,8 +24,8 @@ func (f *globalFlags) loadToAct() (config.Loaded, error) {
 }
 
 // newLogger returns a log that never holds up a signal, and that is flushed when the command ends.
-func newLogger(w io.Writer, p *policy.Policy) (log *slog.Logger, level *slog.LevelVar, queue *logqueue.Queue) {
-	queue = logqueue.New(w, func(dropped uint64) { log.Warn("the log did not take some lines", "dropped", dropped) })
+func newLogger(w io.Writer, p *policy.Policy) (log *slog.Logger, level *slog.LevelVar, queue *terminal.Queue) {
+	queue = terminal.NewQueue(w, func(dropped uint64) { log.Warn("the log did not take some lines", "dropped", dropped) })
 	cobra.OnFinalize(queue.Flush)
 	level = new(slog.LevelVar)
 	level.Set(p.LogLevel)

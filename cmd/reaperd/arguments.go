@@ -11,10 +11,10 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/spf13/cobra"
 
-	"github.com/reaperd/reaperd/internal/duration"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
 // exactlyOne is cobra.ExactArgs(1) in plain words. what completes "needs …".
@@ -40,7 +40,7 @@ func parsePID(text string) (int, error) {
 
 // parseDurationFlag reads a flag's value as the policy's durations are read: 0, 30s, 1d12h.
 func parseDurationFlag(flag, text string) (time.Duration, error) {
-	span, err := duration.Parse(text)
+	span, err := rules.ParseDuration(text)
 	if err != nil {
 		return 0, usageError{fmt.Errorf("%s: %w", flag, err)}
 	}

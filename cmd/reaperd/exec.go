@@ -11,7 +11,6 @@ import (
 
 	"github.com/reaperd/reaperd/internal/act/supervise"
 	"github.com/reaperd/reaperd/internal/daemon"
-	"github.com/reaperd/reaperd/internal/logqueue"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/internal/view"
@@ -79,7 +78,7 @@ func execCommand(cmd *cobra.Command, flags *globalFlags, options supervise.Optio
 	options.InterruptedByDaemon = func() []int { return interruptedByDaemon(cmd.Context(), loaded) }
 	// The command shares stderr and can fill it, which must not hold up its cancel.
 	out := terminal.NewPrinter(cmd.ErrOrStderr())
-	queue := logqueue.New(cmd.ErrOrStderr(), func(uint64) {}) // the history has each action
+	queue := terminal.NewQueue(cmd.ErrOrStderr(), func(uint64) {}) // the history has each action
 	out.Redirect(queue)
 	cmd.SetErr(queue)
 	options.Flush = queue.Flush

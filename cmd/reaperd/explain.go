@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/reaperd/reaperd/internal/explain"
+	"github.com/reaperd/reaperd/internal/view"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
@@ -28,12 +28,12 @@ Then say what will happen to the process and when, and which setting would chang
 			if err != nil {
 				return err
 			}
-			process, err := explain.ReadProcess(snapshot, pid)
+			process, err := view.ReadProcess(snapshot, pid)
 			if err != nil {
 				return err
 			}
 			watched, whyNot := askDaemon(cmd, loaded)
-			explanation := explain.Case{Process: process, Policy: loaded.Policy, Findings: findings, Daemon: watched}.Explain()
+			explanation := view.Case{Process: process, Policy: loaded.Policy, Findings: findings, Daemon: watched}.Explain()
 			explanation.DaemonError = whyNot
 			return show(cmd, asJSON, &explanation, flags.reader(loaded).PrintExplanation)
 		},

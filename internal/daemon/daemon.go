@@ -18,7 +18,6 @@ import (
 	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/internal/state"
 	"github.com/reaperd/reaperd/internal/state/history"
-	"github.com/reaperd/reaperd/internal/version"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
@@ -65,7 +64,7 @@ func Start(options Options) (_ *Daemon, err error) {
 	forbidCoreDumps()
 	d.metrics.SetDroppedLogLines(d.DroppedLogLines)
 	host, _ := os.Hostname() // only a label
-	d.board = newBoard(report.Daemon{Host: host, PID: os.Getpid(), UID: os.Geteuid(), Version: version.String(), Started: time.Now().UTC()})
+	d.board = newBoard(report.Daemon{Host: host, PID: os.Getpid(), UID: os.Geteuid(), Version: report.Version(), Started: time.Now().UTC()})
 	d.answer.board = d.board
 	d.applyPolicy()
 	if err := d.openState(); err != nil {
@@ -87,7 +86,7 @@ func Start(options Options) (_ *Daemon, err error) {
 		self.Listen = listen
 	})
 	d.claimSystemSocket()
-	d.Log.Info("started", "version", version.String(), "config", d.Config.Source(), "state_dir", d.stateDir,
+	d.Log.Info("started", "version", report.Version(), "config", d.Config.Source(), "state_dir", d.stateDir,
 		"listen", listen, "dry_run", d.policy.DryRun, "interval", d.policy.Interval, "grace", d.policy.Grace)
 	return d, nil
 }

@@ -12,7 +12,7 @@ class Reaperd < Formula
 
   def install
     ENV["CGO_ENABLED"] = "0"
-    ldflags = "-X github.com/reaperd/reaperd/internal/version.stamp=#{version}"
+    ldflags = "-X github.com/reaperd/reaperd/internal/report.stamp=#{version}"
     %w[reaperd reaperd-remote].each do |program|
       system "go", "build", *std_go_args(ldflags:, output: bin/program), "./cmd/#{program}"
     end

@@ -3,8 +3,6 @@ package scan
 import (
 	"net/netip"
 	"slices"
-
-	"github.com/reaperd/reaperd/internal/listener"
 )
 
 type portQuery struct {
@@ -40,7 +38,7 @@ func (s *Snapshot) Listeners(pid int, address netip.AddrPort, mayDial bool) ([]S
 			return nil, err
 		}
 		answer = portAnswer{pid, slices.DeleteFunc(slices.Clone(sockets), func(socket Socket) bool {
-			return socket.Local.IsValid() && !listener.Covers(socket.Local, address)
+			return socket.Local.IsValid() && !Covers(socket.Local, address)
 		})}
 		s.ports[query], s.askedThrough[network] = answer, through
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/version"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
@@ -106,7 +105,7 @@ func New() *Metrics {
 	build := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name:        "reaperd_build_info",
 		Help:        "Always 1. The labels name the build.",
-		ConstLabels: prometheus.Labels{"version": version.String(), "goversion": runtime.Version()},
+		ConstLabels: prometheus.Labels{"version": report.Version(), "goversion": runtime.Version()},
 	})
 	build.Set(1)
 	gauge("reaperd_running_as_root", "1 as root. Without root, other users' processes are not covered.").Set(oneIf(os.Geteuid() == 0))

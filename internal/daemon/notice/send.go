@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/setup/config"
-	"github.com/reaperd/reaperd/internal/trust"
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
@@ -48,7 +47,7 @@ func CheckSource(loaded config.Loaded) error {
 	if len(loaded.Policy.NotifyCommand()) == 0 || os.Geteuid() != 0 {
 		return nil
 	}
-	if err := trust.OnlyRootWrites(loaded.Path); err != nil {
+	if err := config.OnlyRootWrites(loaded.Path); err != nil {
 		return fmt.Errorf("%s: notify.command would run as root, so only root may be able to change this file, but %w", loaded.Path, err)
 	}
 	return nil
@@ -104,7 +103,7 @@ func runCommand(ctx context.Context, command []string, n Notice) error {
 		return err
 	}
 	if os.Geteuid() == 0 {
-		if err := trust.OnlyRootWrites(program); err != nil {
+		if err := config.OnlyRootWrites(program); err != nil {
 			return fmt.Errorf("root does not run a program that others can change: %w", err)
 		}
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/internal/setup/service"
 	"github.com/reaperd/reaperd/internal/state"
-	"github.com/reaperd/reaperd/internal/version"
 )
 
 const serviceCheck = "service"
@@ -112,8 +111,8 @@ func judgeDaemon(d *report.Daemon, restart, upgrade string) Findings {
 		findings = append(findings, Finding{Warning, check, name + " is a dry run, and ends nothing",
 			"when `reaperd history` shows only what should end, turn dry_run off and restart it"})
 	}
-	if d.Version != version.String() {
-		findings = append(findings, Finding{Warning, check, fmt.Sprintf("%s is version %s, and this is %s", name, d.Version, version.String()), upgrade})
+	if d.Version != report.Version() {
+		findings = append(findings, Finding{Warning, check, fmt.Sprintf("%s is version %s, and this is %s", name, d.Version, report.Version()), upgrade})
 	}
 	return findings
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/shirou/gopsutil/v3/common"
 	"github.com/shirou/gopsutil/v3/host"
 
+	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/setup/config"
-	"github.com/reaperd/reaperd/internal/version"
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/scan"
@@ -66,7 +66,7 @@ func describeHost(ctx context.Context) Finding {
 	// Whatever cannot be read is left out: nothing depends on it.
 	platform, _, release, _ := host.PlatformInformationWithContext(ctx)
 	kernel, _ := host.KernelVersionWithContext(ctx)
-	detail := fmt.Sprintf("reaperd %s on %s %s (%s/%s %s)", version.String(), platform, release, runtime.GOOS, runtime.GOARCH, kernel)
+	detail := fmt.Sprintf("reaperd %s on %s %s (%s/%s %s)", report.Version(), platform, release, runtime.GOOS, runtime.GOARCH, kernel)
 	return Finding{Level: OK, Check: "host", Detail: strings.Join(strings.Fields(detail), " ")}
 }
 

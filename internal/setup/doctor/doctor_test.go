@@ -12,7 +12,6 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/internal/setup/service"
-	"github.com/reaperd/reaperd/internal/version"
 )
 
 // expect wants the worst of the findings at the level, a fix beside each that needs one, and the text in the output.
@@ -110,7 +109,7 @@ func TestServiceFindings(t *testing.T) {
 	} {
 		status := service.Status{
 			Scope: service.System, State: service.State{Phase: service.Running, PID: 7, Enabled: true},
-			Daemon: &report.Daemon{PID: 7, Healthy: true, Version: version.String()},
+			Daemon: &report.Daemon{PID: 7, Healthy: true, Version: report.Version()},
 		}
 		c.change(&status)
 		expect(t, judgeService(status), c.level, c.text)

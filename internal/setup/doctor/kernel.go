@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/contract"
@@ -18,7 +19,7 @@ func ExamineKernel(ctx context.Context, childCommand ...string) (_ Findings, err
 	if err != nil {
 		return Findings{describeHost(ctx), {Fault, "processes", err.Error(), reportIt}}, nil
 	}
-	host, err := contract.NewHost(childCommand...)
+	host, err := contract.NewHost(config.ResolveDir, childCommand...)
 	if err != nil {
 		return nil, fmt.Errorf("make a folder for the checks: %w", err)
 	}

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/reaperd/reaperd/internal/trust"
+	"github.com/reaperd/reaperd/internal/setup/config"
 )
 
 // runningBinary names this program as the user called it. A package manager's link outlives the versioned
@@ -62,7 +62,7 @@ func isTemporary(binary string) bool {
 
 // safeBinFolder gives a folder to copy the binary to. Homebrew hands /usr/local/bin to a user.
 func safeBinFolder() string {
-	if trust.OnlyRootWrites("/usr/local/bin") == nil {
+	if config.OnlyRootWrites("/usr/local/bin") == nil {
 		return "/usr/local/bin"
 	}
 	return "/opt/reaperd/bin"

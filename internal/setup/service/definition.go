@@ -12,7 +12,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/reaperd/reaperd/internal/setup/config"
-	"github.com/reaperd/reaperd/internal/trust"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
@@ -114,7 +113,7 @@ func (d definition) check() error {
 	if isTemporary(d.executable) {
 		err = errors.New("it is a temporary file, as `go run` makes, and a service would outlive it")
 	} else if d.System {
-		err = trust.OnlyRootWrites(d.executable)
+		err = config.OnlyRootWrites(d.executable)
 	}
 	switch {
 	case err != nil && d.System:
@@ -132,7 +131,7 @@ func (d definition) check() error {
 		for nearest != "" && !exists(nearest) {
 			nearest = filepath.Dir(nearest)
 		}
-		if err := trust.OnlyRootWrites(nearest); file != "" && err != nil {
+		if err := config.OnlyRootWrites(nearest); file != "" && err != nil {
 			return fmt.Errorf("the system's service cannot use %s: %w\nWhoever writes it decides what root kills. "+
 				"Keep it in %s, owned by root, with mode 644 and the folder's 755", file, err, filepath.Dir(config.SystemFile))
 		}

@@ -17,8 +17,6 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"gopkg.in/yaml.v3"
-
-	"github.com/reaperd/reaperd/internal/duration"
 )
 
 // Every scalar is read from its text as it was written. YAML's own typing is too forgiving for a program that kills:
@@ -106,14 +104,14 @@ func checkVisible(text string) error {
 }
 
 func (s *span) UnmarshalText(text []byte) error {
-	parsed, err := duration.Parse(string(text))
+	parsed, err := ParseDuration(string(text))
 	return set(s, span(parsed), err)
 }
 
-func (s span) MarshalText() ([]byte, error) { return []byte(duration.Format(time.Duration(s))), nil }
+func (s span) MarshalText() ([]byte, error) { return []byte(FormatDuration(time.Duration(s))), nil }
 
 func (s *positiveSpan) UnmarshalText(text []byte) error {
-	parsed, err := duration.Parse(string(text))
+	parsed, err := ParseDuration(string(text))
 	return set(s, positiveSpan(parsed), err, faultIf(parsed == 0, "must be more than 0"))
 }
 

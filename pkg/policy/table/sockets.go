@@ -4,7 +4,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/reaperd/reaperd/internal/listener"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
@@ -54,7 +53,7 @@ func (s *SocketSet) HoldsFarEnd(connection scan.Socket) bool {
 func (s *SocketSet) IsCalledBy(connection scan.Socket) bool {
 	called := connection.Remote
 	return called.Addr().IsLoopback() &&
-		slices.ContainsFunc(s.bound[called.Port()], func(bound netip.AddrPort) bool { return listener.Covers(bound, called) })
+		slices.ContainsFunc(s.bound[called.Port()], func(bound netip.AddrPort) bool { return scan.Covers(bound, called) })
 }
 
 // ListensOn reports whether a process of the set listens on the TCP port.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/duration"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
@@ -155,7 +155,7 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 	}
 	evidence := history.doing
 	if ago := (l.Now - history.workedAt).Truncate(time.Minute); ago > 0 {
-		evidence += ", as of " + duration.Format(ago) + " ago"
+		evidence += ", as of " + rules.FormatDuration(ago) + " ago"
 	}
 	return Failed(evidence)
 }

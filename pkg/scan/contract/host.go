@@ -15,23 +15,23 @@ import (
 	"time"
 
 	"github.com/creack/pty"
-
-	"github.com/reaperd/reaperd/internal/setup/config"
 )
 
 // Host is the Stage of this machine.
 type Host struct {
 	command []string
+	resolve func(path string) string
 	folder  string
 	undo    []func()
 	err     error
 }
 
 // NewHost makes a folder, which Close removes. The command must run [Serve], and pay no heed to further arguments.
-func NewHost(command ...string) (*Host, error) {
+// resolve spells a directory as the kernel does.
+func NewHost(resolve func(path string) string, command ...string) (*Host, error) {
 	// Not in $TMPDIR, which can name the user, and on macOS leaves little room in the address of a Unix socket.
 	folder, err := os.MkdirTemp("/tmp", "Reaperd-Check-")
-	return &Host{command: command, folder: folder}, err
+	return &Host{command: command, resolve: resolve, folder: folder}, err
 }
 
 // Close removes the folder.
@@ -41,7 +41,7 @@ func (h *Host) Close() error { return os.RemoveAll(h.folder) }
 func (h *Host) Folder() string { return h.folder }
 
 // Resolve implements Stage.
-func (*Host) Resolve(path string) string { return config.ResolveDir(path) }
+func (h *Host) Resolve(path string) string { return h.resolve(path) }
 
 // Clear implements Stage.
 func (h *Host) Clear() error {

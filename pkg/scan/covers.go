@@ -1,9 +1,9 @@
-// Package listener says which TCP listener a connection could reach.
-package listener
+package scan
 
 import "net/netip"
 
-// Covers counts "::" as covering IPv4 too. A listener can refuse IPv4, but assuming that it does not only spares.
+// Covers reports whether a connection to the address could reach the TCP listener. It counts "::" as covering IPv4 too.
+// A listener can refuse IPv4, but to assume that it does not can only spare a process.
 func Covers(listener, address netip.AddrPort) bool {
 	bound, wanted := listener.Addr().Unmap(), address.Addr().Unmap()
 	return listener.Port() == address.Port() &&

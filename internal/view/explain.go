@@ -1,5 +1,4 @@
-// Package explain answers "why is this process reaped, or not, and when?".
-package explain
+package view
 
 import (
 	"errors"

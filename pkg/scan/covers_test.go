@@ -1,4 +1,4 @@
-package listener
+package scan
 
 import (
 	"net/netip"

@@ -1,4 +1,4 @@
-package logqueue
+package terminal
 
 import (
 	"bytes"
@@ -22,7 +22,7 @@ func (g *gatedLog) Write(text []byte) (int, error) {
 func TestEveryLineIsWrittenInOrderOrCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		log, gap := &gatedLog{open: make(chan struct{})}, make(chan uint64)
-		q := New(log, func(dropped uint64) { gap <- dropped })
+		q := NewQueue(log, func(dropped uint64) { gap <- dropped })
 		defer close(q.lines)
 		var want strings.Builder
 		for i := range capacity + 1 {

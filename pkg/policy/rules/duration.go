@@ -1,5 +1,4 @@
-// Package duration reads and writes spans of time as the configuration and the flags spell them.
-package duration
+package rules
 
 import (
 	"errors"
@@ -14,8 +13,8 @@ const day = 24 * time.Hour
 
 var bareNumber = regexp.MustCompile(`^[0-9]*\.?[0-9]+$`)
 
-// Parse reads what [time.ParseDuration] reads, with days in front if wanted, as in 1d12h. It refuses a negative span.
-func Parse(text string) (time.Duration, error) {
+// ParseDuration reads what [time.ParseDuration] reads, with days in front if wanted, as in 1d12h. It refuses a negative span.
+func ParseDuration(text string) (time.Duration, error) {
 	switch {
 	case strings.HasPrefix(text, "-"):
 		return 0, fmt.Errorf("%q is negative", text)
@@ -51,8 +50,8 @@ func parseWithDays(text string) (time.Duration, error) {
 	return hourPerDay*24 + remainder, nil
 }
 
-// Format writes a span exactly and without empty units, so that [Parse] reads it back.
-func Format(span time.Duration) string {
+// FormatDuration writes a span exactly and without empty units, so that [ParseDuration] reads it back.
+func FormatDuration(span time.Duration) string {
 	var text string
 	for _, unit := range []struct {
 		size time.Duration

@@ -1,5 +1,4 @@
-// Package trust tells whether root may rely on a file.
-package trust
+package config
 
 import (
 	"fmt"

@@ -1,5 +1,4 @@
-// Package logqueue keeps a log that nobody reads from stopping the program that writes it.
-package logqueue
+package terminal
 
 import (
 	"bytes"
@@ -15,8 +14,8 @@ const (
 	flushPatience = 2 * time.Second
 )
 
-// Queue passes each Write on as one line, from a goroutine of its own. A line that finds the queue full, or that cannot
-// be written, is dropped.
+// Queue keeps a log that nobody reads from stopping the program that writes it. It passes each Write on as one line,
+// from a goroutine of its own. A line that finds the queue full, or that cannot be written, is dropped.
 type Queue struct {
 	lines   chan line
 	waiting atomic.Int64
@@ -28,9 +27,9 @@ type line struct {
 	written chan struct{}
 }
 
-// New starts a queue that lasts as long as the process. Once the log has caught up after a gap, resumed is told how many
+// NewQueue starts a queue that lasts as long as the process. Once the log has caught up after a gap, resumed is told how many
 // lines the gap took. It may write to the queue.
-func New(log io.Writer, resumed func(dropped uint64)) *Queue {
+func NewQueue(log io.Writer, resumed func(dropped uint64)) *Queue {
 	q := &Queue{lines: make(chan line, capacity)}
 	go func() {
 		var reported uint64

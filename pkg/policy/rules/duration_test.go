@@ -1,4 +1,4 @@
-package duration
+package rules
 
 import (
 	"math"
@@ -8,18 +8,18 @@ import (
 	"time"
 )
 
-func TestParse(t *testing.T) {
+func TestParseDuration(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"0": 0, "0s": 0, "0d": 0, "250ms": 250 * time.Millisecond, "1.5s": 1500 * time.Millisecond, "1h30m": 90 * time.Minute,
 		"1d": 24 * time.Hour, "1d12h": 36 * time.Hour, "1.5d": 36 * time.Hour, "2d1s": 48*time.Hour + time.Second,
 	} {
-		if got, err := Parse(text); err != nil || got != want {
-			t.Errorf("Parse(%q) = %v, %v; want %v", text, got, err, want)
+		if got, err := ParseDuration(text); err != nil || got != want {
+			t.Errorf("ParseDuration(%q) = %v, %v; want %v", text, got, err, want)
 		}
 	}
 }
 
-func TestParseRefuses(t *testing.T) {
+func TestParseDurationRefuses(t *testing.T) {
 	for cause, texts := range map[string][]string{
 		"no unit":  {"30", "1.5", "010"},
 		"negative": {"-5s", "-1d", "-5"},
@@ -29,30 +29,30 @@ func TestParseRefuses(t *testing.T) {
 		},
 	} {
 		for _, text := range texts {
-			if got, err := Parse(text); err == nil || !strings.Contains(err.Error(), cause) {
-				t.Errorf("Parse(%q) = %v, %v; want an error that says %q", text, got, err, cause)
+			if got, err := ParseDuration(text); err == nil || !strings.Contains(err.Error(), cause) {
+				t.Errorf("ParseDuration(%q) = %v, %v; want an error that says %q", text, got, err, cause)
 			}
 		}
 	}
 }
 
-func TestFormatIsShort(t *testing.T) {
+func TestFormatDurationIsShort(t *testing.T) {
 	for _, text := range []string{"0s", "500ms", "1.5s", "10m", "1h5s", "1d12h", "1m500ms"} {
-		if span, err := Parse(text); err != nil || Format(span) != text {
-			t.Errorf("%q came back as %q, %v", text, Format(span), err)
+		if span, err := ParseDuration(text); err != nil || FormatDuration(span) != text {
+			t.Errorf("%q came back as %q, %v", text, FormatDuration(span), err)
 		}
 	}
 }
 
-func TestFormatIsExact(t *testing.T) {
+func TestFormatDurationIsExact(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	spans := []time.Duration{0, 1, math.MaxInt64}
 	for range 5000 {
 		spans = append(spans, time.Duration(random.Int64()>>random.IntN(63)))
 	}
 	for _, span := range spans {
-		if got, err := Parse(Format(span)); err != nil || got != span {
-			t.Fatalf("%d became %q and then %d, %v", span, Format(span), got, err)
+		if got, err := ParseDuration(FormatDuration(span)); err != nil || got != span {
+			t.Fatalf("%d became %q and then %d, %v", span, FormatDuration(span), got, err)
 		}
 	}
 }

@@ -1,13 +1,12 @@
-// Package version tells which build is running.
-package version
+package report
 
 import "runtime/debug"
 
 // stamp is set by the release build with -ldflags -X.
 var stamp string
 
-// String returns the release's version, else the module's (after `go install`), else "devel".
-func String() string {
+// Version returns the release's version, else the module's (after `go install`), else "devel".
+func Version() string {
 	if stamp != "" {
 		return stamp
 	}
