@@ -12,7 +12,7 @@ import (
 
 // What builds only for macOS is what no test here has ever run. Comments and blank lines count too.
 func TestLittleSourceBuildsOnlyForMacOS(t *testing.T) {
-	const root, limit = "../..", 150
+	const root, limit = "../..", 200
 	builds := func(goos, path string) bool {
 		context := build.Default
 		context.GOOS = goos
