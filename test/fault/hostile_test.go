@@ -49,7 +49,7 @@ func TestHostileText(t *testing.T) {
 		byHand := parent.Start(h.Spec{Argv: programArgv(), Streams: h.OutputPipes})
 
 		status := w.Scan()
-		if got := child.In(status); got.Verdict != "orphaned" || got.PPID != orphan.PID || got.UID != mallory {
+		if got := child.In(status); !got.Descendant || got.Run != orphan.In(status).Run || got.PPID != orphan.PID || got.UID != mallory {
 			t.Errorf("%q was misread: %+v", text, got)
 		}
 		for _, args := range [][]string{{"scan"}, {"explain", child.Arg()}, {"explain", orphan.Arg()}, {"explain", byHand.Arg()}} {

@@ -71,7 +71,7 @@ func TestTreeSplitByTheRateLimitOutlastsAStoppedReap(t *testing.T) {
 		program := w.StartOrphan(h.Spec{})
 		tree := []*h.Process{program}
 		for range 3 * limit {
-			tree = append(tree, program.Start(h.Spec{Argv: []string{"worker"}}))
+			tree = append(tree, program.Start(h.Spec{Argv: []string{"esbuild", "--service=0.21.5"}}))
 		}
 		first := w.Launch(w.Command("reap", "--now"))
 		w.Eventually("the first to end", func() bool { return countAlive(tree) <= len(tree)-limit })
