@@ -104,6 +104,9 @@ func (s *System) socketStream(d descriptor, inode uint64) (proc.Stream, error) {
 		}
 	}
 	fd, err := d.borrow(inode)
+	if errors.Is(err, unix.ENOSYS) {
+		return proc.Stream{Kind: proc.Channel, End: end}, nil // this kernel never says that it is lost, or where it leads
+	}
 	if err != nil {
 		return proc.Stream{}, err
 	}
