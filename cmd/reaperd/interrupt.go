@@ -78,7 +78,7 @@ func runInterrupt(cmd *cobra.Command, args []string, flags *globalFlags, own int
 	}
 	outcome, err := command.Run(cmd.Context())
 	if outcome.Status != nil {
-		recordRecovery(cmd, loaded, outcome.Status)
+		recordRecovery(cmd, loaded, outcome.Status, outcome.Records...)
 	}
 	if err == nil && outcome.StillRunning {
 		return errReported

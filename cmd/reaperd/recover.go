@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -12,103 +10,111 @@ import (
 	"github.com/reaperd/reaperd/internal/recovery"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/setup/config"
+	"github.com/reaperd/reaperd/internal/view"
 	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
 func newRecoverCommand(flags *globalFlags) *cobra.Command {
-	var asJSON bool
+	var asJSON, offline, dismiss bool
 	cmd := &cobra.Command{
 		Use:   "recover [STACK]",
-		Short: "Show the steps that get a crashed stack back to work; change nothing",
+		Short: "Show the steps that get a crashed stack back to work; change no backend",
 		Long: `List each stack that a crash left locked, with operations in flight, or with SST state that was never
 uploaded. The steps are ready to paste from any folder, and their order matters.
 
-It looks at the runs that reaperd has recorded, at orphans, and at the project in the current
-directory. STACK is a name, or PROJECT/STACK.`,
-		Example: "  reaperd recover\n  reaperd recover shop/dev --json",
+It reads the lock and the state of your recent runs that did not surely end well, and of the project in the
+current directory. For a bucket or Pulumi Cloud it starts reaperd-remote, with your credentials. What it finds
+updates the daemon's list. STACK is a name, PROJECT/STACK or ORGANIZATION/PROJECT/STACK.`,
+		Example: "  reaperd recover\n  reaperd recover shop/dev --json\n  reaperd recover shop/dev --dismiss",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			loaded, err := flags.load()
 			if err != nil {
 				return err
 			}
-			status, watched, err := scanOnce(cmd, loaded)
+			scope := scopeOfStack(args)
+			scope.Online = !offline && !dismiss
+			survey, daemonAsked, err := surveyStacks(cmd, flags, loaded, scope)
 			if err != nil {
 				return err
 			}
-			sources := recoverySources(loaded, watched)
-			sources.Config = flags.reader(loaded).Config
-			here, _ := os.Getwd() // a deleted folder holds no project
-			if here != "" {
-				here = config.ResolveDir(here) // as the kernel names a run's
+			advice := survey.Advice()
+			if dismiss {
+				advice = report.Recovery{Schema: report.Schema, Runs: survey.Dismiss()}
+				if err := survey.Save(); err != nil {
+					return err
+				}
+			} else {
+				saveSurvey(cmd, survey)
 			}
-			name := ""
-			if len(args) > 0 {
-				name = args[0]
-			}
-			advice := recovery.Advise(status, sources, here, name)
-			if len(advice.Runs) == 0 && status.DaemonError != "" {
-				return errors.New("cannot tell whether a stack needs recovery, because the daemon could not be asked")
+			if !daemonAsked && (dismiss || len(advice.Runs) == 0) {
+				return errDaemonNotAsked
 			}
 			return show(cmd, asJSON, advice, func(p *terminal.Printer, advice report.Recovery) {
-				printRecovery(p, advice, name)
+				if dismiss {
+					view.PrintDismissed(p, advice)
+				} else {
+					view.PrintRecovery(p, advice, scope.Name)
+				}
 			})
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().BoolVar(&offline, "offline", false, "read only the backends that are folders")
+	cmd.Flags().BoolVar(&dismiss, "dismiss", false, "forget the runs that are listed, so that reaperd stops pointing to them")
 	return cmd
 }
 
-func printRecovery(p *terminal.Printer, advice report.Recovery, name string) {
-	if len(advice.Runs) == 0 && name != "" {
-		p.Textf("No stack called %s is known to need recovery.", name)
-	} else if len(advice.Runs) == 0 {
-		p.Textf("No stack is known to need recovery.")
+var errDaemonNotAsked = errors.New("cannot tell whether a stack needs recovery, because the daemon could not be asked")
+
+// scopeOfStack takes the optional STACK, and adds the project in the current directory.
+func scopeOfStack(args []string) recovery.Scope {
+	var scope recovery.Scope
+	if len(args) > 0 {
+		scope.Name = args[0]
 	}
-	for i, stack := range advice.Runs {
-		if i > 0 {
-			p.Linef("")
-		}
-		title := cmp.Or(terminal.Stack(stack.Project, stack.Stack), "A stack")
-		if stack.Directory != "" {
-			title += " in " + stack.Directory
-		}
-		if stack.Cause != "" {
-			title += ":"
-		}
-		p.Flow("", " ", terminal.Span{Text: title, Tone: terminal.Warn, Whole: true}, terminal.Span{Text: stack.Cause})
-		indented := func(format string, args ...any) { p.Flow("  ", "", terminal.Span{Text: fmt.Sprintf(format, args...)}) }
-		indented("%s", stack.Summary)
-		if int(stack.UID) != os.Geteuid() {
-			indented("Take these steps as the user %s.", cmp.Or(stack.User, "who ran it"))
-		}
-		for n, step := range stack.Steps {
-			if step.Command == "" {
-				indented("%d. %s.", n+1, step.Why)
-				continue
-			}
-			indented("%d. %s:", n+1, step.Why)
-			p.Linef("       %s", step.Command) // never wrapped, so that it can be pasted
-		}
+	if here, err := os.Getwd(); err == nil { // A deleted folder holds no project.
+		scope.Directory = config.ResolveDir(here) // That is how the kernel names a run's.
 	}
-	if len(advice.Runs) > 0 && len(advice.Notes) > 0 {
-		p.Linef("")
-	}
-	for _, note := range advice.Notes {
-		p.Textf("%s", note)
-	}
+	return scope
 }
 
-func recoverySources(loaded config.Loaded, watched *report.Status) recovery.Sources {
-	stateDir, _ := loaded.StateDir() // without one there are no records
-	return recovery.Sources{StateDir: stateDir, Daemon: watched}
+// surveyStacks scans the machine and reads the stacks. It returns false if a daemon runs and could not be asked.
+func surveyStacks(cmd *cobra.Command, flags *globalFlags, loaded config.Loaded, scope recovery.Scope) (*recovery.Survey, bool, error) {
+	sources, daemonErr := daemon.RecoverySources(cmd.Context(), loaded)
+	sources.Config = flags.reader(loaded).Config
+	status, _, err := scanOnce(cmd, loaded)
+	if err != nil {
+		return nil, false, err
+	}
+	if daemonErr != nil && status.DaemonError == "" {
+		terminal.NewPrinter(cmd.ErrOrStderr()).Linef("reaperd: warning: %v", daemonErr)
+	}
+	return recovery.NewSurvey(cmd.Context(), status, sources, scope), daemonErr == nil, nil
 }
 
-// recordRecovery is for a command that has acted. It leaves the records by which `recover` finds the stacks, sets
-// NeedsRecovery on the status's runs, and appends the recorded runs that need it.
-func recordRecovery(cmd *cobra.Command, loaded config.Loaded, status *report.Status) {
-	watched, _ := daemon.Find(cmd.Context(), loaded) // one that does not answer only costs a pointer
-	if err := recovery.MarkAndRecord(status, recoverySources(loaded, watched)); err != nil {
+func saveSurvey(cmd *cobra.Command, survey *recovery.Survey) {
+	if err := survey.Save(); err != nil {
 		terminal.NewPrinter(cmd.ErrOrStderr()).Textf("reaperd: warning: cannot record the runs, so `reaperd recover` finds them only in their own folders: %v", err)
 	}
+}
+
+// markRecovery sets NeedsRecovery on the status's runs, and appends the recorded runs that need it. It reads no remote
+// backend. own holds the records of the runs that the command has watched itself.
+func markRecovery(cmd *cobra.Command, loaded config.Loaded, status *report.Status, own ...recovery.Record) *recovery.Survey {
+	var sources recovery.Sources
+	if status.DaemonError == "" {
+		sources, _ = daemon.RecoverySources(cmd.Context(), loaded) // A daemon that does not answer only costs a pointer.
+	} else {
+		sources.StateDir, _ = loaded.StateDir() // Without one there are no records.
+	}
+	sources.Records = append(sources.Records, own...)
+	survey := recovery.NewSurvey(cmd.Context(), status, sources, recovery.Scope{})
+	survey.Mark()
+	return survey
+}
+
+// recordRecovery is markRecovery for a command that has acted. It leaves the records by which `recover` finds the stacks.
+func recordRecovery(cmd *cobra.Command, loaded config.Loaded, status *report.Status, own ...recovery.Record) {
+	saveSurvey(cmd, markRecovery(cmd, loaded, status, own...))
 }

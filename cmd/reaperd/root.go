@@ -48,6 +48,7 @@ Exit status: 0 success, 1 failure, 2 a mistake in the command line or the config
 		newStatusCommand(flags),
 		newInterruptCommand(flags),
 		newRecoverCommand(flags),
+		newUnlockCommand(flags),
 		newHistoryCommand(flags),
 		newConfigCommand(flags),
 		newServiceCommand(flags),

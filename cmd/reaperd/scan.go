@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reaperd/reaperd/internal/diagnose"
-	"github.com/reaperd/reaperd/internal/recovery"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
@@ -45,7 +44,7 @@ Without root, other users' processes may be unknown.`,
 			if err != nil {
 				return err
 			}
-			recovery.Mark(status, recoverySources(loaded, watched))
+			markRecovery(cmd, loaded, status)
 			reader := flags.reader(loaded)
 			reader.All, reader.Filtered, reader.LeftOut = all, !filter.IsZero(), filter.Narrow(status)
 			if watched == nil && !asJSON {

@@ -55,6 +55,15 @@ func (b *board) publish(status *report.Status) {
 	b.latest, b.scannedAt = status, time.Now()
 }
 
+// amend replaces the latest scan with a changed copy.
+func (b *board) amend(change func(*report.Status)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	amended := *b.latest
+	change(&amended)
+	b.latest = &amended
+}
+
 // setProblem reports whether the problem has just started.
 func (b *board) setProblem(key string, p problem) (started bool) {
 	b.mu.Lock()

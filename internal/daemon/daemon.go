@@ -102,6 +102,7 @@ func (d *Daemon) openState() error {
 			d.closers = append(d.closers, func() { _ = lock.Close() }) // the lock ends with the process anyway
 		}
 	}
+	d.startTracker()
 	diskFull := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 	switch {
 	case errors.Is(err, state.ErrLocked):

@@ -16,6 +16,7 @@ func (d *Daemon) webOptions() web.Options {
 	return web.Options{
 		Address: d.policy.Listen, ConfigFile: d.policy.WebConfigFile, PublicStatus: d.policy.WebPublicStatus,
 		Metrics: d.metrics.Handler(), Status: d.answer.status, Healthy: d.board.healthy, Logger: d.Log,
+		Records: d.records, Learn: d.learn,
 	}
 }
 

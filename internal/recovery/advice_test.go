@@ -1,33 +1,49 @@
 package recovery
 
 import (
-	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/view/terminal"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
 )
 
 const (
-	inShop = "PULUMI_BACKEND_URL=file:///state pulumi -C '/my shop' "
-	cancel = inShop + "cancel -s dev"
+	unlock  = "reaperd unlock shop/dev"
+	dismiss = "reaperd recover --dismiss shop/dev"
+	refresh = "PULUMI_BACKEND_URL=file:///state pulumi -C '/my shop' refresh "
+	dev     = "-s organization/shop/dev"
 )
+
+// onWord is the command that removes a lock of the scene's on a person's word.
+func onWord(pid int) string {
+	return fmt.Sprintf("cd '/my shop' && PULUMI_BACKEND_URL=file:///state %s --lock %d", unlock, pid)
+}
 
 func TestTheStepsWaitThenUnlockThenSettle(t *testing.T) {
 	s := newScene(t)
 	s.lock("dev", deadPID)
 	s.checkpoint("dev", "creating", "updating")
-	s.expect(s.advise(withProvider(statusOf(s.run("a", "crashed", "dev")), "a", 77), ""), "dev stale 2 [77]",
-		"reaperd reap 77 --now", cancel, inShop+"refresh -s dev", inShop+"refresh --clear-pending-creates -s dev")
+	advice := s.advise(withProvider(statusOf(s.run("a", "crashed", "dev")), "a", 77), "")
+	s.expect(advice, "dev stale 2 [77]", "reaperd reap 77 --now", unlock, refresh+dev, refresh+"--clear-pending-creates "+dev)
+	stack := advice.Runs[0]
+	want := report.Operation{Operation: "creating", Type: "aws:s3:Bucket", Name: "logs"}
+	if !stack.Checked || stack.Backend != "file://"+s.backend || stack.Pending[0] != want || !strings.HasPrefix(stack.Lock.Holder, "me@") {
+		t.Errorf("got %+v", stack)
+	}
+}
+
+func TestAWorkingChildIsWaitedForAndNeverEnded(t *testing.T) {
+	s := newScene(t)
+	status := withProvider(statusOf(s.run("a", "crashed", "dev")), "a", 77)
+	status.Processes[0].Guard = guardOfWork
+	status.Processes = append(status.Processes, report.Process{Subject: report.Subject{PID: 78, Run: "a", Role: "child"}, Working: "it writes a file"})
+	s.expect(s.advise(status, ""), "dev none 0 [77 78]")
 }
 
 func TestARunWithNoStackLeadsToTheCrashedOneOnly(t *testing.T) {
@@ -37,25 +53,27 @@ func TestARunWithNoStackLeadsToTheCrashedOneOnly(t *testing.T) {
 	s.lock("prod", s.start("pulumi", "/").Process.Pid)
 	s.checkpoint("well")
 	advice := s.advise(withProvider(statusOf(s.run("a", "crashed", "")), "a", 77), "")
-	s.expect(advice, "dev stale 0 [77]", "reaperd reap 77 --now", cancel)
+	s.expect(advice, "dev stale 0 [77]", "reaperd reap 77 --now", unlock)
 	if len(advice.Notes) != 1 || !strings.Contains(advice.Notes[0], "shop/prod is in use") {
 		t.Errorf("notes: %q", advice.Notes)
 	}
-	s.expect(Advise(statusOf(s.run("a", "crashed", "")), Sources{}, "", "organization/shop/well"))
+	s.record(statusOf(s.run("a", "running", "")))
+	other := s.survey(statusOf(), Scope{Name: "organization/shop/well"})
+	s.expect(other.Advice())
+	s.must(other.Save())
+	s.expect(s.advise(statusOf(), ""), "dev stale 0 []", unlock)
 }
 
 func TestEveryRunThatLeadsToAStackHasItsProvidersAwaited(t *testing.T) {
 	s := newScene(t)
 	s.lock("dev", deadPID)
 	unnamed := s.run("b", "crashed", "")
-	unnamed.Directory += "/src" // a provider works where the program does
+	unnamed.Directory += "/src" // A provider works where the program does.
 	status := withProvider(withProvider(statusOf(s.run("a", "crashed", "dev"), unnamed), "a", 77), "b", 78)
-	status.Runs[0].Started = time.Now()
-	s.expect(s.advise(status, ""), "dev stale 0 [77 78]", "reaperd reap 77 78 --now", cancel)
+	s.expect(s.advise(status, ""), "dev stale 0 [77 78]", "reaperd reap 77 78 --now", unlock)
 }
 
 func TestLockStates(t *testing.T) {
-	host, _ := os.Hostname()
 	for name, c := range map[string]struct {
 		set  func(*scene, *report.Status)
 		want []string
@@ -65,43 +83,37 @@ func TestLockStates(t *testing.T) {
 		"live, beside a stale one": {func(s *scene, _ *report.Status) {
 			s.lock("dev", deadPID)
 			s.lock("dev", s.start("pulumi", "/").Process.Pid)
-		}, []string{"dev held 0 []", "reaperd recover"}},
-		"a pid of another namespace, whose run is listed": {func(s *scene, status *report.Status) {
+		}, []string{"dev stale 0 []", unlock, "reaperd recover"}},
+		"a teammate's": {func(s *scene, _ *report.Status) { s.lockFrom("other", "dev", 1, time.Now().Add(-time.Hour)) }, nil},
+		"a teammate's, beside a stale one": {func(s *scene, _ *report.Status) {
 			s.lock("dev", deadPID)
-			status.Runs = append(status.Runs, s.run("b", "running", "dev"))
-		}, []string{"dev held 0 []", "reaperd recover"}},
-		"a namesake runs elsewhere": {func(s *scene, status *report.Status) {
-			s.lock("dev", deadPID)
-			status.Runs = append(status.Runs, report.Run{ID: "b", State: "running", Tool: "pulumi", Operation: "up", Project: "shop", Stack: "dev", Directory: "/other"})
-		}, []string{"dev stale 0 []", cancel}},
-		"a reused pid": {func(s *scene, _ *report.Status) {
-			s.lockFrom(host, "dev", s.start("editor", "/").Process.Pid, time.Now().Add(-time.Hour))
-		}, []string{"dev stale 0 []", cancel}},
-		"a CLI under another name": {func(s *scene, _ *report.Status) { s.lock("dev", s.start("deploy", "/").Process.Pid) }, []string{"dev unknown 0 []", cancel}},
-		"another host":             {func(s *scene, _ *report.Status) { s.lockFrom("other", "dev", 1, time.Now()) }, []string{"dev unknown 0 []", cancel}},
+			s.lockFrom("other", "dev", 1, time.Now().Add(-time.Hour))
+		}, []string{"dev stale 0 []", unlock}},
+		"another pid's, from the time of the run": {func(s *scene, _ *report.Status) { s.lock("dev", deadPID+1) }, []string{"dev unknown 0 []", onWord(deadPID + 1)}},
 		"a FIFO": {func(s *scene, _ *report.Status) {
 			path := s.lock("dev", deadPID)
 			s.must(os.Remove(path))
 			s.must(syscall.Mkfifo(path, 0o600))
-		}, []string{"dev unknown 0 []", cancel, inShop + "refresh -s dev"}},
+		}, []string{"dev unknown 0 []", onWord(deadPID)}},
 		"a deleted workspace, and no labels": {func(s *scene, status *report.Status) {
 			status.Runs[0].Project, status.Runs[0].Stack = "", ""
 			s.lock("dev", deadPID)
+			s.checkpoint("dev", "updating")
 			s.must(os.RemoveAll(s.dir))
-		}, []string{"dev stale 0 []", "PULUMI_BACKEND_URL=file:///state pulumi cancel -s organization/shop/dev"}},
+		}, []string{"dev stale 1 []", unlock,
+			`(cd "$(mktemp -d)" && echo 'name: "shop"' >Pulumi.yaml && PULUMI_BACKEND_URL=file:///state pulumi refresh ` + dev + ")"}},
+		"the legacy layout": {func(s *scene, _ *report.Status) {
+			s.must(os.RemoveAll(s.backend))
+			s.write(s.backend+"/.pulumi/stacks/dev.json", stateText("updating"))
+		}, []string{"dev none 1 []", "PULUMI_BACKEND_URL=file:///state PULUMI_DIY_BACKEND_IGNORE_DEPRECATION_ERROR=true pulumi -C '/my shop' refresh -s dev"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			status := statusOf(s.run("a", "crashed", "dev"))
 			c.set(s, status)
-			advice := s.advise(status, "")
-			s.expect(advice, c.want...)
-			for _, stack := range advice.Runs {
-				if warned := strings.Contains(stack.Steps[0].Why, "only if no update"); warned != (stack.Lock.State == "unknown") {
-					t.Errorf("the warning does not go with the lock: %+v", stack)
-				}
-			}
-			Mark(status, Sources{})
+			survey := s.survey(status, Scope{})
+			s.expect(survey.Advice(), c.want...)
+			survey.Mark()
 			if status.Runs[0].NeedsRecovery != (c.want != nil) {
 				t.Errorf("the mark disagrees with the advice: %+v", status.Runs)
 			}
@@ -109,18 +121,12 @@ func TestLockStates(t *testing.T) {
 	}
 }
 
-func TestARunThatEndedWellIsNotBlamedForAnotherHostsLock(t *testing.T) {
-	s := newScene(t)
-	s.lockFrom("other", "dev", 1, time.Now())
-	s.expect(s.advise(statusOf(s.run("a", "ended", "dev")), ""))
-}
-
-func TestTheProjectInTheDirectoryNeedsNoRun(t *testing.T) {
+func TestTheProjectInTheDirectoryNeedsNoRunButProvesNothing(t *testing.T) {
 	s := newScene(t)
 	s.lock("dev", deadPID)
-	s.write(s.root+"/home/.pulumi/credentials.json", `{"current":"file://`+s.backend+`"}`)
-	s.expect(s.advise(statusOf(), s.dir), "dev stale 0 []", cancel)
-	s.expect(s.advise(statusOf(s.run("a", "crashed", "dev"), s.run("b", "crashed", "")), s.dir), "dev stale 0 []", cancel)
+	s.write(s.root+"/pulumi/credentials.json", `{"current":"file://`+s.backend+`"}`)
+	s.expect(s.advise(statusOf(), s.dir), "dev unknown 0 []", onWord(deadPID))
+	s.expect(s.advise(statusOf(s.run("a", "crashed", "dev"), s.run("b", "crashed", "")), s.dir), "dev stale 0 []", unlock)
 	if advice := s.advise(statusOf(), s.root); len(advice.Runs)+len(advice.Notes) > 0 {
 		t.Errorf("outside any project: %+v", advice)
 	}
@@ -130,209 +136,67 @@ func TestTheProjectInTheDirectoryNeedsNoRun(t *testing.T) {
 	}
 }
 
-func TestARemoteBackendIsListedOnlyAfterACrash(t *testing.T) {
+func TestTheStepsForAnUnreadBackendNameItOrGiveNoCommand(t *testing.T) {
 	s := newScene(t)
-	const remote = `PULUMI_BACKEND_URL="${PULUMI_BACKEND_URL:?}" pulumi -C '/my shop' `
-	s.expect(s.advise(statusOf(s.remoteRun("a", "crashed")), ""), "dev unknown 0 []", remote+"cancel -s dev", remote+"refresh -s dev")
-	s.expect(s.advise(statusOf(s.remoteRun("a", "ended")), ""))
-	s.expect(s.advise(statusOf(s.remoteRun("a", "crashed"), s.remoteRun("b", "running")), ""))
-	preview := s.remoteRun("a", "crashed")
-	preview.Operation = "preview"
-	s.expect(s.advise(statusOf(preview), ""))
-}
-
-// Without the variable, the CLI would cancel the stack of that name in whichever backend the user is logged in to.
-func TestAFileBackendThatIsNotFoundIsNotLeftToTheLogin(t *testing.T) {
-	s := newScene(t)
-	run := s.run("a", "crashed", "dev")
-	run.Backend.Path = ""
-	const named = `PULUMI_BACKEND_URL="${PULUMI_BACKEND_URL:?}" pulumi -C '/my shop' `
-	s.expect(s.advise(statusOf(run), ""), "dev unknown 0 []", named+"cancel -s dev", named+"refresh -s dev")
-}
-
-const (
-	updateID  = "fe5d51cff66cd292cb34acdc"
-	laterID   = "fe5d51cfccf1782b7bfe0ed5"
-	workState = ".sst/pulumi/" + updateID + "/.pulumi/stacks/shop/dev.json"
-	sstUnlock = "cd '/my shop' && sst unlock --stage dev"
-	sstUpload = "cd '/my shop' && EDITOR='cp " + workState + "' sst state edit --stage dev"
-)
-
-// killedSST lays out what is left when sst is killed and its CLI runs to the end. home is where sst keeps its state.
-func (s *scene) killedSST(local bool) (run report.Run, home string) {
-	run = s.run("a", "ended", "dev")
-	run.Tool, run.Backend.Path, run.Backend.Home = "sst", s.dir+"/.sst/pulumi/"+updateID, s.root+"/home/.config/sst"
-	if runtime.GOOS == "darwin" {
-		run.Backend.Home = s.root + "/home/Library/Application Support/sst"
+	advise := func(change func(*report.Run)) report.Recovery {
+		run := s.remoteRun("a", "crashed")
+		change(&run)
+		return s.advise(withProgram(statusOf(run), "a"), "")
 	}
-	home = run.Backend.Home + "/state"
-	if local {
-		s.write(home+"/lock/shop/dev.json", fmt.Sprintf(`{"created":%q,"updateID":%q}`, time.Now().Add(time.Minute).Format(time.RFC3339), updateID))
-		s.write(home+"/update/shop/dev/"+updateID+".json", "{}")
-		s.must(os.Chtimes(s.write(home+"/app/shop/dev.json", stateText("creating")), time.Time{}, time.Now().Add(-time.Minute)))
+	const bucket = "PULUMI_BACKEND_URL=gs://state pulumi -C '/my shop' "
+	advice := advise(func(*report.Run) {})
+	s.expect(advice, "dev unknown 0 []", bucket+"cancel -s dev", bucket+"refresh -s dev", dismiss)
+	if advice.Runs[0].Checked || advice.Runs[0].NotChecked == "" {
+		t.Errorf("it passes for checked: %+v", advice.Runs[0])
 	}
-	s.write(s.dir+"/"+workState, stateText())
-	s.must(os.MkdirAll(run.Backend.Path+"/.pulumi/locks", 0o755))
-	s.must(os.Remove(s.dir + "/Pulumi.yaml"))
-	return run, home
+	s.expect(advise(func(run *report.Run) { run.Backend.URL, run.Organization = "https://cloud.example", "acme" }), "dev unknown 0 []",
+		"PULUMI_BACKEND_URL=https://cloud.example pulumi -C '/my shop' refresh -s acme/shop/dev", "reaperd recover --dismiss acme/shop/dev")
+	s.expect(advise(func(run *report.Run) { run.Backend.URL = "https://cloud.example" }), "dev unknown 0 []", dismiss)
+	s.expect(advise(func(run *report.Run) { run.Backend.URL = "" }), "dev unknown 0 []", dismiss)
+	s.expect(advise(func(run *report.Run) { run.Stack = "" }), " unknown 0 []", "reaperd recover --dismiss")
+	s.expect(advise(func(run *report.Run) { run.Operation = "preview" }))
+	s.expect(advise(func(run *report.Run) { run.Operation, run.Phase = "", runs.Previewing }))
 }
 
-func TestSSTIsListedUntilItsStateIsUploaded(t *testing.T) {
+func TestAnotherUsersStepsRunAsThatUser(t *testing.T) {
 	s := newScene(t)
-	run, home := s.killedSST(true)
-	s.expect(s.advise(statusOf(run), s.dir), "dev stale 0 []", sstUnlock, sstUpload)
-	s.expect(s.advise(statusOf(), s.dir+"/.sst"), "dev stale 0 []", sstUnlock, sstUpload)
-	s.must(os.Remove(home + "/lock/shop/dev.json"))
-	s.write(home+"/update/shop/dev/"+laterID+".json", "{}") // an edit that failed
-	s.expect(s.advise(statusOf(), s.dir), "dev none 0 []", sstUpload)
-	s.write(home+"/app/shop/dev.json", stateText()+"\n") // a deploy
-	s.expect(s.advise(statusOf(run), s.dir))
-}
-
-func TestTheStateOfAFirstDeployIsCopiedToAnEmptyHome(t *testing.T) {
-	s := newScene(t)
-	run, home := s.killedSST(true)
-	s.must(errors.Join(os.RemoveAll(home+"/app"), os.Remove(home+"/lock/shop/dev.json")))
-	s.must(exec.Command("sh", "-c", s.advise(statusOf(run), "").Runs[0].Steps[0].Command).Run())
-	s.expect(s.advise(statusOf(run), s.dir))
-}
-
-func TestAHomeThatHasPrunedTheUpdatesNoteIsStillLocal(t *testing.T) {
-	s := newScene(t)
-	_, home := s.killedSST(true)
-	s.must(errors.Join(os.Remove(home+"/lock/shop/dev.json"), os.Rename(home+"/update/shop/dev/"+updateID+".json", home+"/update/shop/dev/"+laterID+".json")))
-	s.write(home+"/app/shop/dev.json", stateText()+"\n")
-	s.expect(s.advise(statusOf(), s.dir))
-}
-
-// Every checkout of an app shares the local home, and so the stage's lock.
-func TestALockThatAnotherCheckoutMayHoldIsLeftAlone(t *testing.T) {
-	s := newScene(t)
-	run, home := s.killedSST(true)
-	s.start("sst", filepath.Dir(s.write(s.root+"/worktree/sst.config.ts", "")))
-	s.expect(s.advise(statusOf(run), s.dir), "dev stale 0 []", sstUnlock, sstUpload)
-	s.write(home+"/lock/shop/dev.json", fmt.Sprintf(`{"created":%q,"updateID":%q}`, time.Now().Add(time.Minute).Format(time.RFC3339), laterID))
-	s.write(home+"/update/shop/dev/"+laterID+".json", "{}")
-	s.expect(s.advise(statusOf(run), s.dir))
-}
-
-func TestAnSSTThatWasStartedThroughALinkHoldsItsLock(t *testing.T) {
-	s := newScene(t)
-	run, _ := s.killedSST(true)
-	run.Directory, run.Backend.Path = s.root+"/link", s.root+"/link/.sst/pulumi/"+updateID
-	s.must(os.Symlink(s.dir, run.Directory))
-	s.start("sst", run.Directory)
-	s.expect(s.advise(statusOf(run), ""))
-}
-
-func TestSSTStateIsNotOfferedWhereItWouldDoHarm(t *testing.T) {
-	for name, set := range map[string]func(*scene, report.Run){
-		"sst is still at work": func(s *scene, _ report.Run) { s.start("sst", s.dir) },
-		"it was a diff":        func(s *scene, run report.Run) { s.must(os.Remove(run.Backend.Path + "/.pulumi/locks")) },
-		"it is days old": func(s *scene, _ report.Run) {
-			s.must(os.Chtimes(s.dir+"/"+workState, time.Time{}, time.Now().Add(-48*time.Hour)))
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
-			run, _ := s.killedSST(false)
-			s.start("sst", s.dir, "--stage", "prod")
-			s.start("sst", s.root)
-			s.expect(s.advise(statusOf(), s.dir), "dev unknown 0 []", sstUnlock, sstUpload,
-				fmt.Sprintf("mv '/my shop/.sst/pulumi/%[1]s' '/my shop/.sst/pulumi/%[1]s.old'", updateID))
-			s.must(os.Chtimes(s.dir+"/"+workState, time.Time{}, time.Now().Add(time.Minute)))
-			set(s, run)
-			s.expect(s.advise(statusOf(run), s.dir))
-		})
+	s.lock("dev", deadPID)
+	s.checkpoint("dev", "updating")
+	f := s.survey(statusOf(s.run("a", "crashed", "dev")), Scope{}).findings[0]
+	f.Run.UID = 1<<31 - 7
+	steps := stepWriter{finding: &f}.steps()
+	asOther := func(step report.Step) bool {
+		return strings.HasPrefix(step.Command, "sudo -H -u '#2147483641' sh -lc '")
 	}
-}
-
-func TestOnlyTheLastDeploysStateIsOffered(t *testing.T) {
-	s := newScene(t)
-	run, _ := s.killedSST(false)
-	run.State = "crashed"
-	later := s.dir + "/.sst/pulumi/" + laterID
-	s.must(os.CopyFS(later, os.DirFS(run.Backend.Path)))
-	offered := func() (files []string) {
-		for _, stack := range s.advise(statusOf(run), s.dir).Runs {
-			files = append(files, stack.UnsavedState)
-		}
-		return files
-	}
-	if got := offered(); len(got) != 1 || !strings.HasPrefix(got[0], later) {
-		t.Errorf("after two killed deploys: %q", got)
-	}
-	s.must(os.Rename(later, later+".old"))
-	if got := offered(); len(got) > 0 {
-		t.Errorf("once the later state is uploaded: %q", got)
-	}
-	s.must(os.Rename(later+".old/.pulumi/stacks/shop/dev.json", later+".old/.pulumi/stacks/shop/prod.json"))
-	if got := offered(); len(got) != 1 || !strings.HasPrefix(got[0], run.Backend.Path) {
-		t.Errorf("beside another stage's: %q", got)
-	}
-}
-
-func TestStateThatWasSeenToBeOvertakenIsNotOfferedAgain(t *testing.T) {
-	s := newScene(t)
-	run, _ := s.killedSST(false)
-	s.record(statusOf(run))
-	next := run
-	next.ID, next.State, next.Backend.Path = "b", "running", s.dir+"/.sst/pulumi/"+laterID
-	s.record(withProvider(statusOf(next), "b", 7))
-	s.record(statusOf())
-	s.record(statusOf())
-	s.expect(s.advise(statusOf(), s.dir))
-}
-
-func TestTheStepsSayWhatAnotherHomeLeavesInDoubt(t *testing.T) {
-	s := newScene(t)
-	s.killedSST(false)
-	if steps := s.advise(statusOf(), s.dir).Runs[0].Steps; !strings.Contains(steps[0].Why, "AWS_PROFILE") || strings.Contains(fmt.Sprint(steps), "has run") {
+	if len(steps) != 2 || !asOther(steps[0]) || !asOther(steps[1]) {
 		t.Errorf("got %+v", steps)
 	}
-	s.must(os.Chtimes(s.write(s.dir+"/.sst/outputs.json", "{}"), time.Time{}, time.Now().Add(time.Minute)))
-	if steps := s.advise(statusOf(), s.dir).Runs[0].Steps; !strings.Contains(fmt.Sprint(steps), "sst has run in this folder since") {
-		t.Errorf("after a later sst: %+v", steps)
-	}
 }
 
-func TestWhatSSTDevLeavesBetweenDeploysNeedsNoRecovery(t *testing.T) {
+func TestWorkThatNoCheckpointHoldsIsToldOfUntilItIsDismissed(t *testing.T) {
 	s := newScene(t)
-	s.expect(s.advise(statusOf(report.Run{ID: "a", State: "crashed", Tool: "sst", Stack: "dev", Directory: s.dir, UID: uint32(os.Geteuid())}), ""))
+	s.lock("dev", deadPID)
+	run := s.run("a", "crashed", "dev")
+	run.SkipsCheckpoints = true
+	if result, _ := s.unlock(Unlocker{}, statusOf(run), Scope{}); result.Done || !result.Stack.LostWork {
+		t.Errorf("without force: %+v", result)
+	}
+	if result, _ := s.unlock(Unlocker{Force: true}, statusOf(run), Scope{}); !result.Unlocked || result.Remains == nil {
+		t.Errorf("with force: %+v", result)
+	}
+	s.expect(s.advise(statusOf(), ""), "dev none 0 []", dismiss)
 }
 
-func TestAnAbandonedDeployIsNotToBeUnlockedYet(t *testing.T) {
+func TestAKilledTerraformIsListedAndAlarmsNobody(t *testing.T) {
 	s := newScene(t)
-	run, _ := s.killedSST(true)
-	run.State, run.EnginePID = "running", 47
-	status := statusOf(run)
-	s.expect(s.advise(status, s.dir))
-	status.Updates = []report.Update{{Subject: report.Subject{PID: 47, Run: "a"}, Abandoned: "its sst is gone"}}
-	s.expect(s.advise(status, s.dir), "dev held 0 []", "reaperd interrupt 47")
-}
-
-func TestAShellTakesEveryQuotedWordAsItIs(t *testing.T) {
-	words := []string{"", "it's", "$(exit 1)", "`exit 1`", "-rf", "~", "a b", "a\nb\n", "\x1b[2J'", "\u202e", "\xff", `\'`, "!!", "=x", "*"}
-	random, alphabet := rand.New(rand.NewPCG(1, 2)), []rune("a7'\"\\$`(){};&|<>* \n\t\x1b\u009bé!#~-")
-	for range 300 {
-		word := make([]rune, random.IntN(8))
-		for i := range word {
-			word[i] = alphabet[random.IntN(len(alphabet))]
-		}
-		words = append(words, string(word))
-	}
-	script := `printf '%s\0'`
-	for _, word := range words {
-		script += " " + quote(word)
-	}
-	if terminal.Escape(script) != script {
-		t.Error("a terminal would not be shown the command as it is")
-	}
-	output, err := exec.Command("bash", "-c", script).Output()
-	if want := strings.Join(words, "\x00") + "\x00"; err != nil || string(output) != want {
-		t.Errorf("%v:\n got %q\nwant %q", err, output, want)
-	}
-	if got := option("-s", "--stack", "-y"); got != "--stack='-y'" {
-		t.Errorf("a leading dash: %s", got)
+	run := report.Run{ID: "a", State: "crashed", Tool: "terraform", Program: "tofu", Directory: s.dir, UID: uint32(os.Geteuid())}
+	status := withProvider(statusOf(run), "a", 77)
+	survey := s.survey(status, Scope{})
+	advice := survey.Advice()
+	s.expect(advice, " unknown 0 [77]", "reaperd reap 77 --now", "tofu -chdir='/my shop' plan -input=false", "reaperd recover --dismiss")
+	survey.Mark()
+	namesTheWay := func(step report.Step) bool { return strings.Contains(step.Why, "tofu force-unlock") }
+	if status.Runs[0].NeedsRecovery || !slices.ContainsFunc(advice.Runs[0].Steps, namesTheWay) {
+		t.Errorf("got %+v and %+v", status.Runs, advice)
 	}
 }

@@ -1,222 +1,271 @@
-// Package recovery finds the stacks that a crash has left in need of a person, and says what to do. It signals nothing, and
-// writes only its own records.
-//
-// A ledger remembers runs past their last process, an examiner reads what each left on disk, and the steps are made from
-// its findings. The daemon drives them through a Tracker; a command calls Mark or Advise.
 package recovery
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
-	"github.com/reaperd/reaperd/internal/pulumi"
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool"
+	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
 )
 
-// The bounds on a record.
-const (
-	recordsPerUser = 128
-	// keepKnown is for a stack whose files show that it needs a person.
-	keepKnown = 30 * 24 * time.Hour
-	// keepUnknown is for a crash whose stack cannot be read, and so can never be seen to be well.
-	keepUnknown = 24 * time.Hour
-	// keepRetrying is for a run that ended with no sign of a crash, and whose files could not be read.
-	keepRetrying = 10 * time.Minute
-)
+// providerLingers is how long a provider may outlive an engine that has ended in good order.
+const providerLingers = 2 * time.Second
 
-// record is a run, as stored.
-type record struct {
-	Version int        `json:"version"`
-	Run     report.Run `json:"run"`
-	// Seen is when it last had a process, or was found to have none.
-	Seen time.Time `json:"seen"`
-	// Boot is the boot in which a daemon watched it run, and Rebooted is set when the next daemon found another.
-	Boot     string `json:"boot,omitempty"`
-	Rebooted bool   `json:"rebooted,omitempty"`
-	// Executed is set once it had a program or provider, which shows that the stack's lock let it in.
-	Executed bool `json:"executed,omitempty"`
-	// Overtaken is set when a later run of its stack has executed.
-	Overtaken bool `json:"overtaken,omitempty"`
-
-	listed    bool // it has processes now
-	abandoned bool // it runs, and its sst has gone
-	flagged   bool // a daemon says that it needs recovery
-	unsaved   bool
-}
-
-// keyOf gives the key of a record, which is also the name of its file.
-func keyOf(run *report.Run) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d %s", run.UID, run.ID))
-	return hex.EncodeToString(sum[:12])
-}
-
-// suspect reports whether the run gives reason to list a stack that cannot be read.
-func (r *record) suspect(now time.Time) bool {
-	return (r.Run.State == report.RunCrashed || r.Rebooted || r.flagged) && !r.Overtaken && now.Sub(r.Seen) < keepUnknown
-}
-
-// followed reports whether a run can lock a stack. A preview takes no lock and changes nothing. What `sst dev` leaves
-// between deploys has no work folder, and was no update.
-func followed(run *report.Run) bool {
-	return (run.Tool == pulumi.ToolPulumi || (run.Tool == pulumi.ToolSST && run.Backend.Path != "")) && run.Operation != "preview" &&
-		(run.Operation != "" || run.State != report.RunRunning)
-}
-
-// mayRead leaves other users' stacks to root: a user could neither read nor repair them.
-func mayRead(uid uint32) bool { return os.Geteuid() == 0 || uid == uint32(os.Geteuid()) }
-
-// sameStack errs towards yes: two checkouts of a project usually share its backend.
-func sameStack(a, b *report.Run) bool {
-	if a.Tool != b.Tool || a.Stack != b.Stack {
-		return false
-	}
-	storeA, storeB := a.Backend.Path, b.Backend.Path
-	if a.Tool == pulumi.ToolSST {
-		storeA, storeB = a.Backend.Home, b.Backend.Home
-	}
-	switch {
-	case differ(storeA, storeB), differ(a.Backend.Kind, b.Backend.Kind):
-		return false
-	case a.Project == "" || b.Project == "":
-		return a.Directory == b.Directory
-	}
-	return a.Project == b.Project
-}
-
-func differ(a, b string) bool { return a != "" && b != "" && a != b }
-
-// ledger holds the records in memory. None of its methods touches a file.
+// ledger holds one user's records in memory. None of its methods touches a file.
 type ledger struct {
-	records map[string]*record
+	records map[string]*Record
 	// dropped holds the keys whose files are still to be removed.
 	dropped []string
-	// boot is empty for a command, which does not watch a run to its end.
-	boot string
+	vantage Vantage
+	// watches is set if it will see each run to its end. A command only catches a glimpse.
+	watches bool
+	// unexamined is set when a run that is over has changed since the stacks were last examined.
+	unexamined bool
 }
 
-func newLedger(boot string) *ledger { return &ledger{records: map[string]*record{}, boot: boot} }
+func newLedger(vantage Vantage) *ledger {
+	return &ledger{records: map[string]*Record{}, vantage: vantage}
+}
 
-// merge takes in stored records. Of one that it has already, another reaperd can only have seen the crash.
-func (l *ledger) merge(stored []record) {
-	for _, r := range stored {
-		key := keyOf(&r.Run)
-		if slices.Contains(l.dropped, key) {
-			continue
-		}
-		if ours := l.records[key]; ours == nil {
-			l.records[key] = &r
-		} else if r.Run.State == report.RunCrashed && ours.Run.State == report.RunEnded {
-			ours.Run.State, ours.unsaved = report.RunCrashed, true
-		}
+// merge takes in a record from a file, or from another reaperd.
+func (l *ledger) merge(theirs Record) {
+	key := keyOf(&theirs.Run)
+	if ours := l.records[key]; ours != nil {
+		l.change(ours, func() { ours.merge(&theirs) })
+	} else if l.makeRoom() {
+		l.records[key] = &theirs
+		l.dropped = slices.DeleteFunc(l.dropped, func(other string) bool { return other == key })
+		l.unexamined = true
 	}
 }
 
-// absorb brings the records up to a status, and reports whether any changed.
-func (l *ledger) absorb(status *report.Status, now time.Time) (changed bool) {
-	if len(status.Runs)+len(l.records) == 0 {
-		return false
+// change notes what an edit has done to a record.
+func (l *ledger) change(r *Record, edit func()) {
+	before := *r
+	edit()
+	if *r != before {
+		r.unsaved = true
+		l.unexamined = l.unexamined || !r.isRunning() || r.abandoned || before.abandoned
 	}
-	executing, abandoned := map[string]bool{}, map[string]bool{}
+}
+
+// sighting is what one scan shows of a run.
+type sighting struct {
+	run report.Run
+	// firstPlugin is the oldest of its plugins, and firstWorker that of its programs and providers. Each may be nil.
+	firstPlugin, firstWorker *report.Process
+	// orphanProgram and orphanProvider are set if such a process has outlived the engine.
+	orphanProgram, orphanProvider bool
+	abandoned                     bool
+	at                            time.Time
+}
+
+// sightingsIn returns, for each user, the runs of a status that are worth a record.
+func sightingsIn(status *report.Status, now time.Time) map[uint32][]*sighting {
+	byUser, byRun := map[uint32][]*sighting{}, map[string]*sighting{}
+	for _, run := range status.Runs {
+		if mayRead(run.UID) && mayLock(&run) {
+			byRun[run.ID] = &sighting{run: run, at: cmp.Or(status.Time, now)}
+			byUser[run.UID] = append(byUser[run.UID], byRun[run.ID])
+		}
+	}
 	for i := range status.Processes {
-		if p := &status.Processes[i]; p.Role == "program" || p.Role == "provider" {
-			executing[p.Run] = true
+		if seen := byRun[status.Processes[i].Run]; seen != nil {
+			seen.add(&status.Processes[i])
 		}
 	}
-	for i := range status.Updates {
-		abandoned[status.Updates[i].Run] = status.Updates[i].Abandoned != ""
-	}
-	listed, full := map[*record]bool{}, map[uint32]bool{}
-	for i := range status.Runs {
-		run := &status.Runs[i]
-		if !followed(run) || !mayRead(run.UID) {
-			continue
+	for _, update := range status.Updates {
+		if seen := byRun[update.Run]; seen != nil {
+			seen.abandoned = update.Abandoned != "" && update.Owner == nil && rules.DriverOf(seen.run.Tool) != nil
 		}
-		r := l.records[keyOf(run)]
-		if r == nil {
-			if full[run.UID] = full[run.UID] || !l.makeRoom(run.UID); full[run.UID] {
+	}
+	return byUser
+}
+
+func (s *sighting) add(p *report.Process) {
+	role := rules.Role(p.Role)
+	isWorker := role == rules.Program || role == rules.Provider
+	if (!isWorker && role != rules.Host) || p.Verdict == string(policy.Zombie) {
+		return
+	}
+	if s.firstPlugin == nil || p.AgeSeconds > s.firstPlugin.AgeSeconds {
+		s.firstPlugin = p
+	}
+	if isWorker && (s.firstWorker == nil || p.AgeSeconds > s.firstWorker.AgeSeconds) {
+		s.firstWorker = p
+	}
+	if s.run.State == report.RunCrashed {
+		s.orphanProgram = s.orphanProgram || role == rules.Program
+		s.orphanProvider = s.orphanProvider || role == rules.Provider
+	}
+}
+
+func (s *sighting) startOf(p *report.Process) time.Time {
+	return s.at.Add(-time.Duration(p.AgeSeconds * float64(time.Second)))
+}
+
+// absorb brings the records up to a scan.
+func (l *ledger) absorb(sightings []*sighting, now time.Time) {
+	listed := make(map[*Record]bool, len(sightings))
+	hasRoom := true
+	for _, seen := range sightings {
+		key := keyOf(&seen.run)
+		if l.records[key] == nil {
+			hasRoom = hasRoom && l.makeRoom()
+			if !hasRoom {
 				continue
 			}
-			r = &record{Version: recordVersion}
-			l.records[keyOf(run)] = r
+			l.records[key] = &Record{Version: recordVersion}
 		}
+		r := l.records[key]
 		listed[r] = true
-		changed = l.update(r, *run, executing[run.ID], abandoned[run.ID] && run.Tool == pulumi.ToolSST, now) || changed
+		before := *r
+		l.change(r, func() { l.update(r, seen, now) })
+		if *r != before {
+			r.Seen = now
+			l.noteOvertaking(r)
+		}
 	}
 	for key, r := range l.records {
 		switch {
 		case listed[r]:
-		case r.listed || r.Run.State == report.RunRunning:
-			l.close(r, now)
-			changed = true
+		case r.listed || r.isRunning():
+			l.change(r, func() { l.close(r, now) })
 		case now.Sub(r.Seen) > keepKnown:
 			l.drop(key)
-			changed = true
 		}
 	}
-	return changed
 }
 
-func (l *ledger) update(r *record, run report.Run, executing, abandoned bool, now time.Time) (changed bool) {
-	before, old := *r, &r.Run
+func (l *ledger) update(r *Record, seen *sighting, now time.Time) {
+	isNew, wasRunning := r.Run.ID == "", r.isRunning()
+	r.Completed = r.Completed && !tool.Differ(r.Run.Directory, seen.run.Directory)
+	r.Run = updatedRun(r, seen.run)
+	r.listed, r.abandoned = true, seen.abandoned
+	r.LostDriver = r.LostDriver || seen.abandoned
+	if now.Sub(r.Seen) > time.Hour {
+		r.Seen = now
+	}
+	if r.isRunning() {
+		r.Vantage, r.Glimpsed = l.vantage, !l.watches && (isNew || r.Glimpsed)
+		r.Run.Ended, r.Outcome = time.Time{}, ""
+		r.Rebooted, r.OutOfSight = false, false
+	}
+	if seen.firstWorker != nil && !r.Executed {
+		r.Executed, r.ExecutedAt = true, seen.startOf(seen.firstWorker)
+	}
+	// Once the engine has gone its plugins exit one by one, and the oldest that is left tells nothing new.
+	if first := seen.firstPlugin; first != nil && first.PID != r.FirstPlugin && (r.isRunning() || wasRunning || r.FirstPlugin == 0) {
+		r.FirstPlugin, r.PluginsStarted = first.PID, seen.startOf(first)
+	}
+	hasLingered := r.Run.EnginePID == 0 || now.Sub(cmp.Or(r.Run.Ended, now)) >= providerLingers
+	r.LeftWorker = r.LeftWorker || seen.orphanProgram || (seen.orphanProvider && hasLingered)
+}
+
+// updatedRun keeps what the record knows and the scan does not. What is left of a run can know less than its engine did.
+func updatedRun(r *Record, run report.Run) report.Run {
+	old := &r.Run
 	if old.State == report.RunCrashed && run.State == report.RunEnded {
 		run.State = old.State
 	}
-	// What is left of a run can know less than its CLI did.
-	run.Operation, run.Directory = cmp.Or(run.Operation, old.Operation), cmp.Or(run.Directory, old.Directory)
-	run.Project, run.Stack = cmp.Or(run.Project, old.Project), cmp.Or(run.Stack, old.Stack)
-	run.Backend, run.EnginePID = cmp.Or(run.Backend, old.Backend), cmp.Or(run.EnginePID, old.EnginePID)
-	run.Started, run.Ended, run.NeedsRecovery = cmp.Or(old.Started, run.Started), cmp.Or(old.Ended, run.Ended), false
-	r.Run, r.listed, r.abandoned = run, true, abandoned
-	if run.State == report.RunRunning {
-		r.Boot, r.Executed = cmp.Or(l.boot, r.Boot), r.Executed || executing
-		r.Run.Ended, r.Rebooted = time.Time{}, false
+	if r.Completed || run.Backend == (report.Backend{}) {
+		run.Backend = old.Backend
 	}
-	if *r == before && now.Sub(r.Seen) < time.Hour {
+	if r.Completed && (old.Organization == "" && old.Backend.Kind == report.BackendFile || run.Organization == "") {
+		run.Organization = old.Organization
+	}
+	if run.EnginePID == 0 && old.EnginePID != 0 {
+		run.EnginePID, run.EngineStart = old.EnginePID, old.EngineStart
+		run.Phase = cmp.Or(run.Phase, old.Phase)
+	}
+	run.Operation = cmp.Or(run.Operation, old.Operation)
+	run.Directory = cmp.Or(run.Directory, old.Directory)
+	run.Project = cmp.Or(run.Project, old.Project)
+	run.Stack = cmp.Or(run.Stack, old.Stack)
+	run.Started = cmp.Or(old.Started, run.Started)
+	run.Ended = cmp.Or(old.Ended, run.Ended)
+	run.NeedsRecovery = false
+	return run
+}
+
+// noteOvertaking marks the earlier runs of a stack once a later one has shown that no lock is in its way.
+func (l *ledger) noteOvertaking(later *Record) {
+	succeeded := later.Exit == tool.Exit{Known: true}
+	// On Pulumi Cloud a preview runs beside any update.
+	if !later.Completed || later.Run.EnginePID == 0 || !(succeeded || later.Executed && later.Run.Phase != runs.Previewing) {
+		return
+	}
+	for _, earlier := range l.records {
+		if !earlier.isRunning() && earlier.Run.Started.Before(later.Run.Started) && tool.SurelyShareStack(&earlier.Run, &later.Run) {
+			l.change(earlier, func() { earlier.Overtaken = true })
+		}
+	}
+}
+
+// close notes that a run has no process left, as far as this reaperd can see.
+func (l *ledger) close(r *Record, now time.Time) {
+	switch {
+	case !r.isRunning():
+	case r.listed:
+		r.Run.Ended = now
+	case tool.Differ(r.Boot, l.vantage.Boot):
+		r.OutOfSight = tool.Differ(r.Machine, l.vantage.Machine)
+		r.Rebooted = !r.OutOfSight
+	default:
+		r.OutOfSight = tool.Differ(r.Scope, l.vantage.Scope)
+	}
+	if r.isRunning() {
+		r.Run.State = report.RunEnded
+	}
+	r.Seen = now
+	r.listed, r.abandoned = false, false
+}
+
+// incomplete returns the runs to which their tool has yet to add what the user's files say.
+func (l *ledger) incomplete() []report.Run {
+	var found []report.Run
+	for _, r := range l.records {
+		if !r.Completed && r.listed {
+			found = append(found, r.Run)
+		}
+	}
+	return found
+}
+
+// complete takes in what a tool has made of a run from incomplete.
+func (l *ledger) complete(run report.Run) {
+	r := l.records[keyOf(&run)]
+	if r == nil || r.Completed || r.Run.Directory != run.Directory {
+		return
+	}
+	l.change(r, func() {
+		r.Run.Backend, r.Run.Organization = run.Backend, run.Organization
+		r.Run.Project, r.Run.Stack = cmp.Or(r.Run.Project, run.Project), cmp.Or(r.Run.Stack, run.Stack)
+		r.Completed = true
+	})
+	l.noteOvertaking(r)
+}
+
+// makeRoom drops a record of a run that has gone if there are too many: the oldest, and one that is announced only last.
+func (l *ledger) makeRoom() bool {
+	if len(l.records) < recordsPerUser {
+		return true
+	}
+	gone := slices.DeleteFunc(slices.Collect(maps.Values(l.records)), func(r *Record) bool { return r.listed })
+	if quiet := slices.DeleteFunc(slices.Clone(gone), func(r *Record) bool { return r.Announced }); len(quiet) > 0 {
+		gone = quiet
+	}
+	if len(gone) == 0 {
 		return false
 	}
-	r.Seen, r.unsaved = now, true
-	for _, earlier := range l.records {
-		if r.Executed && r.Run.State == report.RunRunning && earlier.Run.State != report.RunRunning &&
-			!earlier.Overtaken && earlier.Run.UID == run.UID && earlier.Run.Directory == run.Directory &&
-			!earlier.Run.Started.After(run.Started) && sameStack(&earlier.Run, &run) {
-			earlier.Overtaken, earlier.unsaved = true, true
-		}
-	}
+	oldest := slices.MinFunc(gone, func(a, b *Record) int { return a.Seen.Compare(b.Seen) })
+	l.drop(keyOf(&oldest.Run))
 	return true
-}
-
-// close notes that a run has no process left.
-func (l *ledger) close(r *record, now time.Time) {
-	if r.Run.State == report.RunRunning {
-		r.Run.State, r.Rebooted = report.RunEnded, differ(r.Boot, cmp.Or(l.boot, thisBoot()))
-		if r.listed {
-			r.Run.Ended = now
-		}
-	}
-	r.Seen, r.listed, r.abandoned, r.unsaved = now, false, false, true
-}
-
-// makeRoom drops the user's oldest record of a run that has gone, if the user has too many.
-func (l *ledger) makeRoom(uid uint32) bool {
-	count, oldest := 0, ""
-	for key, r := range l.records {
-		if r.Run.UID != uid {
-			continue
-		}
-		if count++; !r.listed && (oldest == "" || r.Seen.Before(l.records[oldest].Seen)) {
-			oldest = key
-		}
-	}
-	if count >= recordsPerUser && oldest != "" {
-		l.drop(oldest)
-	}
-	return count < recordsPerUser || oldest != ""
 }
 
 func (l *ledger) drop(key string) {
@@ -224,36 +273,46 @@ func (l *ledger) drop(key string) {
 	l.dropped = append(l.dropped, key)
 }
 
-// toExamine returns copies of the records of runs that are over or abandoned, newest first.
-func (l *ledger) toExamine() []record {
-	var records []record
-	for _, key := range slices.Sorted(maps.Keys(l.records)) {
-		if r := l.records[key]; r.Run.State != report.RunRunning || r.abandoned {
-			records = append(records, *r)
-		}
+// all returns copies of the records, newest first.
+func (l *ledger) all() []Record {
+	records := make([]Record, 0, len(l.records))
+	for _, r := range l.records {
+		records = append(records, *r)
 	}
-	slices.SortStableFunc(records, func(a, b record) int { return cmp.Or(b.Run.Started.Compare(a.Run.Started), b.Seen.Compare(a.Seen)) })
+	slices.SortFunc(records, func(a, b Record) int {
+		return cmp.Or(b.Run.Started.Compare(a.Run.Started), b.Seen.Compare(a.Seen), cmp.Compare(a.Run.ID, b.Run.ID))
+	})
 	return records
 }
 
-// settle drops each examined record that no finding rests on, unless it has changed since.
-func (l *ledger) settle(examined []record, findings []finding) {
-	keep := map[string]bool{}
-	for i := range findings {
-		if f := &findings[i]; f.needed || f.undecided {
-			keep[keyOf(&f.Run)] = true
+// toExamine returns copies of the records of runs that are over or abandoned, newest first.
+func (l *ledger) toExamine() []Record {
+	return slices.DeleteFunc(l.all(), func(r Record) bool { return r.Outcome == Dismissed || (r.isRunning() && !r.abandoned) })
+}
+
+// settle notes what the findings say of each examined record, unless its run has changed since.
+func (l *ledger) settle(examined []Record, findings []finding, now time.Time) {
+	unexamined := l.unexamined
+	for _, was := range examined {
+		r := l.records[keyOf(&was.Run)]
+		if r != nil && r.Run.State == was.Run.State && r.Evidence == was.Evidence && r.Checked.Equal(was.Checked) {
+			l.change(r, func() { r.conclude(findings, now) })
 		}
 	}
-	for _, was := range examined {
-		key := keyOf(&was.Run)
-		if r := l.records[key]; r != nil && !was.listed && !r.listed && r.Run.State == was.Run.State && !keep[key] {
+	l.unexamined = unexamined // What an examination has found is no reason for another.
+}
+
+// dropSettled forgets the runs that have no process left, and of which there is nothing more to say.
+func (l *ledger) dropSettled() {
+	for key, r := range l.records {
+		if !r.listed && !r.isRunning() && (r.Outcome == Well || r.Outcome == Dismissed) {
 			l.drop(key)
 		}
 	}
 }
 
 // takeChanges returns what is to be written and removed, and counts it as done.
-func (l *ledger) takeChanges() (write []record, remove []string) {
+func (l *ledger) takeChanges() (write []Record, remove []string) {
 	for _, r := range l.records {
 		if r.unsaved {
 			r.unsaved = false
@@ -262,4 +321,13 @@ func (l *ledger) takeChanges() (write []record, remove []string) {
 	}
 	remove, l.dropped = l.dropped, nil
 	return write, remove
+}
+
+func (l *ledger) hasChanges() bool {
+	for _, r := range l.records {
+		if r.unsaved {
+			return true
+		}
+	}
+	return len(l.dropped) > 0
 }

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -38,9 +39,10 @@ func newScene(t *testing.T) *scene {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &scene{t, root, root + "/my shop", root + "/state", root + "/reaperd"}
+	s := &scene{t: t, root: root, dir: root + "/my shop", backend: root + "/state", states: root + "/reaperd"}
 	t.Setenv("HOME", root+"/home")
-	for _, name := range []string{"PULUMI_BACKEND_URL", "PULUMI_HOME", "PULUMI_CREDENTIALS_PATH", "XDG_CONFIG_HOME"} {
+	t.Setenv("PULUMI_HOME", root+"/pulumi")
+	for _, name := range []string{"PULUMI_BACKEND_URL", "PULUMI_STACK", "PULUMI_CREDENTIALS_PATH", "XDG_CONFIG_HOME"} {
 		t.Setenv(name, "")
 	}
 	s.write(s.dir+"/Pulumi.yaml", "name: shop\n")
@@ -63,9 +65,9 @@ func (s *scene) must(err error) {
 
 func stateText(pending ...string) string {
 	for i, kind := range pending {
-		pending[i] = fmt.Sprintf(`{"resource":{"inputs":{"password":"secret"}},"type":%q}`, kind)
+		pending[i] = fmt.Sprintf(`{"resource":{"urn":"urn:pulumi:dev::shop::aws:s3:Bucket::logs","inputs":{"password":"secret"}},"type":%q}`, kind)
 	}
-	return `{"version":3,"checkpoint":{"latest":{"pending_operations":[` + strings.Join(pending, ",") + `]}}}`
+	return `{"version":3,"checkpoint":{"stack":"organization/shop/dev","latest":{"pending_operations":[` + strings.Join(pending, ",") + `]}}}`
 }
 
 func (s *scene) checkpoint(stack string, pending ...string) {
@@ -104,13 +106,15 @@ func (s *scene) start(name, dir string, args ...string) *exec.Cmd {
 func (s *scene) run(id, state, stack string) report.Run {
 	return report.Run{
 		ID: id, State: state, Tool: "pulumi", Operation: "up", Project: "shop", Stack: stack, Directory: s.dir,
-		UID: uint32(os.Geteuid()), EnginePID: deadPID, Backend: report.Backend{Kind: "file", Path: s.backend, Home: s.root + "/home/.pulumi"},
+		UID: uint32(os.Geteuid()), EnginePID: deadPID, Started: time.Now().Add(-time.Minute),
+		Backend: report.Backend{Kind: "file", Path: s.backend, Home: s.root + "/pulumi"},
 	}
 }
 
 func (s *scene) remoteRun(id, state string) report.Run {
 	run := s.run(id, state, "dev")
 	run.Backend.Kind, run.Backend.Path = "remote", ""
+	run.Backend.URL = "gs://state"
 	return run
 }
 
@@ -121,16 +125,51 @@ func withProvider(status *report.Status, run string, pid int) *report.Status {
 	return status
 }
 
+func withProgram(status *report.Status, run string) *report.Status {
+	status.Processes = append(status.Processes, report.Process{Subject: report.Subject{PID: 70, Run: run, Role: "program"}})
+	return status
+}
+
+func (s *scene) survey(status *report.Status, scope Scope) *Survey {
+	return NewSurvey(context.Background(), status, Sources{StateDir: s.states}, scope)
+}
+
 func (s *scene) advise(status *report.Status, directory string) report.Recovery {
-	return Advise(status, Sources{StateDir: s.states}, directory, "")
+	return s.survey(status, Scope{Directory: directory}).Advice()
 }
 
-func (s *scene) record(status *report.Status) {
-	s.must(MarkAndRecord(status, Sources{StateDir: s.states}))
+func (s *scene) record(status *report.Status) { s.must(s.survey(status, Scope{}).Save()) }
+
+// unlock runs the unlocker beside the status, and returns its one result and the history's lines.
+func (s *scene) unlock(unlocker Unlocker, status *report.Status, scope Scope) (report.Unlocking, []report.Action) {
+	s.t.Helper()
+	var history []report.Action
+	unlocker.Record = func(line report.Action) { history = append(history, line) }
+	unlocker.Survey = func() (*Survey, error) {
+		survey := s.survey(status, scope)
+		return survey, survey.Save()
+	}
+	results, _, err := unlocker.Run(context.Background())
+	if err != nil || len(results) != 1 {
+		s.t.Fatalf("got %+v, %v", results, err)
+	}
+	return results[0], history
 }
 
-func (s *scene) stored() []record {
-	records, _ := store{s.states}.load()
+func (s *scene) read(path string) string {
+	s.t.Helper()
+	content, err := os.ReadFile(path)
+	s.must(err)
+	return string(content)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func (s *scene) stored() []Record {
+	records, _ := store{stateDir: s.states}.load()
 	return records
 }
 
@@ -141,7 +180,7 @@ func (s *scene) outline(advice report.Recovery) string {
 		lines = append(lines, fmt.Sprint(stack.Stack, " ", stack.Lock.State, " ", stack.PendingOperations, " ", stack.WaitFor))
 		for _, step := range stack.Steps {
 			if step.Command != "" {
-				lines = append(lines, strings.ReplaceAll(step.Command, s.root, ""))
+				lines = append(lines, strings.NewReplacer(" PULUMI_HOME="+s.root+"/pulumi", "", s.root, "").Replace(step.Command))
 			}
 		}
 	}

@@ -25,7 +25,7 @@ func fileName(key string) string { return key + ".json" }
 
 // load returns the records that it can read, and the names of other files that have outlived any record. It reports
 // no error: a folder that cannot be read cannot be written either, and the next write says so.
-func (s store) load() (records []record, litter []string) {
+func (s store) load() (records []Record, litter []string) {
 	folder := s.folder()
 	var unusable []string
 	everyName := func(string) bool { return true }
@@ -44,9 +44,9 @@ func (s store) load() (records []record, litter []string) {
 	return records, litter
 }
 
-func decodeRecord(folder state.Folder, file state.File) (r record, ok bool) {
+func decodeRecord(folder state.Folder, file state.File) (r Record, ok bool) {
 	if file.Err != nil || json.Unmarshal(file.Data, &r) != nil {
-		return record{}, false
+		return Record{}, false
 	}
 	// A record says which files to read, and as whom. So a user's record can speak only of that user's own run.
 	mayBeBelieved := folder.Trusts(file.Owner) || file.Owner == int(r.Run.UID)
@@ -54,7 +54,7 @@ func decodeRecord(folder state.Folder, file state.File) (r record, ok bool) {
 }
 
 // apply removes the records with the keys and the litter, and then writes. It returns the first error.
-func (s store) apply(write []record, remove, litter []string) error {
+func (s store) apply(write []Record, remove, litter []string) error {
 	if s.stateDir == "" {
 		return nil
 	}
@@ -73,7 +73,7 @@ func (s store) apply(write []record, remove, litter []string) error {
 }
 
 // write is durable, since a record is most needed after a power cut.
-func (s store) write(r record) error {
+func (s store) write(r Record) error {
 	folder := s.folder()
 	// What root writes in a user's folder becomes that user's, who must not learn of the runs of others.
 	if owner := folder.Owner(); owner != os.Geteuid() && owner != int(r.Run.UID) && !folder.Trusts(owner) {
@@ -87,7 +87,7 @@ func (s store) write(r record) error {
 }
 
 // retry marks records as still to be written, after a write of them has failed.
-func (l *ledger) retry(failed []record) {
+func (l *ledger) retry(failed []Record) {
 	for i := range failed {
 		if r := l.records[keyOf(&failed[i].Run)]; r != nil {
 			r.unsaved = true

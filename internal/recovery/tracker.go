@@ -1,11 +1,16 @@
 package recovery
 
 import (
+	"context"
+	"encoding/json"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool"
+	"github.com/reaperd/reaperd/internal/tool/tools"
 )
 
 // A stack is looked at again after a twentieth of the time since its run ended, and at least this often. So the pointer to
@@ -13,58 +18,125 @@ import (
 const (
 	recheckShare   = 20
 	slowestRecheck = time.Minute
-	// All records are examined together, so the more there are, the longer the pause.
+	// A user's records are examined together, so the more there are, the longer the pause.
 	pausePerRecord = 400 * time.Millisecond
+	// reviewPatience is how long a caller waits for a review whose result it would like to show.
+	reviewPatience = time.Second
 )
 
-// Tracker follows runs for the daemon. Its goroutine does all the reading and writing, and wakes only while there is a record.
+// Tracker follows runs while they live, and reads no remote backend. Each user's files are read and written on a goroutine
+// of their own, so that nobody's dead mount or huge checkpoint delays the alarm of another.
 type Tracker struct {
 	store   store
 	onWrite func(error)
-	wake    chan struct{}
-	stopped chan struct{}
-	owners  owners
+	// recordsOnly is set if it examines no stack.
+	recordsOnly bool
+	// forReviews may be busy with a whole scan, so Observe has a machine of its own.
+	forReviews, forObserve *machine
+	vantage                Vantage
 
-	mu     sync.Mutex
-	ledger *ledger
-	// latest is the last scan, without the runs that were added to it.
-	latest  report.Status
-	needy   []report.Run
-	recheck time.Time // zero while nothing is to be examined
-	changed bool
+	mu    sync.Mutex
+	users map[uint32]*tracked
+	exits exitWatches
+	// latest is the last scan, without the runs that were added to it. It is nil before the first.
+	latest *report.Status
+	// litter holds the names of files that are still to be removed.
+	litter []string
 }
 
-// NewTracker keeps its records in the state folder, or only in memory if that is empty. onWrite gets the result of each write.
+// tracked is one user's part of a Tracker.
+type tracked struct {
+	*ledger
+	announced []announcement
+	// recheck is when the stacks are next examined. It is zero while there is none.
+	recheck time.Time
+	// reviewed is closed when the review under way ends. It is nil while there is none.
+	reviewed chan struct{}
+}
+
+// NewTracker returns a daemon's Tracker, which takes up the records in the state folder. Without a folder it keeps them only
+// in memory. onWrite gets the result of each write.
 func NewTracker(stateDir string, onWrite func(error)) *Tracker {
-	t := &Tracker{
-		store: store{stateDir}, onWrite: onWrite, wake: make(chan struct{}, 1), stopped: make(chan struct{}),
-		ledger: newLedger(thisBoot()), changed: true,
-	}
-	stored, _ := t.store.load()
-	t.ledger.merge(stored)
-	go func() {
-		defer close(t.stopped)
-		for range t.wake {
-			t.review()
+	t := newTracker(stateDir, onWrite)
+	var stored []Record
+	stored, t.litter = t.store.load()
+	for _, r := range stored {
+		user := t.user(r.Run.UID)
+		user.merge(r)
+		isNew := !slices.ContainsFunc(user.announced, func(a announcement) bool { return tool.SurelyShareStack(&a.run, &r.Run) })
+		if r.Announced && isNew {
+			user.announced = append(user.announced, announcement{run: r.Run})
 		}
-	}()
+	}
 	return t
 }
 
-// Observe takes in a scan, and marks its runs by the last review. It never waits for a file. The status's
-// Processes must not change afterwards.
+// NewRecorder returns a Tracker for a command that watches some runs while they live, and asks about them afterwards by
+// passing its Records to [NewSurvey]. It examines no stack, and leaves the other records in the state folder alone.
+func NewRecorder(stateDir string) *Tracker {
+	t := newTracker(stateDir, func(error) {}) // The survey writes them again, and reports a failure.
+	t.recordsOnly = true
+	return t
+}
+
+func newTracker(stateDir string, onWrite func(error)) *Tracker {
+	t := &Tracker{
+		store: store{stateDir: stateDir}, onWrite: onWrite, forReviews: newMachine(), forObserve: newMachine(),
+		users: map[uint32]*tracked{}, exits: exitWatches{},
+	}
+	t.vantage = t.forObserve.vantage()
+	return t
+}
+
+func (t *Tracker) user(uid uint32) *tracked {
+	if t.users[uid] == nil {
+		t.users[uid] = &tracked{ledger: newLedger(t.vantage)}
+		t.users[uid].watches = true
+	}
+	return t.users[uid]
+}
+
+// Observe takes in a scan, and marks its runs by the last review. Only the first call waits for files, and not for long.
+// The status's Processes must not change afterwards.
 func (t *Tracker) Observe(status *report.Status) {
 	now := time.Now().UTC()
+	sightings := sightingsIn(status, now)
+	t.mu.Lock()
+	isFirst := t.latest == nil
+	t.latest = &report.Status{Runs: slices.Clone(status.Runs), Processes: status.Processes}
+	for uid := range sightings {
+		t.user(uid)
+	}
+	for uid, user := range t.users {
+		user.absorb(sightings[uid], now)
+		t.exits.follow(t.forObserve, user.ledger)
+		t.forObserve.noteSelfViews(user.ledger)
+		t.startReview(user, now)
+		if len(user.records) == 0 && user.reviewed == nil {
+			delete(t.users, uid)
+		}
+	}
+	t.exits.release(now, false)
+	t.mu.Unlock()
+	if isFirst && !t.recordsOnly {
+		t.awaitReviews() // A daemon that has just started must not say that all is well.
+	}
+	t.Mark(status)
+}
+
+// Mark sets NeedsRecovery on the runs of the status that was last observed, or of a copy of it, by the last review.
+func (t *Tracker) Mark(status *report.Status) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.changed = t.ledger.absorb(status, now) || t.changed
-	t.latest = report.Status{Runs: slices.Clone(status.Runs), Processes: status.Processes}
-	mark(status, t.needy)
-	if t.changed || (!t.recheck.IsZero() && !now.Before(t.recheck)) {
-		select {
-		case t.wake <- struct{}{}:
-		default:
-		}
+	if t.latest == nil {
+		return
+	}
+	if status.StacksNeedingRecovery > 0 {
+		status.Runs, status.StacksNeedingRecovery = t.latest.Runs, 0
+	}
+	status.Runs = slices.Clone(status.Runs)
+	for _, uid := range slices.Sorted(maps.Keys(t.users)) {
+		mark(status, t.users[uid].announced)
 	}
 }
 
@@ -72,65 +144,184 @@ func (t *Tracker) Observe(status *report.Status) {
 func (t *Tracker) Needs(runID string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.ContainsFunc(t.needy, func(run report.Run) bool { return run.ID == runID })
+	for _, user := range t.users {
+		if slices.ContainsFunc(user.announced, func(a announcement) bool { return a.covers(runID) }) {
+			return true
+		}
+	}
+	return false
 }
 
-func (t *Tracker) review() {
+// Records returns a user's records, or for root everyone's.
+func (t *Tracker) Records(asker uint32) []Record {
 	t.mu.Lock()
-	changed := t.changed
-	t.changed = false
-	t.mu.Unlock()
-	var stored []record
-	var litter []string
-	if changed {
-		stored, litter = t.store.load() // `reap` may have seen a crash that fell between two scans
+	defer t.mu.Unlock()
+	records := []Record{}
+	for uid, user := range t.users {
+		if asker == uid || asker == 0 {
+			records = append(records, user.all()...)
+		}
 	}
+	return records
+}
 
-	t.mu.Lock()
-	// One that is running and unknown here is a command's, and the next scan finds it for itself.
-	t.ledger.merge(slices.DeleteFunc(stored, func(r record) bool { return r.Run.State == report.RunRunning }))
-	records, status := t.ledger.toExamine(), t.latest
-	t.mu.Unlock()
-	t.save(litter) // first, since the examination can be slow
-
+// Learn takes in what a command has found. A user speaks only of their own runs, and root of anyone's.
+func (t *Tracker) Learn(teller uint32, records []Record) {
 	now := time.Now().UTC()
-	findings := examiner{&status, &t.owners, now}.examine(records)
+	t.mu.Lock()
+	for _, r := range records {
+		encoded, err := json.Marshal(r)
+		isSound := err == nil && len(encoded) <= maxRecordSize && r.Version == recordVersion && r.Run.ID != "" && !r.Seen.After(now.Add(time.Hour))
+		if isSound && (teller == r.Run.UID || teller == 0) && mayRead(r.Run.UID) && !r.isRunning() && mayLock(&r.Run) {
+			r.unsaved = true
+			t.user(r.Run.UID).merge(r)
+		}
+	}
+	for _, user := range t.users {
+		t.startReview(user, now)
+	}
+	t.mu.Unlock()
+	t.awaitReviews()
+}
+
+// Close gives the reviews a moment to store their records. Observe must not be called again.
+func (t *Tracker) Close() {
+	t.awaitReviews()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.exits.release(time.Now(), true)
+}
+
+func (t *Tracker) awaitReviews() {
+	t.mu.Lock()
+	var reviews []chan struct{}
+	for _, user := range t.users {
+		if user.reviewed != nil {
+			reviews = append(reviews, user.reviewed)
+		}
+	}
+	t.mu.Unlock()
+	expired := time.After(reviewPatience)
+	for _, reviewed := range reviews {
+		select {
+		case <-reviewed:
+		case <-expired:
+			return
+		}
+	}
+}
+
+// startReview does nothing if there is nothing to do, or if a review is under way. The caller holds the lock.
+func (t *Tracker) startReview(user *tracked, now time.Time) {
+	if !user.recheck.IsZero() && !now.Before(user.recheck) {
+		user.unexamined = true
+	}
+	if user.reviewed != nil || t.latest == nil || !t.hasWork(user) {
+		return
+	}
+	user.reviewed = make(chan struct{})
+	go func() {
+		for again := true; again; {
+			saved := t.review(user)
+			t.mu.Lock()
+			// A write that has failed is tried again at the next scan.
+			again = saved && t.hasWork(user)
+			if !again {
+				close(user.reviewed)
+				user.reviewed = nil
+			}
+			t.mu.Unlock()
+		}
+	}()
+}
+
+func (t *Tracker) hasWork(user *tracked) bool {
+	return (user.unexamined && !t.recordsOnly) || user.hasChanges()
+}
+
+// review reports whether its writes have succeeded.
+func (t *Tracker) review(user *tracked) bool {
+	t.mu.Lock()
+	incomplete := user.incomplete()
+	t.mu.Unlock()
+	for _, run := range incomplete {
+		run = tools.Of(&run).Complete(run)
+		t.mu.Lock()
+		user.complete(run)
+		t.mu.Unlock()
+	}
+	saved := t.save(user) // This comes first, since an examination can be slow.
+	if t.recordsOnly {
+		return saved
+	}
+	t.examine(user)
+	return saved && t.save(user)
+}
+
+func (t *Tracker) examine(user *tracked) {
+	now := time.Now().UTC()
+	t.mu.Lock()
+	if !user.unexamined {
+		t.mu.Unlock()
+		return
+	}
+	user.unexamined = false
+	records := user.toExamine()
+	e := examination{status: t.latest, host: tool.Host{Now: now, Processes: t.forReviews}}
+	e.host.Running = runningIn(t.latest, func(uid uint32) *ledger {
+		if other := t.users[uid]; other != nil {
+			return other.ledger
+		}
+		return nil
+	})
+	t.mu.Unlock()
+
+	findings := e.examine(context.Background(), records, nil)
 
 	t.mu.Lock()
-	t.ledger.settle(records, findings)
-	t.needy, t.recheck = needyRuns(findings), time.Time{}
+	defer t.mu.Unlock()
+	user.settle(records, findings, now)
+	user.dropSettled()
+	user.announced, user.recheck = announcementsOf(findings), time.Time{}
+	records = user.toExamine()
 	pause := slowestRecheck
-	records = t.ledger.toExamine()
 	for _, r := range records {
 		pause = min(pause, max(now.Sub(r.Seen)/recheckShare, time.Duration(len(records)-1)*pausePerRecord))
-		t.recheck = now.Add(pause)
+		user.recheck = now.Add(pause)
 	}
-	t.mu.Unlock()
-	t.save(nil)
 }
 
-func (t *Tracker) save(litter []string) {
+// runningIn lists the live runs of a status, each with its record's knowledge if the user's ledger has one.
+func runningIn(status *report.Status, ledgerOf func(uid uint32) *ledger) []tool.Run {
+	var running []tool.Run
+	for _, run := range status.Runs {
+		if run.State != report.RunRunning || run.EnginePID == 0 || !mayLock(&run) {
+			continue
+		}
+		if l := ledgerOf(run.UID); l != nil && l.records[keyOf(&run)] != nil {
+			running = append(running, l.records[keyOf(&run)].forTool())
+		} else {
+			running = append(running, tool.Run{Run: run})
+		}
+	}
+	return running
+}
+
+func (t *Tracker) save(user *tracked) bool {
 	t.mu.Lock()
-	write, remove := t.ledger.takeChanges()
+	write, remove := user.takeChanges()
+	litter := t.litter
+	t.litter = nil
 	t.mu.Unlock()
 	if len(write)+len(remove)+len(litter) == 0 {
-		return
+		return true
 	}
 	err := t.store.apply(write, remove, litter)
 	if err != nil {
 		t.mu.Lock()
-		t.ledger.retry(write)
-		t.changed = true // The next scan then brings another review.
+		user.retry(write)
 		t.mu.Unlock()
 	}
 	t.onWrite(err)
-}
-
-// Close gives the last review a moment to store its records. Observe must not be called again.
-func (t *Tracker) Close() {
-	close(t.wake)
-	select {
-	case <-t.stopped:
-	case <-time.After(time.Second):
-	}
+	return err == nil
 }

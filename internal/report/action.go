@@ -10,13 +10,16 @@ import (
 // ActionVersion is the version of the stored form of Action.
 const ActionVersion = 1
 
+// ActionUnlock is the Action of a line that `unlock` has written. Its PID is the one that the lock named, if any.
+const ActionUnlock = "unlock"
+
 // Action is one thing that reaperd did, or would have done in a dry run. It is one line of the history.
 type Action struct {
 	Version int       `json:"version"`
 	Time    time.Time `json:"time"`
-	Action  string    `json:"action"` // terminate or interrupt
+	Action  string    `json:"action"` // terminate, interrupt or unlock
 	Outcome Outcome   `json:"outcome"`
-	Signal  string    `json:"signal"` // the last one sent: SIGTERM, SIGKILL or SIGINT
+	Signal  string    `json:"signal"` // the last one sent: SIGTERM, SIGKILL or SIGINT; none for an unlock
 	DryRun  bool      `json:"dry_run"`
 	Subject
 	// Start is the kernel's raw start time, which with the pid tells one process from another.
@@ -42,8 +45,10 @@ type Outcome string
 // The outcomes of an Action.
 const (
 	// Sent is final for an interrupt. For an orphan another action follows, if reaperd lives to see the outcome.
-	Sent   Outcome = "sent"
-	Ended  Outcome = "ended"
+	Sent  Outcome = "sent"
+	Ended Outcome = "ended"
+	// Done means that a lock was removed, or a state uploaded.
+	Done   Outcome = "done"
 	DryRun Outcome = "dry-run"
 	Failed Outcome = "failed"
 	// Spared means that a doubt or a guard arose after SIGTERM, so no SIGKILL followed.

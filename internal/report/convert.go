@@ -42,7 +42,7 @@ func NewStatus(findings policy.Findings, unreadable int) *Status {
 // NewRun describes a run.
 func NewRun(run policy.Run) Run {
 	return Run{
-		ID: run.ID, State: run.State, Tool: run.Tool, Operation: run.Operation,
+		ID: run.ID, State: run.State, Tool: run.Tool, Program: run.Place.Program, Operation: run.Operation,
 		Organization: run.Place.Organization, Project: run.Project, Stack: run.Stack, Directory: run.Directory,
 		UID: run.UID, User: run.User, EnginePID: run.EnginePID, EngineStart: run.EngineStart, Started: run.Started, Ended: run.Ended,
 		Backend: Backend(run.Place.Backend), SkipsCheckpoints: run.Place.SkipsCheckpoints, Phase: run.Place.Phase,

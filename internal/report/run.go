@@ -21,7 +21,9 @@ type Run struct {
 	ID    string `json:"id"`
 	State string `json:"state"`
 	// Tool is pulumi, sst, another pack's name, or the name of a user's rule.
-	Tool         string `json:"tool"`
+	Tool string `json:"tool"`
+	// Program is the name of the tool's program, where a pack covers several.
+	Program      string `json:"program,omitempty"`
 	Operation    string `json:"operation,omitempty"`
 	Organization string `json:"organization,omitempty"`
 	Project      string `json:"project,omitempty"`

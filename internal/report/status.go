@@ -30,6 +30,8 @@ type Status struct {
 	RecentTotal int `json:"recent_total,omitempty"`
 	// RecentByUser lets [Status.For] give each user their own history, however busy the others are.
 	RecentByUser map[uint32]RecentActions `json:"-"`
+	// StacksNeedingRecovery counts the stacks of the runs that have NeedsRecovery, for the daemon's gauge.
+	StacksNeedingRecovery int `json:"-"`
 	// Others is present when a daemon shows only the runs of the user who asked.
 	Others *Others `json:"others,omitempty"`
 	// DaemonError says why a daemon that runs could not be asked. What only it knows is then missing.

@@ -2,6 +2,7 @@ package state
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -124,7 +125,7 @@ func Query(ctx context.Context, dir string) (*report.Status, error) {
 
 // Status asks the daemon for as much of its status as the caller may see.
 func (s Socket) Status(ctx context.Context) (*report.Status, error) {
-	answer, err := s.Do(ctx, http.MethodGet, "/status")
+	answer, err := s.Do(ctx, http.MethodGet, "/status", nil)
 	if err != nil {
 		return nil, err
 	}
@@ -137,11 +138,11 @@ func (s Socket) Status(ctx context.Context) (*report.Status, error) {
 
 // Do returns the body of the daemon's answer to a request, or ErrNoDaemon. The target is a route with its query.
 // A busy daemon drops connections and Do then asks again, so a request must be safe to repeat.
-func (s Socket) Do(ctx context.Context, method, target string) ([]byte, error) {
+func (s Socket) Do(ctx context.Context, method, target string, body []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	for attempt := 1; ; attempt++ {
-		answer, err := s.exchange(ctx, method, target)
+		answer, err := s.exchange(ctx, method, target, body)
 		refused := errors.Is(err, syscall.ECONNREFUSED)
 		switch {
 		case err == nil:
@@ -166,8 +167,8 @@ func meansBusy(err error) bool {
 	return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
 }
 
-func (s Socket) exchange(ctx context.Context, method, target string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "http://reaperd"+target, nil)
+func (s Socket) exchange(ctx context.Context, method, target string, content []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://reaperd"+target, bytes.NewReader(content))
 	if err != nil {
 		return nil, err
 	}

@@ -110,9 +110,11 @@ type Aftermath struct {
 	FinishingDriver int
 	// Locked is set if the update's own lock is still there.
 	Locked bool
+	// Retaken is set if another update has locked the stack since.
+	Retaken bool
 	// Unknown says why its lock could not be seen.
 	Unknown error
-	// UnsavedIn is the folder with the state that sst did not save. It is empty if there is none.
+	// UnsavedIn is the file with the state that sst did not save. It is empty if there is none.
 	UnsavedIn string
 	Pending   int
 	// Running lists the members that have outlived the CLI.
@@ -151,6 +153,8 @@ func (left Aftermath) describeLock() string {
 		return "It died before it could clean up. The stack is still locked."
 	case left.Locked:
 		return "The stage is still locked."
+	case left.Retaken:
+		return fmt.Sprintf("Another update has the %s now.", noun)
 	case left.Unknown != nil:
 		return fmt.Sprintf("Whether the %s is unlocked cannot be seen: %v.", noun, left.Unknown)
 	case left.UnsavedIn != "" || left.Pending > 0 || len(left.Running) > 0:

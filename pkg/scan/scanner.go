@@ -127,6 +127,11 @@ func (s *Scanner) State(id ID) (State, error) {
 	return process.State, err
 }
 
+// Read reads one process afresh, without a scan. It may leave out the UID, the EUID and Init.
+func (s *Scanner) Read(pid int) (Process, error) {
+	return guarded(s.guard, "stat", pid, s.system().Stat)
+}
+
 // Exits replaces the set of processes whose exit is awaited. It always returns the same channel, which becomes ready
 // when one of them exits. That is a reason to scan now, and no substitute for scanning: only the first few hundred are
 // watched, and none on a system that cannot.

@@ -46,6 +46,11 @@ func paste(t *testing.T, w *h.World, command string, env ...string) {
 	}
 }
 
+// withoutAsking answers for the person who would paste the command at a terminal.
+func withoutAsking(command string) string {
+	return strings.Replace(command, "reaperd unlock ", "reaperd unlock --yes ", 1)
+}
+
 // crashLocked crashes an update of shop/dev that holds its lock and has a create in flight.
 func crashLocked(w *h.World, how h.Crash) (u *h.Update, backend h.FileBackend, lock string) {
 	u, backend, lock = lockedUpdate(w, h.UpdateSpec{Provider: true})
@@ -62,9 +67,10 @@ func TestRecoverWithoutADaemon(t *testing.T) {
 	if stack.Lock.PID != u.CLI.PID || stack.Lock.Path != lock || stack.PendingOperations != 1 || !slices.Contains(stack.WaitFor, u.Provider.PID) {
 		t.Errorf("got %+v", stack)
 	}
-	if exists(w.StateDir) || !pointsToRecover(w, "scan") || !pointsToRecover(w, "reap") {
-		t.Error("recover wrote to the state folder, or scan or reap does not point to it")
+	if !pointsToRecover(w, "scan") || !pointsToRecover(w, "reap") {
+		t.Error("scan or reap does not point to it")
 	}
+	w.Expect(1, "unlock", "--yes", "--force") // Its provider is still there.
 	paste(t, w, stack.Steps[0].Command)
 	u.WaitGone()
 	if stack = onlyAdvice(t, w, report.LockStale); len(stack.WaitFor) > 0 || !pointsToRecover(w, "scan") {
@@ -74,7 +80,13 @@ func TestRecoverWithoutADaemon(t *testing.T) {
 		t.Errorf("asked for another stack: %+v", other)
 	}
 
-	must(t, os.Remove(lock))
+	w.Expect(2, "unlock")
+	w.Expect(1, "unlock", "--yes") // A create was in flight.
+	if !exists(lock) {
+		t.Fatal("a refusal has removed the lock")
+	}
+	w.Expect(0, "unlock", "shop/dev", "--yes", "--force")
+	assertContains(t, w.Expect(0, "history", "--json").Stdout, `"action":"unlock"`)
 	onlyAdvice(t, w, report.LockNone)
 	backend.SetPending(0)
 	if advice := adviceIn(t, w); len(advice) > 0 || pointsToRecover(w, "scan") {
@@ -113,10 +125,30 @@ func TestTheDaemonKeepsARunThatVanishedWhileItWasDown(t *testing.T) {
 	w.Eventually("the pointer to go", func() bool { return !pointsToRecover(w, "status") })
 }
 
+func TestADismissedStackLeavesTheDaemonsListAtOnce(t *testing.T) {
+	w := parallelWorld(t)
+	const gauge = "reaperd_stacks_needing_recovery"
+	d := w.StartDaemon()
+	u := w.StartUpdate(h.UpdateSpec{CLI: h.Spec{Env: []string{"PULUMI_BACKEND_URL=postgres://db/state"}}})
+	d.WaitScans(2)
+	u.Crash(h.EngineAndHost)
+	w.Eventually("the gauge to rise", func() bool { return d.Metric(gauge) == 1 })
+	if stack := onlyAdvice(t, w, report.LockUnknown); stack.Checked || stack.Backend != "postgres://db/state" {
+		t.Errorf("got %+v", stack)
+	}
+	w.Expect(0, "recover", "--dismiss", "shop/dev")
+	if pointsToRecover(w, "status") || len(adviceIn(t, w)) > 0 {
+		t.Error("it is still listed")
+	}
+	w.Eventually("the gauge to fall", func() bool { return d.Metric(gauge) == 0 })
+}
+
 func TestRecoverKeepsHostileNamesAsText(t *testing.T) {
 	w := loneWorld(t)
 	const stack, secret = "x'\"$(touch ~/run)`touch ~/run`\x1b[2J", "hunter2"
 	dir := w.Path("- it's $(touch run)\n\x1b]0;x\a")
+	must(t, os.MkdirAll(dir, 0o755))
+	must(t, os.WriteFile(dir+"/Pulumi.yaml", []byte("name: shop"), 0o644))
 	w.StartUpdate(h.UpdateSpec{Stack: stack, CLI: h.Spec{Dir: dir, Env: []string{
 		"PULUMI_BACKEND_URL=postgres://me:" + secret + "@db/state", "PULUMI_CONFIG_PASSPHRASE=" + secret, "PULUMI_ACCESS_TOKEN=" + secret,
 	}}}).Crash(h.EngineAndHost)
@@ -134,7 +166,7 @@ func TestRecoverKeepsHostileNamesAsText(t *testing.T) {
 	}
 
 	must(t, os.WriteFile(w.Home+"/arguments.sh", []byte(`printf '%s\0' "$@" >~/arguments`), 0o644))
-	paste(t, w, `pulumi() { sh ~/arguments.sh "$@"; }; `+onlyAdvice(t, w, report.LockUnknown).Steps[0].Command, "PULUMI_BACKEND_URL=s3://mine")
+	paste(t, w, `pulumi() { sh ~/arguments.sh "$@"; }; `+onlyAdvice(t, w, report.LockUnknown).Steps[1].Command)
 	if got, want := readFile(t, w.Home+"/arguments"), "-C\x00"+dir+"\x00cancel\x00-s\x00"+stack+"\x00"; got != want || exists(w.Home+"/run") {
 		t.Errorf("the CLI got %q, want %q", got, want)
 	}
@@ -145,7 +177,7 @@ func TestRecoverOffersSSTsStateOnlyOnceItsCLIHasEnded(t *testing.T) {
 	deploy := w.StartSSTDeploy(nil)
 	saved := filepath.Join(w.Home, ".config/sst/state/app/shop/dev.json")
 	must(t, os.MkdirAll(filepath.Dir(saved), 0o755))
-	must(t, os.WriteFile(saved, []byte(`{"checkpoint": {}}`), 0o644))
+	must(t, os.WriteFile(saved, []byte(`{"checkpoint": {"stack": "organization/shop/dev"}}`), 0o644))
 	d := w.StartDaemon()
 	if d.WaitScans(2); len(adviceIn(t, w)) > 0 {
 		t.Error("a healthy deploy needs recovery")
@@ -159,7 +191,10 @@ func TestRecoverOffersSSTsStateOnlyOnceItsCLIHasEnded(t *testing.T) {
 	if stack.Lock.Path != deploy.LockFile || stack.UnsavedState != deploy.Backend.Checkpoint() {
 		t.Errorf("got %+v", stack)
 	}
-	assertContains(t, w.Expect(0, "recover").Stdout, "sst unlock --stage dev", "sst state edit --stage dev")
+	w.Expect(0, "unlock", "--yes")
+	if exists(deploy.LockFile) || readFile(t, saved) != readFile(t, stack.UnsavedState) || len(adviceIn(t, w)) > 0 {
+		t.Errorf("after unlock: %+v", adviceIn(t, w))
+	}
 }
 
 func TestRealCLIRecoveryUnlocksOneStackBesideAnother(t *testing.T) {
@@ -181,7 +216,7 @@ func TestRealCLIRecoveryUnlocksOneStackBesideAnother(t *testing.T) {
 		t.Fatalf("got %+v", stack)
 	}
 	for _, step := range stack.Steps {
-		paste(t, w, step.Command, "USER=test", "PULUMI_SKIP_UPDATE_CHECK=true")
+		paste(t, w, withoutAsking(step.Command), "USER=test", "PULUMI_SKIP_UPDATE_CHECK=true")
 	}
 	if advice := adviceIn(t, w); len(advice) > 0 || !p.locked() {
 		t.Errorf("the live stack has lost its lock, or: %+v", advice)
@@ -225,7 +260,7 @@ func recoverKilledSST(t *testing.T, uploaded bool) {
 		t.Fatalf("got %+v", advice)
 	}
 	for _, step := range advice[0].Steps {
-		paste(t, a.w, step.Command, a.sst("").Env...)
+		paste(t, a.w, withoutAsking(step.Command), a.sst("").Env...)
 	}
 	if shown := a.recoverHere(); len(shown) > 0 {
 		t.Errorf("after the steps: %+v", shown)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/act/reaper"
+	"github.com/reaperd/reaperd/internal/recovery"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/internal/view"
@@ -30,8 +31,9 @@ type Command struct {
 	Reaper *reaper.Reaper
 	Out    *terminal.Printer
 
-	latest *reaper.Look
-	peers  []peer
+	latest   *reaper.Look
+	peers    []peer
+	recorder *recovery.Tracker
 	// refusals are the reasons for which updates got no signal.
 	refusals []error
 }
@@ -40,12 +42,16 @@ type Command struct {
 type Outcome struct {
 	// Status describes the host. The runs whose CLI has exited are marked as ended.
 	Status *report.Status
+	// Records holds what was seen of those runs.
+	Records []recovery.Record
 	// StillRunning is set if a CLI has outlasted the wait.
 	StillRunning bool
 }
 
 // Run fails if any update was refused, and interrupts the others all the same.
 func (c *Command) Run(ctx context.Context) (Outcome, error) {
+	c.recorder = recovery.NewRecorder("")
+	defer c.recorder.Close()
 	outcome, err := c.run(ctx)
 	return outcome, errors.Join(append(c.refusals, c.Out.Err(), err)...)
 }
@@ -69,6 +75,7 @@ func (c *Command) run(ctx context.Context) (Outcome, error) {
 			return Outcome{}, err
 		}
 	}
+	c.watch(status, targets)
 	sent := c.send(targets)
 	if len(sent) == 0 {
 		return Outcome{}, nil
@@ -230,11 +237,13 @@ func (c *Command) await(ctx context.Context, status *report.Status, sent []*targ
 			outcome.StillRunning = true
 			continue
 		}
-		view.PrintAftermath(c.Out, c.aftermath(ctx, t))
 		if at := slices.IndexFunc(status.Runs, func(run report.Run) bool { return run.ID == t.Run }); at >= 0 {
 			status.Runs[at].State = report.RunEnded
 			status.Runs[at].Ended = time.Now().UTC()
 		}
+		c.watch(status, sent)
+		view.PrintAftermath(c.Out, c.aftermath(ctx, t, status))
 	}
+	outcome.Records = c.recorder.Records(uint32(os.Geteuid()))
 	return outcome
 }

@@ -22,6 +22,7 @@ type scanCollector struct {
 
 	processes, unjudged, memory, cpu, oldest, overdue  *prometheus.Desc
 	updates, abandoned, waiting, unreadable, timestamp *prometheus.Desc
+	toRecover                                          *prometheus.Desc
 }
 
 func newScanCollector() *scanCollector {
@@ -43,6 +44,7 @@ func newScanCollector() *scanCollector {
 		waiting:   desc("reaperd_rate_limited_orphans", "Orphans that wait for max_kills_per_minute now."),
 		unreadable: desc("reaperd_unreadable_processes",
 			"Processes whose arguments could not be read, so that no rule could be tried."),
+		toRecover: desc("reaperd_stacks_needing_recovery", "Stacks that are announced as needing a person; `reaperd recover` has the steps."),
 		timestamp: desc("reaperd_last_scan_timestamp_seconds", "Unix time of the last successful scan, or 0 before the first."),
 	}
 	c.rules.Store(new([]string))
@@ -54,6 +56,7 @@ func newScanCollector() *scanCollector {
 func (c *scanCollector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		c.processes, c.unjudged, c.memory, c.cpu, c.oldest, c.overdue, c.updates, c.abandoned, c.waiting, c.unreadable, c.timestamp,
+		c.toRecover,
 	} {
 		out <- desc
 	}
@@ -92,6 +95,7 @@ func (c *scanCollector) Collect(out chan<- prometheus.Metric) {
 	}
 
 	gauge(c.abandoned, abandoned)
+	gauge(c.toRecover, float64(status.StacksNeedingRecovery))
 	gauge(c.unreadable, float64(status.Unreadable))
 	var timestamp float64
 	if !status.Time.IsZero() {

@@ -12,6 +12,7 @@ import (
 
 	toolkit "github.com/prometheus/exporter-toolkit/web"
 
+	"github.com/reaperd/reaperd/internal/recovery"
 	"github.com/reaperd/reaperd/internal/report"
 )
 
@@ -33,6 +34,9 @@ type Options struct {
 	Status  func() *report.Status
 	Healthy func() bool
 	Logger  *slog.Logger
+	// Records and Learn are those of the daemon's [recovery.Tracker]. Only a Unix socket serves them.
+	Records func(asker uint32) []recovery.Record
+	Learn   func(teller uint32, records []recovery.Record)
 }
 
 // Server serves HTTP until it is closed.

@@ -16,6 +16,8 @@ import (
 func ServeSocket(listener state.Listener, options Options) *Server {
 	mux := http.NewServeMux()
 	mux.Handle("GET /status", statusJSON(options))
+	mux.Handle("GET /recovery", recoveryRecords(options))
+	mux.Handle("POST /recovery", learnRecords(options))
 
 	s := newServer(mux, listener.Addr(), options.Logger)
 	s.http.ConnContext = func(ctx context.Context, client net.Conn) context.Context {

@@ -1,34 +1,55 @@
-// Package tools lists the tools that reaperd knows, and puts them to work for the judge.
+// Package tools lists the tools that reaperd knows, and puts them to work for the judge. To add a tool, give it a pack and a
+// folder beside this one, and name it in All.
 package tools
 
 import (
-	"github.com/reaperd/reaperd/internal/pulumi"
+	"errors"
+
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool"
+	"github.com/reaperd/reaperd/internal/tool/pulumi"
+	"github.com/reaperd/reaperd/internal/tool/sst"
+	"github.com/reaperd/reaperd/internal/tool/terraform"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/updates"
 )
 
+// All returns the tools. SST comes before Pulumi, since its runs are Pulumi's too.
+func All() []tool.Tool { return []tool.Tool{sst.Tool{}, pulumi.Tool{}, terraform.Tool{}} }
+
+// Of returns the tool of a run, or nil if it is of a pack or a rule that keeps no state.
+func Of(run *report.Run) tool.Tool {
+	for _, t := range All() {
+		if t.Name() == run.Tool {
+			return t
+		}
+	}
+	return nil
+}
+
+// EditorFlag is the hidden flag of `reaperd unlock` that makes it the editor of a tool's own command for editing state.
+const EditorFlag = sst.EditorFlag
+
+// EditState is what that flag does. It returns the file that keeps the state which it replaced.
+func EditState(workFolder, handed string) (string, error) { return sst.EditState(workFolder, handed) }
+
 func locate(known runs.Place, seen runs.Sighting) runs.Place {
-	switch {
-	case known.Directory != "" && !seen.IsEngine:
+	for _, t := range All() {
+		if place, isItsOwn := t.Locate(known, seen); isItsOwn {
+			return place
+		}
+	}
+	if known.Directory != "" && !seen.IsEngine {
 		return known
-	case seen.Pack != pulumi.ToolPulumi:
-		return runs.Place{Tool: seen.Pack, Directory: seen.Directory}
-	case !seen.IsEngine:
-		seen.Args = nil
 	}
-	found := pulumi.Locate(seen.Args, seen.Directory, seen.Env)
-	return runs.Place{
-		Tool: found.Tool, Directory: found.Directory, EventLog: found.EventLog, SkipsCheckpoints: found.SkipsCheckpoints,
-		Backend: runs.Backend{Kind: found.BackendKind, Path: found.BackendPath, Home: found.Home},
-	}
+	return runs.Place{Tool: seen.Pack, Directory: seen.Directory}
 }
 
 func inFlight(run report.Run) (updates.Checkpoint, error) {
-	place := pulumi.Place{
-		Tool: run.Tool, Directory: run.Directory, SkipsCheckpoints: run.SkipsCheckpoints,
-		BackendKind: run.Backend.Kind, BackendPath: run.Backend.Path, Home: run.Backend.Home,
+	t := Of(&run)
+	if t == nil {
+		return updates.Checkpoint{}, errors.New("reaperd cannot read this tool's state")
 	}
-	found, err := pulumi.RunningCheckpoint(place, run.Project, run.Stack, run.UID)
-	return updates.Checkpoint{Pending: found.Pending, Modified: found.Modified}, err
+	state, err := t.InFlight(run)
+	return updates.Checkpoint{Pending: state.Pending, Modified: state.Modified}, err
 }

@@ -10,6 +10,8 @@ import (
 type Place struct {
 	// Tool is the name of the pack of the program that the person ran.
 	Tool string `json:"tool"`
+	// Program is that program's name, where a pack covers several.
+	Program string `json:"program,omitempty"`
 	// Directory is where the person ran it.
 	Directory string `json:"directory,omitempty"`
 	// Organization, Project and Stack are the parts of the stack's name that its command line or environment gives.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // CheckpointSecret is in every checkpoint that the harness writes, and must be in no output.
@@ -39,13 +40,13 @@ func (b FileBackend) SetPending(count int) {
 		resource, strings.TrimPrefix(pending, ",")))
 }
 
-// LockFor locks shop/dev in the CLI's name, and returns the file. See [Process.Lock].
+// LockFor locks shop/dev in the CLI's name, as of the moment that it started, and returns the file. See [Process.Lock].
 func (b FileBackend) LockFor(cli *Process) string {
 	b.world.t.Helper()
 	host, err := os.Hostname()
 	b.world.check(err)
 	path := filepath.Join(b.Dir, ".pulumi/locks/organization/shop/dev/1.json")
-	b.write(path, fmt.Sprintf(`{"pid":%d,"username":"test","hostname":%q,"timestamp":"2026-01-02T03:04:05Z"}`, cli.PID, host))
+	b.write(path, fmt.Sprintf(`{"pid":%d,"username":"test","hostname":%q,"timestamp":%q}`, cli.PID, host, cli.seenAt.Format(time.RFC3339Nano)))
 	cli.Lock(path)
 	return path
 }

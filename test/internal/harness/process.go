@@ -30,6 +30,8 @@ type Process struct {
 	world *World
 	name  string
 	start int64
+	// seenAt is when the test first knew of it.
+	seenAt time.Time
 
 	files    controlFiles // empty unless it is a stand-in
 	commands *os.File
@@ -86,7 +88,7 @@ func (w *World) prepare(spec Spec) *Process {
 	}
 	dir, err := os.MkdirTemp(w.control, "")
 	w.check(err)
-	p := &Process{world: w, name: filepath.Base(spec.Argv[0]), files: controlFiles(dir)}
+	p := &Process{world: w, name: filepath.Base(spec.Argv[0]), files: controlFiles(dir), seenAt: time.Now()}
 	planned := plan{Spec: spec, Binary: standInBinary()}
 	if spec.ForkOnTerm != nil {
 		p.fork = w.prepare(*spec.ForkOnTerm)

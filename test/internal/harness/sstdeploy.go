@@ -1,6 +1,9 @@
 package harness
 
-import "path/filepath"
+import (
+	"path/filepath"
+	"time"
+)
 
 // SSTDeploy is a tree of stand-ins as SST 4.17.1 has it while it deploys shop/dev:
 //
@@ -25,7 +28,8 @@ func (w *World) StartSSTDeploy(parent *Process) *SSTDeploy {
 		Backend:  w.NewFileBackend(filepath.Join(app, ".sst/pulumi", id)),
 		LockFile: filepath.Join(home, "state/lock/shop/dev.json"),
 	}
-	d.Backend.write(d.LockFile, `{"created":"2026-01-02T03:04:05Z","updateID":"`+id+`","command":"deploy"}`)
+	// The lock is dated ahead, since sst is older than its lock and has yet to be started.
+	d.Backend.write(d.LockFile, `{"created":"`+time.Now().Add(time.Minute).Format(time.RFC3339)+`","updateID":"`+id+`","command":"deploy"}`)
 	d.Backend.write(filepath.Join(home, "state/update/shop/dev", id+".json"), "{}")
 	w.makeDir(filepath.Join(d.Backend.Dir, ".pulumi/locks"))
 	spec := Spec{Argv: []string{app + "/node_modules/sst-linux-x64/bin/sst", "deploy"}, Dir: app, KeepZombies: true}

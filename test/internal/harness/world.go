@@ -117,7 +117,7 @@ func (w *World) Eventually(description string, condition func() bool) {
 
 // Track follows a real program that the test started, directly or not, and ends it with the test.
 func (w *World) Track(pid int, name string) *Process {
-	p := &Process{world: w, name: name}
+	p := &Process{world: w, name: name, seenAt: time.Now()}
 	w.track(p, pid)
 	return p
 }

@@ -1,8 +1,10 @@
-package recovery
+package tool
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/reaperd/reaperd/internal/view/terminal"
@@ -10,8 +12,8 @@ import (
 
 var plainWord = regexp.MustCompile(`^[\w/][\w/.,:@+-]*$`)
 
-// quote makes a word that a shell takes as it is, and that a terminal shows whole.
-func quote(word string) string {
+// Quote makes a word that a shell takes as it is, and that a terminal shows whole.
+func Quote(word string) string {
 	if plainWord.MatchString(word) {
 		return word
 	}
@@ -31,10 +33,21 @@ func quote(word string) string {
 	return "$'" + quoted.String() + "'"
 }
 
-// option joins a value to its flag if it could pass for a flag itself.
-func option(flag, long, value string) string {
+// Option joins a value to its flag if it could pass for a flag itself.
+func Option(flag, long, value string) string {
 	if strings.HasPrefix(value, "-") {
-		return long + "=" + quote(value)
+		return long + "=" + Quote(value)
 	}
-	return flag + " " + quote(value)
+	return flag + " " + Quote(value)
+}
+
+// Assignments returns NAME=VALUE for each of the variables that has a value, in the order of their names.
+func Assignments(variables map[string]string) []string {
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		if variables[name] != "" {
+			words = append(words, name+"="+Quote(variables[name]))
+		}
+	}
+	return words
 }

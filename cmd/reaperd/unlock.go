@@ -1,0 +1,109 @@
+package main
+
+import (
+	"errors"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reaperd/reaperd/internal/recovery"
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/state/history"
+	"github.com/reaperd/reaperd/internal/tool/tools"
+	"github.com/reaperd/reaperd/internal/view"
+	"github.com/reaperd/reaperd/internal/view/terminal"
+)
+
+func newUnlockCommand(flags *globalFlags) *cobra.Command {
+	var unlocker recovery.Unlocker
+	var yes bool
+	var workFolder string
+	cmd := &cobra.Command{
+		Use:   "unlock [STACK]",
+		Short: "Remove the lock of a run that is proved dead, and no other",
+		Long: `Remove a lock if reaperd's record of a run, or that run's orphans, prove that the lock is dead. For SST,
+first upload the state that sst never saved, and keep a backup. It shows its plan and asks.
+
+It refuses while a provider or a working child of that run is still there. With --yes it also refuses if
+operations were in flight or state was lost, since the next deploy could then create something twice.
+
+It looks where "reaperd recover" does. The exit status is 0 if each stack is unlocked afterwards.`,
+		Example: "  reaperd unlock shop/dev\n  reaperd unlock --yes\n  reaperd unlock dev --lock 6f1c0e9a-4b7d-4c1e-9a55-0d2f3b8c7e41",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if workFolder != "" && len(args) == 1 {
+				return editState(cmd, workFolder, args[0])
+			}
+			if cmd.Flags().Changed("lock") && unlocker.LockID == "" {
+				return usageError{errors.New("--lock needs the ID of a lock; `reaperd recover` names them")}
+			}
+			return runUnlock(cmd, flags, unlocker, scopeOfStack(args), yes)
+		},
+	}
+	cmd.Flags().StringVar(&unlocker.LockID, "lock", "", "remove the lock with this `ID` on your word, unless it is seen to be live")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask; needed without a terminal")
+	cmd.Flags().BoolVar(&unlocker.Force, "force", false, "with --yes, unlock although operations were in flight or state was lost")
+	cmd.Flags().StringVar(&workFolder, tools.EditorFlag, "", "")
+	cmd.Flag(tools.EditorFlag).Hidden = true
+	return cmd
+}
+
+func runUnlock(cmd *cobra.Command, flags *globalFlags, unlocker recovery.Unlocker, scope recovery.Scope, yes bool) error {
+	loaded, err := flags.loadToAct()
+	if err != nil {
+		return err
+	}
+	signal.Ignore(syscall.SIGPIPE) // Under `| head`, a removal still needs its history line.
+	out, warnings := terminal.NewPrinter(cmd.OutOrStdout()), terminal.NewPrinter(cmd.ErrOrStderr())
+	scope.Online = true
+	daemonAsked := true
+	unlocker.DryRun = loaded.Policy.DryRun
+	unlocker.Survey = func() (*recovery.Survey, error) {
+		survey, asked, err := surveyStacks(cmd, flags, loaded, scope)
+		if err == nil {
+			daemonAsked = daemonAsked && asked
+			saveSurvey(cmd, survey)
+		}
+		return survey, err
+	}
+	unlocker.Record = func(line report.Action) {
+		stateDir, err := loaded.StateDir()
+		if err == nil {
+			err = history.Open(stateDir).Append(line)
+		}
+		if err != nil {
+			warnings.Linef("reaperd: warning: cannot write the history: %v", err)
+		}
+	}
+	if !yes {
+		unlocker.Confirm = func(plan report.Unlocking) (bool, error) {
+			view.PrintUnlockPlan(out, &plan)
+			err := confirm(cmd, "Go ahead?", "nothing was changed")
+			if errors.As(err, new(usageError)) {
+				return false, err
+			}
+			return err == nil, nil
+		}
+	}
+	results, notes, err := unlocker.Run(cmd.Context())
+	if err == nil && len(results) == 0 && !daemonAsked {
+		return errDaemonNotAsked
+	}
+	if err == nil || len(results) > 0 {
+		view.PrintUnlockings(out, results, notes, !yes)
+	}
+	if err == nil && slices.ContainsFunc(results, func(result report.Unlocking) bool { return !result.Unlocked }) {
+		return errReported
+	}
+	return errors.Join(err, out.Err())
+}
+
+func editState(cmd *cobra.Command, workFolder, handed string) error {
+	backup, err := tools.EditState(workFolder, handed)
+	if err == nil {
+		terminal.NewPrinter(cmd.OutOrStdout()).Textf("The state that this replaces is in %s.", backup)
+	}
+	return err
+}

@@ -1,0 +1,261 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool"
+	"github.com/reaperd/reaperd/internal/tool/remote"
+	"github.com/reaperd/reaperd/internal/tool/tools"
+	"github.com/reaperd/reaperd/internal/view/terminal"
+)
+
+// Unlocker removes the locks that are proved dead, and uploads the state that a dead run never saved.
+type Unlocker struct {
+	// Survey scans the machine and reads the stacks afresh. It is called before the plan, after a person's answer, and at the end.
+	Survey func() (*Survey, error)
+	// LockID names a lock to remove on the person's word. No other is removed then.
+	LockID string
+	// Force goes ahead, with nobody to ask, although the next deploy could create something twice.
+	Force bool
+	// DryRun changes nothing.
+	DryRun bool
+	// Confirm shows a plan and asks. If it is nil there is nobody to ask.
+	Confirm func(report.Unlocking) (bool, error)
+	// Record gets the history's line for each change.
+	Record func(report.Action)
+}
+
+// plan is what is to be done with one stack.
+type plan struct {
+	report.Unlocking
+	finding *finding
+	// lock is the one to remove, or nil.
+	lock *tool.Lock
+}
+
+// Run returns an entry for each stack that was locked, had unsaved state, or could not be read. The notes tell of the rest.
+func (u Unlocker) Run(ctx context.Context) (results []report.Unlocking, notes []string, err error) {
+	survey, err := u.Survey()
+	if err != nil {
+		return nil, nil, err
+	}
+	plans := u.plans(survey)
+	if u.LockID != "" && len(plans) == 0 {
+		return nil, survey.Advice().Notes, fmt.Errorf("no stack that was read has the lock %.100q; `reaperd recover` names the locks", u.LockID)
+	}
+	changed := false
+	for i := range plans {
+		if err := u.carryOut(ctx, &plans[i]); err != nil {
+			return resultsOf(plans[:i], survey), nil, err
+		}
+		changed = changed || plans[i].Done
+	}
+	if changed {
+		survey, err = u.Survey()
+	}
+	if err != nil {
+		return resultsOf(plans, nil), nil, err
+	}
+	return resultsOf(plans, survey), survey.Advice().Notes, nil
+}
+
+func (u Unlocker) plans(survey *Survey) []plan {
+	var plans []plan
+	for i := range survey.findings {
+		f := &survey.findings[i]
+		var removable []*tool.Lock
+		for j := range f.Locks {
+			if lock := &f.Locks[j]; u.LockID == "" && lock.State == report.LockStale || u.LockID != "" && lock.ID == u.LockID {
+				removable = append(removable, lock)
+			}
+		}
+		// A stack that nothing points to is only of interest if the person has asked for it, by its name or its folder.
+		isOfInterest := f.need >= needsListing || f.hasRun("") || survey.scope.Name != ""
+		hasTrouble := len(f.Locks) > 0 || f.Unsaved != "" || f.Unchecked != nil
+		if len(removable) == 0 && u.LockID == "" && isOfInterest && hasTrouble {
+			removable = []*tool.Lock{nil}
+		}
+		for _, lock := range removable {
+			// Two spellings of one backend lead to the same lock twice.
+			if !slices.ContainsFunc(plans, func(other plan) bool { return lock != nil && other.lock != nil && other.lock.ID == lock.ID }) {
+				plans = append(plans, u.planFor(survey, f, lock))
+			}
+		}
+	}
+	return plans
+}
+
+func (u Unlocker) planFor(survey *Survey, f *finding, lock *tool.Lock) plan {
+	p := plan{Unlocking: report.Unlocking{Stack: survey.describe(f), Risk: f.risk()}, finding: f, lock: lock}
+	switch {
+	case !isCaller(f.Run.UID):
+		p.Refusal = "it is another user's, and only they can unlock it"
+	case f.LockIn(report.LockHeld) != nil && (lock == nil || lock.State == report.LockHeld):
+		p.Refusal = "its lock belongs to an update that is running"
+	case f.Unchecked != nil:
+		p.Refusal = fmt.Sprintf("it could not be checked: %v", f.Unchecked)
+	case lock == nil && len(f.Locks) > 0:
+		p.Refusal = "its lock is not proved dead: " + f.Locks[0].Reason
+	case len(f.workers) > 0:
+		p.Refusal = f.describeWorkers() + " may still be at work, so the next deploy could create something twice"
+	}
+	if p.Refusal != "" {
+		return p
+	}
+	p.Uploads = f.Unsaved
+	if lock != nil {
+		p.Removes, p.Proof = &lock.Lock, lock.Proof
+	}
+	if lock != nil && lock.State != report.LockStale {
+		p.Proof = "it was named with --lock"
+	}
+	return p
+}
+
+// risk says why the next deploy could create something twice once the stack is unlocked.
+func (f *finding) risk() string {
+	switch {
+	case f.lostWork:
+		return "the run's work is not in the state"
+	case f.Superseded != "":
+		return "the run's state can no longer be uploaded"
+	case f.StateErr != nil:
+		return fmt.Sprintf("what was in flight is not known (%v)", f.StateErr)
+	case f.State.Pending > 0:
+		return f.countPending() + " in flight"
+	}
+	return ""
+}
+
+func (f *finding) describeWorkers() string {
+	const mostNamed = 3
+	var names []string
+	for _, p := range f.workers[:min(mostNamed, len(f.workers))] {
+		names = append(names, fmt.Sprintf("%s (pid %d)", p.Executable, p.PID))
+	}
+	if len(f.workers) > mostNamed {
+		names = append(names, terminal.Count(len(f.workers)-mostNamed, "other", "others"))
+	}
+	return strings.Join(names, ", ")
+}
+
+// carryOut leaves in the plan why it did nothing. It returns an error only if it could not ask or look.
+func (u Unlocker) carryOut(ctx context.Context, p *plan) error {
+	switch {
+	case p.Refusal != "":
+		return nil
+	case u.Confirm != nil:
+		if err := u.confirm(p); err != nil || p.Refusal != "" {
+			return err
+		}
+	case p.Risk != "" && !u.Force:
+		p.Refusal = p.Risk + ", so the next deploy could create something twice. To unlock it all the same, add --force"
+		return nil
+	}
+	if u.DryRun {
+		p.Refusal = "reaperd is in a dry run"
+		u.Record(p.historyLine(report.DryRun))
+		return nil
+	}
+	stack := &p.finding.Stack
+	var err error
+	p.Backup, err = tools.Of(&stack.Run.Run).Repair(ctx, stack, p.lock)
+	switch {
+	case errors.Is(err, remote.ErrChanged), errors.Is(err, fs.ErrNotExist):
+		p.Refusal = "it has changed since it was read; look again"
+	case err != nil:
+		p.Refusal = err.Error()
+		// A request that got no answer may still have been carried out.
+		line := p.historyLine(report.Failed)
+		line.Failure, line.Detail = report.FailedOther, line.Detail+": "+err.Error()
+		u.Record(line)
+	default:
+		p.Done = true
+		u.Record(p.historyLine(report.Done))
+	}
+	return nil
+}
+
+// confirm asks, and then makes sure that the plan still stands, since the question may have been open for long.
+func (u Unlocker) confirm(p *plan) error {
+	agreed, err := u.Confirm(p.Unlocking)
+	if err != nil {
+		return err
+	}
+	if !agreed {
+		p.Refusal = "the answer was no"
+		return nil
+	}
+	survey, err := u.Survey()
+	if err != nil {
+		return err
+	}
+	for _, fresh := range u.plans(survey) {
+		sameLock := (p.lock == nil) == (fresh.lock == nil) && (p.lock == nil || p.lock.ID == fresh.lock.ID)
+		if isSameStack(p.finding, fresh.finding) && sameLock && fresh.Risk == p.Risk && fresh.Uploads == p.Uploads {
+			*p = fresh
+			return nil
+		}
+	}
+	p.Refusal = "it has changed since the plan was shown; look again"
+	return nil
+}
+
+func isSameStack(a, b *finding) bool {
+	sameName := a.Run.Organization == b.Run.Organization && a.Run.Project == b.Run.Project && a.Run.Stack == b.Run.Stack
+	return sameName && a.Run.UID == b.Run.UID && a.Run.Tool == b.Run.Tool && a.Backend == b.Backend
+}
+
+func (p *plan) historyLine(outcome report.Outcome) report.Action {
+	run := &p.finding.Run
+	line := report.Action{
+		Version: report.ActionVersion, Time: time.Now().UTC(), Action: report.ActionUnlock, Outcome: outcome, DryRun: outcome == report.DryRun,
+		Subject: report.Subject{
+			Run: run.ID, Executable: run.Tool, Project: run.Project, Stack: run.Stack, Directory: run.Directory, UID: run.UID, User: run.User,
+		},
+		Proof: p.Proof,
+	}
+	var changes []string
+	if p.Uploads != "" {
+		changes = append(changes, "upload "+p.Uploads)
+	}
+	if p.lock != nil {
+		line.PID = p.lock.PID
+		changes = append(changes, fmt.Sprintf("remove the lock %s of %s", p.lock.ID, p.lock.Holder))
+	} else {
+		line.Proof = "no update has changed the " + p.finding.Noun + " since"
+	}
+	line.Detail = strings.Join(changes, " and ") + " in " + p.finding.Backend
+	return line
+}
+
+// resultsOf adds to each plan how its stack stands in the last survey, which may be nil.
+func resultsOf(plans []plan, last *Survey) []report.Unlocking {
+	results := make([]report.Unlocking, len(plans))
+	for i, p := range plans {
+		results[i] = p.Unlocking
+		if last == nil {
+			continue
+		}
+		at := slices.IndexFunc(last.findings, func(f finding) bool { return isSameStack(&f, p.finding) })
+		if at < 0 {
+			// Its record has been settled, which happens only once the stack is well.
+			results[i].Unlocked = p.Done && len(p.finding.Locks) <= 1
+			continue
+		}
+		after := &last.findings[at]
+		results[i].Unlocked = after.Unchecked == nil && len(after.Locks) == 0
+		if after.need >= needsListing || !results[i].Unlocked {
+			remains := last.describe(after)
+			results[i].Remains = &remains
+		}
+	}
+	return results
+}

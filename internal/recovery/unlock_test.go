@@ -1,0 +1,89 @@
+package recovery
+
+import (
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/report"
+)
+
+func TestUnlockRemovesTheDeadLockAlone(t *testing.T) {
+	s := newScene(t)
+	dead, teammates := s.lock("dev", deadPID), s.lockFrom("other", "dev", 7, time.Now())
+	s.write(dead+".attrs", "{}")
+	result, history := s.unlock(Unlocker{}, statusOf(s.run("a", "crashed", "dev")), Scope{})
+	if !result.Done || result.Unlocked || exists(dead) || exists(dead+".attrs") || !exists(teammates) {
+		t.Errorf("got %+v", result)
+	}
+	if len(history) != 1 || history[0].Outcome != report.Done || history[0].Stack != "dev" || history[0].Proof == "" {
+		t.Errorf("the history: %+v", history)
+	}
+}
+
+func TestWhatUnlockRefuses(t *testing.T) {
+	agree := func(report.Unlocking) (bool, error) { return true, nil }
+	for name, c := range map[string]struct {
+		unlocker Unlocker
+		set      func(*scene, *report.Status)
+		removes  bool
+	}{
+		"nothing":                       {Unlocker{}, nil, true},
+		"a create in flight":            {Unlocker{}, func(s *scene, _ *report.Status) { s.checkpoint("dev", "creating") }, false},
+		"a create in flight, by force":  {Unlocker{Force: true}, func(s *scene, _ *report.Status) { s.checkpoint("dev", "creating") }, true},
+		"a create in flight, if agreed": {Unlocker{Confirm: agree}, func(s *scene, _ *report.Status) { s.checkpoint("dev", "creating") }, true},
+		"a state that cannot be read":   {Unlocker{}, func(s *scene, _ *report.Status) { s.write(s.backend+"/.pulumi/stacks/shop/dev.json", "{") }, false},
+		"a provider, even by force":     {Unlocker{Force: true}, func(_ *scene, status *report.Status) { withProvider(status, "a", 77) }, false},
+		"a provider, even on one's word": {Unlocker{Force: true, LockID: fmt.Sprint(deadPID)}, func(_ *scene, status *report.Status) {
+			withProvider(status, "a", 77)
+		}, false},
+		"a working child, even by force": {Unlocker{Force: true}, func(_ *scene, status *report.Status) {
+			status.Processes = []report.Process{{Subject: report.Subject{PID: 78, Run: "a"}, Working: "it writes a file"}}
+		}, false},
+		"no proof, even by force": {Unlocker{Force: true}, func(_ *scene, status *report.Status) { status.Runs = nil }, false},
+		"no proof but one's word": {Unlocker{LockID: fmt.Sprint(deadPID)}, func(_ *scene, status *report.Status) { status.Runs = nil }, true},
+		"a live lock, on one's word": {Unlocker{Force: true, LockID: fmt.Sprint(deadPID)}, func(_ *scene, status *report.Status) {
+			status.Runs[0].State = report.RunRunning
+		}, false},
+		"a dry run": {Unlocker{DryRun: true}, nil, false},
+		"a no":      {Unlocker{Confirm: func(report.Unlocking) (bool, error) { return false, nil }}, nil, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			t.Setenv("PULUMI_BACKEND_URL", "file://"+s.backend)
+			lock, status := s.lock("dev", deadPID), statusOf(s.run("a", "crashed", "dev"))
+			if c.set != nil {
+				c.set(s, status)
+			}
+			result, _ := s.unlock(c.unlocker, status, Scope{Directory: s.dir})
+			if exists(lock) == c.removes || result.Unlocked != c.removes || (result.Refusal == "") != c.removes {
+				t.Errorf("got %+v", result)
+			}
+		})
+	}
+}
+
+func TestALockThatChangesHandsDuringTheQuestionStays(t *testing.T) {
+	s := newScene(t)
+	lock, retry := s.lock("dev", deadPID), ""
+	confirm := func(report.Unlocking) (bool, error) {
+		retry = s.lock("dev", s.start("pulumi", "/").Process.Pid)
+		return true, os.Remove(lock)
+	}
+	result, history := s.unlock(Unlocker{Confirm: confirm}, statusOf(s.run("a", "crashed", "dev")), Scope{})
+	if result.Done || result.Unlocked || !exists(retry) || len(history) > 0 {
+		t.Errorf("got %+v and %+v", result, history)
+	}
+}
+
+func TestUnlockKeepsToTheRunsThatItIsGiven(t *testing.T) {
+	s := newScene(t)
+	otherJob := s.run("b", "crashed", "prod")
+	otherJob.EnginePID++
+	own, others := s.lock("dev", deadPID), s.lock("prod", otherJob.EnginePID)
+	s.unlock(Unlocker{}, statusOf(s.run("a", "crashed", "dev"), otherJob), Scope{RunIDs: []string{"a"}})
+	if exists(own) || !exists(others) {
+		t.Errorf("its own lock is there: %t; the other job's: %t", exists(own), exists(others))
+	}
+}

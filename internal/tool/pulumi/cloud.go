@@ -1,0 +1,136 @@
+package pulumi
+
+import (
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool"
+	"github.com/reaperd/reaperd/internal/tool/remote"
+	"github.com/reaperd/reaperd/internal/tool/storage"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+)
+
+// serviceClockSlack allows for a clock that differs from the service's, where a log has already named the update.
+const serviceClockSlack = 2 * time.Minute
+
+// cloud is Pulumi Cloud. It has no lock objects: the update in progress is the lock, and it names no host and no pid.
+type cloud struct {
+	service *remote.Cloud
+	// run is the one for which it was opened.
+	run report.Run
+}
+
+func openCloud(ctx context.Context, run *report.Run) (backend, error) {
+	if run.Project == "" {
+		return nil, errNoProject
+	}
+	service, err := remote.OpenCloud(ctx, run.Backend.URL)
+	if err != nil {
+		return nil, err
+	}
+	if run.Organization == "" {
+		run.Organization, err = service.DefaultOrganization()
+	}
+	if err != nil {
+		_ = service.Close()
+		return nil, err
+	}
+	return &cloud{service: service, run: *run}, nil
+}
+
+func (*cloud) isLegacy() bool { return false }
+
+func (c *cloud) close() { _ = c.service.Close() }
+
+func (c *cloud) nameOf(stack string) remote.StackName {
+	return remote.StackName{Organization: c.run.Organization, Project: c.run.Project, Stack: stack}
+}
+
+// stacks gives those that this checkout knows. An organization can have hundreds of a project.
+func (c *cloud) stacks() ([]string, error) {
+	stacks := configuredStacks(&c.run)
+	if found, err := findProject(c.run.Directory, c.run.UID); err == nil {
+		selected := selectedStack(&c.run, found)
+		if selected.Stack != "" && !tool.Differ(selected.Organization, c.run.Organization) && !slices.Contains(stacks, selected.Stack) {
+			stacks = append(stacks, selected.Stack)
+		}
+	}
+	if len(stacks) == 0 {
+		return nil, errStackUnknown
+	}
+	return stacks, nil
+}
+
+func (c *cloud) lockedStacks() ([]string, error) { return c.stacks() }
+
+func (c *cloud) state(stack string) (tool.State, error) {
+	export, err := c.service.Export(c.nameOf(stack))
+	if err != nil {
+		return tool.State{}, err
+	}
+	defer export.Close()
+	return DecodeState(export)
+}
+
+func (c *cloud) unlock(stack string, lock *tool.Lock) error {
+	return c.service.Cancel(c.nameOf(stack), lock.ID)
+}
+
+func (c *cloud) locks(stack string, stackRuns []tool.Run, host tool.Host) ([]tool.Lock, error) {
+	found, err := c.service.Stack(c.nameOf(stack))
+	if err != nil || found.Operation == nil {
+		return nil, storage.UnlessAbsent(err)
+	}
+	if found.ActiveUpdate == "" {
+		return nil, errors.New("an update is in progress, and the service does not say which")
+	}
+	caller, err := c.service.User()
+	if err != nil {
+		return nil, err
+	}
+	update := found.Operation
+	lock := tool.Lock{Lock: report.Lock{
+		State: report.LockUnknown, ID: tool.Clip(found.ActiveUpdate), Holder: tool.Clip(update.Author), Taken: update.Started,
+		Reason: "it is another person's update",
+	}}
+	subject := c.run
+	subject.Stack = stack
+	for _, live := range host.Running {
+		if tool.MayShareStack(&live.Run, &subject) && live.Started.Before(update.Started.Add(tool.ClockSlack)) {
+			lock.Lock = report.Lock{State: report.LockHeld, ID: lock.ID, Holder: lock.Holder, Taken: lock.Taken, PID: live.EnginePID}
+			return []tool.Lock{lock}, nil
+		}
+	}
+	if update.Author != caller {
+		return []tool.Lock{lock}, nil
+	}
+	lock.Reason = "nothing ties it to a run that died here, and the same account may be at work elsewhere"
+	for i := range stackRuns {
+		run := &stackRuns[i]
+		if c.wasStartedBy(run, stack, &lock) && run.IsProvedOver(host.Processes) {
+			lock.State, lock.Reason = report.LockStale, ""
+			lock.RunID, lock.Proof = run.ID, "the update is this user's, and began just as a run that has died here started its plugins"
+			break
+		}
+		lock.Suspected = lock.Suspected || mayHaveLeft(run, update.Started)
+	}
+	return []tool.Lock{lock}, nil
+}
+
+// wasStartedBy relies on the CLI starting fresh plugins as soon as the service has let its update begin. Teams share one
+// token between machines, so the author proves nothing. A recent CLI also puts the update's ID in the name of its log.
+func (c *cloud) wasStartedBy(run *tool.Run, stack string, update *tool.Lock) bool {
+	if run.PluginsStarted.IsZero() || run.Phase == runs.Previewing {
+		return false
+	}
+	logs, keepsLogs := logsOf(&run.Run, path.Join(c.run.Organization, c.run.Project, stack), time.UTC)
+	if keepsLogs {
+		isNamed := slices.ContainsFunc(logs, func(log logName) bool { return log.updateID == update.ID })
+		return isNamed && isBetween(update.Taken, run.Started.Add(-serviceClockSlack), run.PluginsStarted.Add(serviceClockSlack))
+	}
+	return !run.ExitedByItself() && isBetween(update.Taken, run.PluginsStarted.Add(-pluginsFollow), run.PluginsStarted.Add(time.Second))
+}

@@ -1,0 +1,162 @@
+package pulumi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+const (
+	// pluginsFollow is how soon after taking a lock the CLI starts its plugins.
+	pluginsFollow = 10 * time.Second
+	// lockFollows is how soon after opening its log the CLI takes its lock.
+	lockFollows = 30 * time.Second
+	// longestPreview bounds the time from a lock to the plugins of the update, where only a log ties the two together.
+	longestPreview = time.Hour
+)
+
+// lockJudge decides who holds a lock that names a pid and a host. Neither proves anything by itself, since containers and
+// laptops share names and pids. A lock is stale only if a dead run's record, or its orphans, show that it took the lock.
+type lockJudge struct {
+	stack    *report.Run
+	fullName string
+	// runs are those that may have taken a lock on the stack.
+	runs []tool.Run
+	host tool.Host
+}
+
+func (j lockJudge) judge(fields lockFields) tool.Lock {
+	lock := tool.Lock{Lock: report.Lock{
+		State: report.LockUnknown, Holder: tool.Clip(fields.Username + "@" + fields.Hostname), Taken: fields.Timestamp, PID: fields.PID,
+	}}
+	if pid := j.liveOwner(fields); pid != 0 {
+		lock.State, lock.PID = report.LockHeld, pid
+		return lock
+	}
+	for i := range j.runs {
+		run := &j.runs[i]
+		if proof := j.proofThatTook(run, fields); proof != "" && run.IsProvedOver(j.host.Processes) {
+			lock.State = report.LockStale
+			lock.RunID, lock.Proof = run.ID, proof
+			return lock
+		}
+		lock.Suspected = lock.Suspected || (mayHaveLeft(run, fields.Timestamp) && !tool.Differ(run.Self.Host, fields.Hostname))
+	}
+	lock.Reason = "it was taken on another host"
+	if isThisHost(fields.Hostname) {
+		lock.Reason = "nothing proves that its run is dead, since another machine or a container can have this host's name"
+	}
+	return lock
+}
+
+func (j lockJudge) judgeUnreadable(written time.Time, why error) tool.Lock {
+	return tool.Lock{
+		Lock:      report.Lock{State: report.LockUnknown, Taken: written, Reason: why.Error()},
+		Suspected: slices.ContainsFunc(j.runs, func(run tool.Run) bool { return mayHaveLeft(&run, written) }),
+	}
+}
+
+func isThisHost(host string) bool {
+	ours, err := os.Hostname()
+	return err == nil && ours == host
+}
+
+// liveOwner returns the pid, as this machine knows it, of a live process that may well have taken the lock, or else 0.
+func (j lockJudge) liveOwner(lock lockFields) int {
+	for _, live := range j.host.Running {
+		samePID := cmp.Or(live.Self.PID, live.EnginePID) == lock.PID
+		oldEnough := !live.Started.After(lock.Timestamp.Add(tool.ClockSlack))
+		if samePID && oldEnough && !tool.Differ(live.Self.Host, lock.Hostname) && !tool.Differ(live.Stack, j.stack.Stack) {
+			return live.EnginePID
+		}
+	}
+	if !isThisHost(lock.Hostname) {
+		return 0
+	}
+	// A CLI can run a command that is not known to lock, such as `pulumi stack import`.
+	owner, err := j.host.Processes.Process(lock.PID)
+	if err == nil && owner.State != scan.Zombie && strings.Contains(owner.Name, name) && !tool.StartedAfter(owner, lock.Timestamp) {
+		return lock.PID
+	}
+	return 0
+}
+
+// proofThatTook says what shows that the run took the lock. It is empty if nothing does.
+func (j lockJudge) proofThatTook(run *tool.Run, lock lockFields) string {
+	switch {
+	case run.EnginePID != 0 && recordFits(run, lock):
+		return fmt.Sprintf("the lock names the CLI that reaperd saw run as pid %d, and that has ended", run.EnginePID)
+	case run.EnginePID == 0 && j.orphansFit(run, lock):
+		return fmt.Sprintf("the lock names pid %d, which has gone, and the plugins that it started are orphans", lock.PID)
+	}
+	return ""
+}
+
+func recordFits(run *tool.Run, lock lockFields) bool {
+	if cmp.Or(run.Self.PID, run.EnginePID) != lock.PID || tool.Differ(run.Self.Host, lock.Hostname) {
+		return false
+	}
+	// The CLI locks before it starts a program or a provider, so a lock that came later is not its own.
+	latest := cmp.Or(run.ExecutedAt, run.Ended, run.Seen)
+	if !isBetween(lock.Timestamp, run.Started.Add(-tool.ClockSlack), latest.Add(tool.ClockSlack)) {
+		return false
+	}
+	// A run that executed held the only lock. One that did not may have been turned away by its twin in another container.
+	return run.Executed || (!run.ExitedByItself() && (run.Self.Host != "" || isThisHost(lock.Hostname)))
+}
+
+// orphansFit is for a run whose CLI nobody saw. Its orphans do not know the CLI's pid, and could be those of a preview,
+// which takes no lock and can run beside another's update.
+func (j lockJudge) orphansFit(run *tool.Run, lock lockFields) bool {
+	if run.Self.Host != lock.Hostname || run.Self.Host == "" || lock.Timestamp.After(run.PluginsStarted.Add(time.Second)) {
+		return false
+	}
+	if owner, err := j.host.Processes.Process(lock.PID); !errors.Is(err, scan.ErrGone) {
+		if err != nil || (owner.State != scan.Zombie && !tool.StartedAfter(owner, lock.Timestamp)) {
+			return false
+		}
+	}
+	if run.Phase == runs.Applying && run.Stack != "" {
+		return true // Its program was changing this stack, so its CLI held the only lock that there was then.
+	}
+	if lock.PID >= run.Self.PID {
+		return false // A CLI comes before its plugins.
+	}
+	waited := run.PluginsStarted.Sub(lock.Timestamp)
+	logs, keepsLogs := logsOf(&run.Run, j.fullName, lock.Timestamp.Location())
+	if !keepsLogs {
+		return waited <= pluginsFollow && run.Phase != runs.Previewing
+	}
+	// The last CLI that this user started on the stack before the orphans must be the one that took the lock.
+	var lastStart time.Time
+	for _, log := range logs {
+		if log.opened.After(lastStart) && !log.opened.After(run.PluginsStarted.Add(time.Second)) {
+			lastStart = log.opened
+		}
+	}
+	return waited <= longestPreview && isBetween(lock.Timestamp, lastStart, lastStart.Add(lockFollows))
+}
+
+// mayHaveLeft reports whether a lock of that time could be one that the run had no chance to remove.
+func mayHaveLeft(run *tool.Run, taken time.Time) bool {
+	switch {
+	case run.IsMadeUp(), run.ExitedByItself(), run.Overtaken:
+		return false
+	case run.EnginePID == 0:
+		return run.State == report.RunCrashed && taken.Before(run.Started.Add(tool.ClockSlack))
+	}
+	return isBetween(taken, run.Started.Add(-tool.ClockSlack), cmp.Or(run.Ended, run.Seen).Add(tool.ClockSlack))
+}
+
+func isBetween(moment, earliest, latest time.Time) bool {
+	return !moment.Before(earliest) && !moment.After(latest)
+}

@@ -1,0 +1,106 @@
+package pulumi
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool"
+	"github.com/reaperd/reaperd/internal/tool/remote"
+)
+
+// adviser writes the steps for one stack. Every command names the backend and the stack in full, so that a later login or
+// selection cannot send it elsewhere. Where either is not known, there is no command.
+type adviser struct {
+	*tool.Stack
+	legacy bool
+}
+
+func advise(stack *tool.Stack, legacy bool) {
+	a := adviser{Stack: stack, legacy: legacy}
+	if stack.Run.Operation != "" {
+		stack.Command = name + " " + stack.Run.Operation
+	}
+	stack.Environment = tool.Assignments(a.variables())
+	if stack.Unchecked != nil {
+		stack.UnlockByHand = a.unlockByHand()
+	}
+	stack.Settle = a.settle()
+}
+
+func (a adviser) variables() map[string]string {
+	backend := a.Run.Backend
+	variables := map[string]string{"PULUMI_BACKEND_URL": addressOf(backend)}
+	if strings.HasPrefix(backend.URL, "s3:") {
+		variables["AWS_PROFILE"], variables["AWS_REGION"] = backend.Profile, backend.Region
+	}
+	// The home holds the token of Pulumi Cloud, and the providers that a refresh runs.
+	if backend.Home != tool.Below(accountHome(a.Run.UID), ".pulumi") {
+		variables["PULUMI_HOME"] = backend.Home
+	}
+	variables["PULUMI_CREDENTIALS_PATH"] = backend.Login
+	return variables
+}
+
+func (a adviser) unlockByHand() []report.Step {
+	var steps []report.Step
+	if a.Run.Backend.Kind == report.BackendRemote && remote.KindOf(a.Run.Backend.URL) == remote.KindOther && a.Backend != "" {
+		steps = append(steps, report.Step{Why: "Add the user name and the password to the URL below, if it had any: reaperd keeps neither"})
+	}
+	if isCloud(a.Run.Backend) {
+		// `pulumi cancel` takes whichever update is the latest, which may by now be a colleague's.
+		return append(steps, report.Step{Why: "If the stack's page in Pulumi Cloud still shows that update as running, cancel it there"})
+	}
+	return append(steps, a.step("Unlock, but only if no update of it is running anywhere, since this removes a live lock too", "cancel"))
+}
+
+func (a adviser) settle() []report.Step {
+	switch {
+	case a.State.Creates > 0:
+		return []report.Step{
+			a.step("See in the cloud what was created. If anything was, refresh at a terminal, which asks about each pending create and can import it", "refresh"),
+			a.step("If nothing was, drop the pending creates instead", "refresh --clear-pending-creates"),
+		}
+	case a.State.Pending > 0:
+		return []report.Step{a.step("Read back from the cloud what became of the operations", "refresh")}
+	case a.Unchecked != nil, a.StateErr != nil:
+		return []report.Step{a.step("Refresh at a terminal, which settles whatever was in flight and asks about each pending create", "refresh")}
+	}
+	return nil
+}
+
+// step gives the command where it can be tied to the run's stack, and else says in words what to run.
+func (a adviser) step(why, operation string) report.Step {
+	run := &a.Run
+	isNamed := a.Backend != "" && run.Project != "" && run.Stack != "" && (run.Organization != "" || !isCloud(run.Backend))
+	if !isNamed {
+		return report.Step{Why: fmt.Sprintf("%s. Run `pulumi %s` with the backend and the stack that the run had", why, operation)}
+	}
+	words := slices.Clone(a.Environment)
+	if a.legacy {
+		words = append(words, "PULUMI_DIY_BACKEND_IGNORE_DEPRECATION_ERROR=true")
+	}
+	words = append(words, name)
+	stack := tool.Option("-s", "--stack", a.reference())
+	if found, err := findProject(run.Directory, run.UID); err == nil && found.name == run.Project {
+		words = append(words, tool.Option("-C", "--cwd", run.Directory), operation, stack)
+		return report.Step{Why: why, Command: strings.Join(words, " ")}
+	}
+	// The workspace has gone. The CLI insists on a project file, but these operations take all else from the state.
+	standIn := fmt.Sprintf(`cd "$(mktemp -d)" && echo %s >Pulumi.yaml`, tool.Quote(fmt.Sprintf("name: %q", run.Project)))
+	return report.Step{Why: why, Command: fmt.Sprintf("(%s && %s %s %s)", standIn, strings.Join(words, " "), operation, stack)}
+}
+
+// reference is the name by which the CLI knows the stack.
+func (a adviser) reference() string {
+	run := &a.Run
+	switch {
+	case isCloud(run.Backend):
+		return path.Join(run.Organization, run.Project, run.Stack)
+	case a.legacy, a.Unchecked != nil: // A bare name is right in either layout.
+		return run.Stack
+	}
+	return selfManagedOrganization + "/" + run.Project + "/" + run.Stack
+}

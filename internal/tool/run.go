@@ -1,0 +1,160 @@
+package tool
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// Run is a run with what reaperd has seen of it.
+type Run struct {
+	report.Run
+	Evidence
+	// Seen is when it last had a process, or was found to have none.
+	Seen time.Time
+}
+
+// Evidence is what was seen of a run while it had processes. It is stored in the run's record.
+type Evidence struct {
+	// Self is how its engine saw itself or, if no engine was seen, how its first plugin did.
+	Self scan.SelfView `json:"self,omitzero"`
+	// Executed is set once it had a program or a provider, which shows that the stack's lock let it in. ExecutedAt says when.
+	Executed   bool      `json:"executed,omitempty"`
+	ExecutedAt time.Time `json:"executed_at,omitzero"`
+	// PluginsStarted is when the oldest of its latest plugins started. A preview and the update after it each start their own.
+	PluginsStarted time.Time `json:"plugins_started,omitzero"`
+
+	// Exit is how its engine ended, where the kernel told.
+	Exit Exit `json:"exit,omitzero"`
+	// LeftWorker is set when a program or a provider outlived its engine.
+	LeftWorker bool `json:"left_worker,omitempty"`
+	// LeftLock is set once a lock was proved to be its own after it had ended.
+	LeftLock bool `json:"left_lock,omitempty"`
+	// LostDriver is set when its engine ran on without the program that was to save its state.
+	LostDriver bool `json:"lost_driver,omitempty"`
+	// Rebooted is set when the machine has restarted since it was last seen running.
+	Rebooted bool `json:"rebooted,omitempty"`
+	// OutOfSight is set when it was last seen running on another machine or in another container, where it may run still.
+	OutOfSight bool `json:"out_of_sight,omitempty"`
+	// Overtaken is set when a later run of its stack has got past the lock.
+	Overtaken bool `json:"overtaken,omitempty"`
+}
+
+// Exit is how a process ended. It is zero where that is not known.
+type Exit struct {
+	Known  bool `json:"known"`
+	Signal int  `json:"signal,omitempty"`
+	Code   int  `json:"code,omitempty"`
+}
+
+// IsMadeUp reports whether it only stands for the project in the caller's directory.
+func (r *Run) IsMadeUp() bool { return r.ID == "" }
+
+// ExitedByItself reports whether its engine is known to have had the chance to unlock the stack.
+func (r *Run) ExitedByItself() bool { return r.Exit.Known && r.Exit.Signal == 0 }
+
+// SurelyEndedWell reports whether it can have left nothing: it succeeded, or it failed before it began any work.
+func (r *Run) SurelyEndedWell() bool {
+	if !r.ExitedByItself() || r.LeftWorker || r.LostDriver {
+		return false
+	}
+	return r.Exit.Code == 0 || !r.Executed
+}
+
+// WasCutShort reports whether there is evidence that it died in an operation that takes a lock.
+func (r *Run) WasCutShort() bool {
+	if r.Operation == "" && r.Phase != runs.Applying {
+		return r.LeftLock // Its orphans could be those of a preview.
+	}
+	return r.Exit.Signal != 0 || r.LeftWorker || r.LeftLock || r.LostDriver
+}
+
+// IsProvedOver reports whether its engine is known to have gone.
+func (r *Run) IsProvedOver(processes Processes) bool {
+	switch {
+	case r.IsMadeUp(), r.OutOfSight, r.State == report.RunRunning:
+		return false
+	case r.EnginePID == 0:
+		return r.State == report.RunCrashed
+	case r.Rebooted, r.Exit.Known:
+		return true
+	}
+	engine, err := processes.Process(r.EnginePID)
+	if err != nil {
+		return errors.Is(err, scan.ErrGone)
+	}
+	return engine.State == scan.Zombie || StartedAfter(engine, r.Started)
+}
+
+// MayReadRemotely says why the run's remote backend must not be read, if it must not.
+func (h Host) MayReadRemotely(run *report.Run) error {
+	switch {
+	case int(run.UID) != os.Geteuid():
+		// Its URL could send the caller's credentials anywhere.
+		return errors.New("its backend is remote, and only the user who ran it can read that")
+	case !h.Online:
+		return errors.New("its backend is remote, and reaperd was asked to stay offline")
+	}
+	return nil
+}
+
+// Name is a stack's name as a person gives it. An empty part could be any.
+type Name struct{ Organization, Project, Stack string }
+
+// ParseName reads STACK, PROJECT/STACK or ORGANIZATION/PROJECT/STACK.
+func ParseName(text string) Name {
+	switch parts := strings.SplitN(text, "/", 3); len(parts) {
+	case 3:
+		return Name{Organization: parts[0], Project: parts[1], Stack: parts[2]}
+	case 2:
+		return Name{Project: parts[0], Stack: parts[1]}
+	}
+	return Name{Stack: text}
+}
+
+// MayMean reports whether the name could be that of the run's stack.
+func (n Name) MayMean(run *report.Run) bool {
+	// Pulumi's own flag takes ORGANIZATION/STACK, so people write that too.
+	middleFits := !Differ(n.Project, run.Project) || (n.Organization == "" && n.Project == run.Organization)
+	return middleFits && !Differ(n.Organization, run.Organization) && !Differ(n.Stack, run.Stack)
+}
+
+// Differ reports whether two labels are both known, and not the same.
+func Differ(a, b string) bool { return a != "" && b != "" && a != b }
+
+// MayShareStack errs towards yes: two checkouts of a project usually share its backend.
+func MayShareStack(a, b *report.Run) bool {
+	switch {
+	case a.Tool != b.Tool, Differ(a.Stack, b.Stack), Differ(a.Organization, b.Organization), Differ(storeOf(a), storeOf(b)):
+		return false
+	case a.Project == "" || b.Project == "":
+		return a.Directory == b.Directory
+	}
+	return a.Project == b.Project
+}
+
+// SurelyShareStack errs towards no.
+func SurelyShareStack(a, b *report.Run) bool {
+	sameAccount := a.Backend.Profile == b.Backend.Profile && a.Backend.Region == b.Backend.Region
+	sameName := a.Organization == b.Organization && a.Project == b.Project && a.Stack == b.Stack
+	// Where the backend is not known, only the folder speaks for it, and only for a tool that no login can redirect.
+	sameStore := storeOf(a) == storeOf(b) && (storeOf(a) != "" || (a.Directory == b.Directory && !rules.HasUpdates(a.Tool)))
+	return a.Tool == b.Tool && sameAccount && sameName && sameStore
+}
+
+// storeOf names the place that outlasts the run. Under a driver the backend is only a work folder for one update.
+func storeOf(run *report.Run) string {
+	switch {
+	case rules.DriverOf(run.Tool) != nil:
+		return run.Backend.Home
+	case run.Backend.Kind == report.BackendRemote:
+		return run.Backend.URL
+	}
+	return run.Backend.Path
+}

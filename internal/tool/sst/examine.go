@@ -1,0 +1,246 @@
+package sst
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool"
+	"github.com/reaperd/reaperd/internal/tool/pulumi"
+	"github.com/reaperd/reaperd/internal/tool/storage"
+)
+
+const (
+	// maxStages bounds the stages that are read of an app when none is named.
+	maxStages = 32
+	// offerUnchecked is for how long a state is offered whose home cannot be read. With no way to see what was deployed
+	// since, an old state is more dangerous to restore than to leave.
+	offerUnchecked = 24 * time.Hour
+	// workLocks is made by the CLI when it locks its copy. `sst diff` never does, and its copy is only old state.
+	workLocks = ".pulumi/locks"
+)
+
+// commands gives sst's word for each of the operations that it has the CLI run.
+var commands = map[string]string{"up": "sst deploy", "destroy": "sst remove", "refresh": "sst refresh"}
+
+// Examine reads each stage once. Only its newest update in a folder can have state to save.
+func (t Tool) Examine(ctx context.Context, runs []tool.Run, host tool.Host) []tool.Stack {
+	var stages [][]tool.Run
+	for _, run := range runs {
+		run.Run = t.Complete(run.Run)
+		at := slices.IndexFunc(stages, func(stage []tool.Run) bool {
+			return stage[0].Directory == run.Directory && stage[0].Project == run.Project && stage[0].Stack == run.Stack &&
+				!slices.ContainsFunc(stage, func(other tool.Run) bool { return inOtherAccount(&run, &other) })
+		})
+		if at < 0 {
+			stages = append(stages, []tool.Run{run})
+		} else {
+			stages[at] = append(stages[at], run)
+		}
+	}
+	stacks := tool.ExamineEach(stages, host, func(runs []tool.Run) []tool.Stack { return examineStage(ctx, runs, host) })
+	return withoutRepeats(stacks)
+}
+
+func inOtherAccount(a, b *tool.Run) bool {
+	if a.IsMadeUp() || b.IsMadeUp() {
+		return false
+	}
+	return a.Backend.Home != b.Backend.Home || a.Backend.Profile != b.Backend.Profile || a.Backend.Region != b.Backend.Region
+}
+
+// withoutRepeats drops what was found by listing an app's stages, where a run or a work folder has led to the same.
+func withoutRepeats(stacks []tool.Stack) []tool.Stack {
+	return slices.DeleteFunc(slices.Clone(stacks), func(listed tool.Stack) bool {
+		return updateOf(&listed.Run.Run) == "" && slices.ContainsFunc(stacks, func(other tool.Stack) bool {
+			sameStage := other.Run.Project == listed.Run.Project && !tool.Differ(other.Run.Stack, listed.Run.Stack)
+			sameHome := other.Backend == listed.Backend || listed.Unchecked != nil
+			return updateOf(&other.Run.Run) != "" && sameStage && sameHome
+		})
+	})
+}
+
+// newestUpdate returns the run whose work folder holds the stage's newest state or, if none is left, the newest run. Of two
+// runs with one work folder, the recorded one comes first and knows more.
+func newestUpdate(runs []tool.Run) tool.Run {
+	candidates := slices.DeleteFunc(slices.Clone(runs), func(run tool.Run) bool {
+		return updateOf(&run.Run) == "" || !workFolderOf(&run.Run).Has(workLocks)
+	})
+	if len(candidates) > 0 {
+		return slices.MinFunc(candidates, func(a, b tool.Run) int { return cmp.Compare(updateOf(&a.Run), updateOf(&b.Run)) })
+	}
+	stack := tool.Stack{Runs: runs}
+	return stack.ChooseRun()
+}
+
+func workFolderOf(run *report.Run) storage.Folder {
+	return storage.Folder{Path: run.Backend.Path, UID: run.UID}
+}
+
+func workStateKey(run *report.Run) string {
+	return path.Join(".pulumi/stacks", run.Project, run.Stack+".json")
+}
+
+func examineStage(ctx context.Context, runs []tool.Run, host tool.Host) []tool.Stack {
+	run := newestUpdate(runs)
+	stack := tool.Stack{Run: run, Runs: runs, Noun: "stage", Command: commands[run.Operation]}
+	if err := checkReadable(&run.Run); err != nil {
+		stack.Unchecked = err
+		return []tool.Stack{advise(stack)}
+	}
+	opened, err := openHome(ctx, &run.Run, host)
+	if err != nil {
+		stack.Unchecked = err
+		examineWithoutHome(&stack, host)
+		return []tool.Stack{advise(stack)}
+	}
+	defer opened.Close()
+	stack.Backend = opened.label
+	stages := []string{run.Stack}
+	if run.Stack == "" {
+		stages, err = opened.stages()
+	}
+	var stacks []tool.Stack
+	for _, stage := range stages {
+		one := stack
+		one.Run.Stack = stage
+		opened.examine(&one, host)
+		stacks = append(stacks, advise(one))
+	}
+	if err != nil {
+		stack.Unchecked = err
+		stacks = append(stacks, stack)
+	}
+	return stacks
+}
+
+func checkReadable(run *report.Run) error {
+	switch {
+	case run.Backend.Path != "" && !workFolderPattern.MatchString(run.Backend.Path):
+		return errors.New("reaperd reads the state of SST 3.7 and later, and this run was of an older one")
+	case run.Project == "", run.Stack == "" && run.Backend.Path != "":
+		return errors.New("its stage is not known")
+	case run.Stack == "":
+		return storage.CheckName(run.Project)
+	}
+	return cmp.Or(storage.CheckName(run.Project), storage.CheckName(run.Stack))
+}
+
+func (h *home) stages() ([]string, error) {
+	var stages []string
+	for _, kind := range []string{"lock", "app"} {
+		entries, err := h.List(path.Join(kind, h.app))
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			if stage, found := strings.CutSuffix(storage.Name(entry), ".json"); found && !slices.Contains(stages, stage) {
+				stages = append(stages, stage)
+			}
+		}
+	}
+	if len(stages) > maxStages {
+		return stages[:maxStages], fmt.Errorf("it has more than %d stages; name the one to check", maxStages)
+	}
+	return stages, nil
+}
+
+func (h *home) examine(stack *tool.Stack, host tool.Host) {
+	stage := stack.Run.Stack
+	fields, object, err := storage.ReadFields[lockFields](h.Store, h.lockKey(stage))
+	if storage.UnlessAbsent(err) != nil {
+		stack.Unchecked = err
+		return
+	}
+	if !fields.Created.IsZero() { // This is sst's own test.
+		lock := judgeLock(fields, stack, host)
+		lock.Object, lock.Path = object, object.Key
+		if folder, isLocal := h.Store.(storage.Folder); isLocal {
+			lock.Path = folder.File(object.Key)
+		}
+		if now, err := h.Stat(object.Key); err != nil || now.Version != object.Version {
+			lock.State = report.LockHeld // It was, a moment ago. The next look tells how that ended.
+		}
+		stack.Locks = []tool.Lock{lock}
+		if lock.State == report.LockHeld {
+			return
+		}
+	}
+	saved, _, err := pulumi.ReadState(h.Store, h.stateKey(stage))
+	stack.State, stack.StateErr = saved, storage.UnlessAbsent(err)
+	if stack.StateErr == nil && updateOf(&stack.Run.Run) != "" {
+		stack.StateErr = h.compareWithWork(stack, fields.UpdateID, host)
+	}
+}
+
+// compareWithWork finds out whether the work folder has a state that the home lacks, and whether that can still be saved.
+func (h *home) compareWithWork(stack *tool.Stack, lockedBy string, host tool.Host) error {
+	run := &stack.Run.Run
+	updateID := updateOf(run)
+	work, found, err := readWorkState(run)
+	if !found || work.Digest == stack.State.Digest {
+		return err
+	}
+	note, _, err := storage.ReadFields[noteFields](h.Store, h.noteKey(run.Stack, updateID))
+	if storage.UnlessAbsent(err) != nil || note.showsStateSaved() {
+		return err
+	}
+	if lockedBy != updateID { // While its own lock is there, no other update can have begun.
+		later, listErr := h.laterUpdate(run.Stack, updateID)
+		switch {
+		case listErr != nil:
+			return listErr
+		case !later.IsZero() || lockedBy != "" || err != nil:
+			if host.Now.Sub(work.Modified) < offerUnchecked {
+				stack.Superseded = fmt.Sprintf("the state in %s was never uploaded, and cannot be now: the stage has had another "+
+					"update since, whose resources it would drop", workFolderOf(run).File(workStateKey(run)))
+			}
+			return nil
+		}
+		// Someone has removed the lock. The update itself may be going on all the same.
+		if verdict := judgeLock(lockFields{Created: work.Modified, UpdateID: updateID}, stack, host); verdict.State != report.LockStale {
+			verdict.ID = ""
+			stack.Locks = []tool.Lock{verdict}
+		}
+	}
+	stack.State, stack.Unsaved = work, workFolderOf(run).File(workStateKey(run))
+	return nil
+}
+
+// readWorkState returns false if the update has left no state of its own.
+func readWorkState(run *report.Run) (tool.State, bool, error) {
+	work := workFolderOf(run)
+	if updateOf(run) == "" || !work.Has(workLocks) {
+		return tool.State{}, false, nil
+	}
+	state, _, err := pulumi.ReadState(work, workStateKey(run))
+	return state, err == nil, storage.UnlessAbsent(err)
+}
+
+// examineWithoutHome goes by the app's own files. sst deletes the work folder last of all, so one that is left shows that
+// sst did not finish, unless it was asked to keep them.
+func examineWithoutHome(stack *tool.Stack, host tool.Host) {
+	run := &stack.Run
+	work, found, _ := readWorkState(&run.Run) // The stack is unchecked already.
+	folder := workFolderOf(&run.Run)
+	if !found || run.Overtaken || host.Now.Sub(work.Modified) > offerUnchecked || folder.Has(backupKey) {
+		return
+	}
+	// sst writes its outputs right after its last upload.
+	outputs, err := storage.Folder{Path: run.Directory, UID: run.UID}.Stat(".sst/outputs.json")
+	if err == nil && !outputs.Modified.Before(work.Modified) && !run.LostDriver {
+		return
+	}
+	verdict := judgeLock(lockFields{Created: work.Modified, UpdateID: updateOf(&run.Run)}, stack, host)
+	if verdict.State == report.LockHeld || !folder.Has(workLocks) {
+		stack.Locks = []tool.Lock{{Lock: report.Lock{State: report.LockHeld, PID: verdict.PID}}}
+		return
+	}
+	stack.State, stack.Unsaved = work, folder.File(workStateKey(&run.Run))
+}

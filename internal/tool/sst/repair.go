@@ -1,0 +1,150 @@
+package sst
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool"
+	"github.com/reaperd/reaperd/internal/tool/pulumi"
+	"github.com/reaperd/reaperd/internal/tool/remote"
+	"github.com/reaperd/reaperd/internal/tool/storage"
+)
+
+// backupKey is the file in the work folder that keeps the state which an upload replaced.
+const backupKey = "state-before-upload.json"
+
+// Repair uploads the state while the stage is locked, and unlocks it last. So no deploy can come in between, and a repair
+// that is cut off can be run again.
+func (Tool) Repair(ctx context.Context, stack *tool.Stack, lock *tool.Lock) (string, error) {
+	run := &stack.Run.Run
+	opened, err := openHome(ctx, run, tool.Host{Online: true})
+	if err != nil {
+		return "", err
+	}
+	defer opened.Close()
+	if lock == nil {
+		return opened.uploadUnderOwnLock(stack)
+	}
+	now, err := opened.Stat(lock.Object.Key)
+	if err != nil {
+		return "", err
+	}
+	if now.Version != lock.Object.Version {
+		return "", remote.ErrChanged
+	}
+	backup := ""
+	if stack.Unsaved != "" {
+		backup, err = opened.upload(stack)
+	}
+	if err != nil {
+		return backup, err
+	}
+	return backup, opened.Delete(lock.Object)
+}
+
+// uploadUnderOwnLock is for a stage whose dead lock someone has removed already.
+func (h *home) uploadUnderOwnLock(stack *tool.Stack) (string, error) {
+	run := &stack.Run.Run
+	content, err := json.Marshal(lockFields{Created: time.Now(), UpdateID: updateIDAt(time.Now()), Command: "edit", Ignore: true})
+	if err != nil {
+		return "", err
+	}
+	lock, err := h.Put(h.lockKey(run.Stack), content, nil)
+	if err != nil {
+		return "", fmt.Errorf("cannot lock the stage for the upload: %w", err)
+	}
+	backup := ""
+	later, err := h.laterUpdate(run.Stack, updateOf(run))
+	switch {
+	case err != nil:
+	case !later.IsZero():
+		err = errors.New("the stage has just had another update")
+	default:
+		backup, err = h.upload(stack)
+	}
+	return backup, errors.Join(err, h.Delete(lock))
+}
+
+// upload replaces the home's state with the work folder's, and returns the file that keeps the old one, if there was one.
+func (h *home) upload(stack *tool.Stack) (string, error) {
+	run := &stack.Run.Run
+	work := workFolderOf(run)
+	unsaved, _, err := readWhole(work, workStateKey(run))
+	if err != nil {
+		return "", err
+	}
+	if sha256.Sum256(unsaved) != stack.State.Digest {
+		return "", fmt.Errorf("%s: %w", stack.Unsaved, remote.ErrChanged)
+	}
+	var replaces *storage.Object
+	backup := ""
+	switch saved, object, err := readWhole(h.Store, h.stateKey(run.Stack)); {
+	case errors.Is(err, fs.ErrNotExist): // The stage's first deploy has uploaded nothing.
+	case err != nil:
+		return "", err
+	default:
+		if err := checkReplaceable(saved, unsaved, startOf(updateOf(run))); err != nil {
+			return "", err
+		}
+		if err := keepBackup(work, saved); err != nil {
+			return "", err
+		}
+		replaces, backup = &object, work.File(backupKey)
+	}
+	if _, err := h.Put(h.stateKey(run.Stack), unsaved, replaces); err != nil {
+		return backup, err
+	}
+	h.closeNote(run)
+	return backup, nil
+}
+
+func keepBackup(work storage.Folder, state []byte) error {
+	var replaces *storage.Object
+	if earlier, err := work.Stat(backupKey); err == nil {
+		replaces = &earlier // An upload has failed before.
+	}
+	if _, err := work.Put(backupKey, state, replaces); err != nil {
+		return fmt.Errorf("cannot keep a backup: %w", err)
+	}
+	return nil
+}
+
+// closeNote ends the update in the home's history, as sst would have. A failure loses nothing: the two states are the same now.
+func (h *home) closeNote(run *report.Run) {
+	key := h.noteKey(run.Stack, updateOf(run))
+	note, object, err := storage.ReadFields[noteFields](h.Store, key)
+	if err != nil {
+		return
+	}
+	note.TimeStarted = startOf(updateOf(run)).UTC().Format(time.RFC3339)
+	note.TimeCompleted = time.Now().UTC().Format(time.RFC3339)
+	note.Errors = append(note.Errors, noteError{Message: "sst ended before the update did. `reaperd unlock` uploaded its state."})
+	if content, err := json.Marshal(note); err == nil {
+		_, _ = h.Put(key, content, &object)
+	}
+}
+
+func readWhole(store storage.Store, key string) ([]byte, storage.Object, error) {
+	stored, object, err := store.Open(key)
+	if err != nil {
+		return nil, object, err
+	}
+	defer stored.Close()
+	unpacked, err := storage.Unpack(stored)
+	if err != nil {
+		return nil, object, err
+	}
+	defer unpacked.Close()
+	content, err := io.ReadAll(io.LimitReader(unpacked, pulumi.MaxState+1))
+	if len(content) > pulumi.MaxState {
+		return nil, object, fmt.Errorf("%s: %w", key, storage.ErrTooLarge)
+	}
+	return content, object, err
+}

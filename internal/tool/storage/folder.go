@@ -1,0 +1,210 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/reaperd/reaperd/internal/tool/remote"
+)
+
+// maxEntries bounds a listing.
+const maxEntries = 4096
+
+var errNotRegular = errors.New("it is not a regular file")
+
+// Folder is a folder on this machine, as the user with that UID sees it. Only that user can change anything through it.
+type Folder struct {
+	Path string
+	UID  uint32
+}
+
+// File returns the path of a key.
+func (f Folder) File(key string) string { return filepath.Join(f.Path, key) }
+
+// Has reports whether the key is known to lead somewhere.
+func (f Folder) Has(key string) bool {
+	_, err := f.Stat(key)
+	return err == nil
+}
+
+// Upwards yields the folder and each one above it.
+func (f Folder) Upwards() iter.Seq[Folder] {
+	return func(yield func(Folder) bool) {
+		for filepath.IsAbs(f.Path) && yield(f) && f.Path != "/" {
+			f.Path = filepath.Dir(f.Path)
+		}
+	}
+}
+
+// Resolved names the folder as the kernel does, without links, or as it is if that cannot be done. Never show the result.
+func (f Folder) Resolved() string {
+	resolved, err := inTime(f.UID, readTimeout, func() (string, error) { return filepath.EvalSymlinks(f.Path) })
+	if err != nil {
+		return f.Path
+	}
+	return resolved
+}
+
+// Stat describes a key.
+func (f Folder) Stat(key string) (Object, error) {
+	return inTime(f.UID, readTimeout, func() (Object, error) {
+		found, err := reach(f.File(key), f.UID)
+		if err != nil {
+			return Object{}, f.failure(key, err)
+		}
+		found.close()
+		return describe(key, &found.status), nil
+	})
+}
+
+// Open opens a regular file. Its reads have no time limit, so the daemon uses [Decode].
+func (f Folder) Open(key string) (io.ReadCloser, Object, error) {
+	return f.open(key, unix.S_IFREG, mayRead)
+}
+
+func (f Folder) open(key string, kind, needed fs.FileMode) (*os.File, Object, error) {
+	found, err := reach(f.File(key), f.UID)
+	if err != nil {
+		return nil, Object{}, f.failure(key, err)
+	}
+	defer found.close()
+	fd, err := found.open(kind, needed)
+	if err != nil {
+		return nil, Object{}, f.failure(key, err)
+	}
+	return os.NewFile(uintptr(fd), f.File(key)), describe(key, &found.status), nil
+}
+
+// List returns a folder's entries in the order of their names.
+func (f Folder) List(folder string) ([]Object, error) {
+	return inTime(f.UID, readTimeout, func() ([]Object, error) {
+		dir, _, err := f.open(folder, unix.S_IFDIR, mayRead|maySearch)
+		if err != nil {
+			return nil, UnlessAbsent(err)
+		}
+		defer dir.Close()
+		names, err := dir.Readdirnames(maxEntries + 1)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return nil, err
+		}
+		if len(names) > maxEntries {
+			return nil, fmt.Errorf("%s has more than %d entries", f.File(folder), maxEntries)
+		}
+		slices.Sort(names)
+		var objects []Object
+		for _, name := range names {
+			var status unix.Stat_t
+			switch err := unix.Fstatat(int(dir.Fd()), name, &status, unix.AT_SYMLINK_NOFOLLOW); {
+			case err == nil:
+				objects = append(objects, describe(path.Join(folder, name), &status))
+			case !errors.Is(err, fs.ErrNotExist):
+				return nil, f.failure(folder, err)
+			}
+		}
+		return objects, nil
+	})
+}
+
+// Delete also removes the notes that Pulumi's storage library keeps beside a file.
+func (f Folder) Delete(object Object) error {
+	if err := f.checkUnchanged(object); err != nil {
+		return err
+	}
+	if err := os.Remove(f.File(object.Key)); err != nil {
+		return err
+	}
+	return UnlessAbsent(os.Remove(f.File(object.Key + NotesSuffix)))
+}
+
+// NotesSuffix ends the name of a file in which Pulumi's storage library keeps its notes on another.
+const NotesSuffix = ".attrs"
+
+// Put writes a file whole or not at all, for the user's eyes only.
+func (f Folder) Put(key string, content []byte, replaces *Object) (Object, error) {
+	if err := f.checkIsCaller(); err != nil {
+		return Object{}, err
+	}
+	target := f.File(key)
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+		return Object{}, err
+	}
+	file, err := os.CreateTemp(filepath.Dir(target), ".reaperd-")
+	if err != nil {
+		return Object{}, err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.Write(content)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return Object{}, err
+	}
+	if replaces == nil {
+		err = os.Link(file.Name(), target) // Unlike a rename, this fails if the target exists.
+	} else if err = f.checkUnchanged(*replaces); err == nil {
+		err = os.Rename(file.Name(), target)
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return Object{}, remote.ErrChanged
+	}
+	if err != nil {
+		return Object{}, err
+	}
+	_ = os.Remove(file.Name()) // The second name must go before the file is described, since that changes its version.
+	return f.Stat(key)
+}
+
+// Close does nothing, since a Folder holds nothing open.
+func (Folder) Close() error { return nil }
+
+func (f Folder) checkIsCaller() error {
+	if int(f.UID) != os.Geteuid() {
+		return fmt.Errorf("%s is another user's to change", f.Path)
+	}
+	return nil
+}
+
+func (f Folder) checkUnchanged(object Object) error {
+	if err := f.checkIsCaller(); err != nil {
+		return err
+	}
+	now, err := f.Stat(object.Key)
+	if err == nil && now.Version != object.Version {
+		return remote.ErrChanged
+	}
+	return err
+}
+
+func (f Folder) failure(key string, err error) error { return fmt.Errorf("%s: %w", f.File(key), err) }
+
+func describe(key string, status *unix.Stat_t) Object {
+	object := Object{
+		Key: key, Size: status.Size, Modified: time.Unix(status.Mtim.Unix()), IsFolder: isKind(status, unix.S_IFDIR),
+		// The time of the last change is in it because, unlike the time of the last write, no user can set it back.
+		Version: fmt.Sprint(status.Dev, status.Ino, status.Size, status.Mtim.Nano(), status.Ctim.Nano()),
+	}
+	if object.IsFolder {
+		object.Key += "/"
+	}
+	return object
+}
+
+// Name returns the last element of an object's key.
+func Name(object Object) string { return path.Base(strings.TrimSuffix(object.Key, "/")) }
+
+// CheckName keeps the name of a project or a stack from leading to another folder.
+func CheckName(name string) error {
+	if name == "" || name == "." || name == ".." || strings.ContainsAny(name, "/\x00") {
+		return fmt.Errorf("%.64q cannot be the name of a project or stack", name)
+	}
+	return nil
+}

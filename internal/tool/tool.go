@@ -1,0 +1,74 @@
+// Package tool is all that the rest of reaperd knows of Pulumi, SST and Terraform. Each implements [Tool] in a folder below
+// this one, and the package tools lists them. No code outside these folders asks which tool it has.
+package tool
+
+import (
+	"context"
+	"time"
+
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// Tool answers the questions that depend on the tool: where a run keeps its state, what is in flight, who holds the lock,
+// and what a person should do. Nothing that it returns holds a secret, and only Repair changes anything.
+type Tool interface {
+	// Name is the name of its pack, and the Tool of its runs.
+	Name() string
+	// Locate adds what a process shows to the place of its run, and reads none of the run's files. It returns false for
+	// another tool's run.
+	Locate(known runs.Place, seen runs.Sighting) (runs.Place, bool)
+	// MayLock reports whether the run is of a kind that can leave its stack in need of recovery.
+	MayLock(run *report.Run) bool
+	// Complete adds what the user's files say of the run's backend and stack. A later login changes those files, so it is
+	// called while the run lives.
+	Complete(run report.Run) report.Run
+	// InFlight reads the state of a running update, from this machine's files only.
+	InFlight(run report.Run) (State, error)
+	// RunsIn makes up runs, with no ID, for the project in a directory as the caller would run it. The name may be zero.
+	RunsIn(directory string, name Name) ([]report.Run, error)
+	// Examine reads the stacks that one user's runs lead to. The runs come newest first.
+	Examine(ctx context.Context, runs []Run, host Host) []Stack
+	// Repair removes the lock, if one is given, and saves the state that the stack has as Unsaved. It changes nothing that
+	// has changed since the stack was examined. It returns the file that holds the state which it replaced, if any.
+	Repair(ctx context.Context, stack *Stack, lock *Lock) (backup string, err error)
+}
+
+// Host is what a tool may know and use of this machine while it examines stacks.
+type Host struct {
+	Now time.Time
+	// Online allows remote backends to be read, which is done with the caller's credentials.
+	Online bool
+	// Thorough allows every stack of a project to be read where a run's own is not known. The daemon reads only locked ones.
+	Thorough bool
+	// Name narrows the stacks of a project to those that it may mean.
+	Name Name
+	// Running holds the runs that have a live engine, of every user.
+	Running   []Run
+	Processes Processes
+}
+
+// Processes reads what is running, afresh at each call: an answer from before a lock was read could lack its owner.
+type Processes interface {
+	// Process returns scan.ErrGone if there is none with the pid.
+	Process(pid int) (scan.Process, error)
+	// Drivers returns the live processes of every [rules.Driver].
+	Drivers() ([]Driver, error)
+}
+
+// Driver is a live process of a program that drives an engine.
+type Driver struct {
+	scan.Process
+	Args []string
+	// Directory is empty if it cannot be read.
+	Directory string
+}
+
+// ClockSlack allows for the rounding in a process's age, and for small corrections of the clock.
+const ClockSlack = 5 * time.Second
+
+// StartedAfter reports whether a process is too young to have done something at that time.
+func StartedAfter(p scan.Process, then time.Time) bool {
+	return !then.IsZero() && time.Now().Add(-p.Age).After(then.Add(ClockSlack))
+}
