@@ -80,7 +80,7 @@ func sightingsIn(status *report.Status, now time.Time) map[uint32][]*sighting {
 		}
 	}
 	for _, update := range status.Updates {
-		if seen := byRun[update.Run]; seen != nil {
+		if seen := byRun[update.Run]; seen != nil && seen.run.State == report.RunRunning {
 			seen.abandoned = update.Abandoned != "" && update.Owner == nil && rules.DriverOf(seen.run.Tool) != nil
 		}
 	}

@@ -24,7 +24,7 @@ func (t *target) hasDriver() bool { return rules.DriverOf(t.Labels.Tool) != nil 
 // watch follows the runs of the updates while they live, which is when a repair's needs can be noted.
 func (c *Command) watch(status *report.Status, targets []*target) {
 	c.recorder.Observe(&report.Status{
-		Time: status.Time, Processes: status.Processes,
+		Time: status.Time, Processes: status.Processes, Updates: status.Updates,
 		Runs: slices.DeleteFunc(slices.Clone(status.Runs), func(run report.Run) bool {
 			return !slices.ContainsFunc(targets, func(t *target) bool { return t.Run == run.ID })
 		}),
