@@ -76,7 +76,6 @@ func Start(options Options) (_ *Daemon, err error) {
 	}
 	d.reaper = reaper.NewWatch(r)
 	d.stalls = interrupt.NewStalls(d.reaper, d.Log)
-	d.startFollowUp()
 	listen, err := d.openHTTP()
 	if err != nil {
 		return nil, err
@@ -102,7 +101,7 @@ func (d *Daemon) openState() error {
 			d.closers = append(d.closers, func() { _ = lock.Close() }) // the lock ends with the process anyway
 		}
 	}
-	d.startTracker()
+	d.startFollowUp()
 	diskFull := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 	switch {
 	case errors.Is(err, state.ErrLocked):

@@ -27,14 +27,11 @@ func load(file string) (config.Loaded, error) {
 	return loaded, err
 }
 
-// startTracker comes before any socket is opened, since commands ask for its records.
-func (d *Daemon) startTracker() {
+// startFollowUp comes before any socket is opened, since commands ask for the tracker's records.
+func (d *Daemon) startFollowUp() {
 	d.tracker = recovery.NewTracker(d.stateDir, func(err error) {
 		d.noteProblem("recovery", "cannot record runs for `reaperd recover`; reaping goes on", err)
 	})
-}
-
-func (d *Daemon) startFollowUp() {
 	d.notifier = notice.New(notice.Options{NeedsRecovery: d.tracker.Needs, Delivered: func(delivery notice.Delivery) {
 		d.metrics.ObserveNotice(delivery.Via, delivery.Err == nil)
 		if delivery.Err != nil {
