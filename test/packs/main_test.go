@@ -4,6 +4,7 @@
 package packs
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -128,6 +129,7 @@ type story struct {
 	crash      func()       // kills its owner
 	alsoEnded  []*h.Process // its wrappers and children
 	spared     []*h.Process // the look-alikes
+	movesTo    string       // where the subject works, if it leaves the project
 }
 
 func (w world) expectVerdict(p *h.Process, rule, verdict string) (entry report.Process) {
@@ -157,20 +159,21 @@ func (w world) expectUntouched(processes ...*h.Process) {
 func (w world) tell(s story) {
 	w.t.Helper()
 	armed := fmt.Sprintf("packs: {%s: terminate}", s.pack)
-	w.Configure(armed)
+	only := fmt.Sprintf("only: [{path: %q}, {path: %q}]", w.Dir, cmp.Or(s.movesTo, w.Dir))
+	w.Configure(only, armed)
 	w.expectVerdict(s.subject, s.rule, "live")
 	w.Expect(0, "reap", "--now")
 	w.expectUntouched(slices.Concat(s.spared, []*h.Process{s.subject})...)
 
 	s.crash()
-	w.Configure()
+	w.Configure(only)
 	if entry := w.expectVerdict(s.subject, s.rule, "orphaned"); entry.Action != "report" || entry.Pack != s.pack {
 		w.t.Errorf("by default it is %+v", entry)
 	}
 	w.Run("reap", "--now")
 	w.expectUntouched(s.subject)
 
-	w.Configure(armed)
+	w.Configure(only, armed)
 	d := w.StartDaemon()
 	for _, p := range append(s.alsoEnded, s.subject) {
 		p.WaitGone()

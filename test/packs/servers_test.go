@@ -3,6 +3,7 @@
 package packs
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -65,6 +66,67 @@ func TestStuckTSServer(t *testing.T) {
 		tsserver.Stop() // one that runs exits by itself
 		languageServer.Kill()
 	}})
+}
+
+// stdioClient starts the command in $SERVER, sends it the message in $MESSAGE, and says when it has answered.
+const stdioClient = `
+	const server = require("child_process").spawn("sh", ["-c", "exec " + process.env.SERVER], { detached: true });
+	server.stdout.on("data", (data) => data.includes('"capabilities"') && require("fs").writeFileSync("ready", ""));
+	server.stdin.write(process.env.MESSAGE);`
+
+func (w world) startStdioClient(server, message string) *h.Process {
+	w.t.Helper()
+	w.write("client.js", stdioClient)
+	cmd := w.command("node client.js")
+	cmd.Env = append(cmd.Env, "SERVER="+server, "MESSAGE="+message)
+	client := w.start(cmd)
+	w.await("ready")
+	return client
+}
+
+func TestStuckLanguageServerBelowItsLauncher(t *testing.T) {
+	const initialize = `{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"processId": null, "rootUri": null, "capabilities": {}}}`
+	for name, c := range map[string]struct{ line, server string }{
+		"pyright for Python": {line: installed("python/bin/pyright-langserver") + " --stdio", server: "langserver.index.js"},
+		"TypeScript 7":       {line: "tsc --lsp --stdio", server: "/lib/tsc"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "typescript7")
+			w.write("a.ts", "export {};")
+			watcher := w.abandonToNohup("tsc --watch --noEmit a.ts")
+			owner := w.startStdioClient(c.line, fmt.Sprintf("Content-Length: %d\r\n\r\n%s", len(initialize), initialize))
+			server := w.below(owner, c.server)
+			w.tell(story{
+				pack: "language-servers", rule: "stdio-language-server", subject: server, alsoEnded: owner.Descendants(), spared: watcher,
+				movesTo: installed("python"), // pyright changes to its own folder
+				crash: func() {
+					server.Stop() // one that runs exits by itself
+					owner.Kill()
+				},
+			})
+		})
+	}
+}
+
+// fastMCPServer has a thread that keeps it from exiting at the end of its input.
+const fastMCPServer = `
+import threading
+from fastmcp import FastMCP
+
+mcp = FastMCP("test")
+threading.Thread(target=threading.Event().wait).start()
+`
+
+func TestFastMCPServer(t *testing.T) {
+	const initialize = `{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": ` +
+		`{"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}}` + "\n"
+	w := newWorld(t, "tools")
+	w.write("server.py", fastMCPServer)
+	line := "env FASTMCP_CHECK_FOR_UPDATES=off " + installed("python/bin/fastmcp") + " run server.py"
+	_, port, _ := strings.Cut(h.UnusedAddress(), ":")
+	overHTTP := w.abandon(line+" --transport http --port "+port, "Uvicorn running")
+	client := w.startStdioClient(line, initialize)
+	w.tell(story{pack: "mcp", rule: "mcp-server", subject: w.below(client, "fastmcp"), crash: client.Kill, spared: overHTTP})
 }
 
 const puppeteer = `

@@ -46,13 +46,17 @@ func TestJestWorker(t *testing.T) {
 }
 
 func TestVitestWorker(t *testing.T) {
-	for version, packages := range map[string]string{"3": "tools", "4": "vitest4"} {
+	for version, c := range map[string]struct{ packages, pool string }{
+		"3":         {packages: "tools", pool: "forks"},
+		"4":         {packages: "vitest4", pool: "forks"},
+		"4 vmForks": {packages: "vitest4", pool: "vmForks"},
+	} {
 		t.Run(version, func(t *testing.T) {
-			w := newWorld(t, packages)
+			w := newWorld(t, c.packages)
 			w.write("blocked.test.js", blockedTest)
 			w.write("quick.test.js", `test("quick", () => {});`)
 			watcher := w.abandonToNohup("vitest --watch --globals --no-cache quick")
-			runner := w.start(w.command("vitest run --globals --no-cache blocked"))
+			runner := w.start(w.command("vitest run --globals --no-cache blocked --pool " + c.pool))
 			w.tell(story{pack: "test-workers", rule: "vitest-worker", subject: w.trackPIDFile("blocked.pid"), crash: runner.Kill, spared: watcher})
 		})
 	}

@@ -254,7 +254,7 @@ func (s *subject) conclude(d Decision, proofs []Check) Decision {
 		return d
 	}
 	guards := Evaluate(s.guards(d.Rule), explain)
-	if objection, guarded := FirstObjection(guards); guarded && !unproved {
+	if objection, guarded := FirstObjection(guards); guarded && !unproved && !s.onlyHidesAReport(objection, d.Rule) {
 		d.Verdict, d.Reason = objection.verdict(Protected), objection.Evidence
 	}
 	// That every guard holds is worth keeping only to explain it: it would be a fifth of the memory of an orphan.
@@ -262,6 +262,12 @@ func (s *subject) conclude(d Decision, proofs []Check) Decision {
 		d.Conditions = append(d.Conditions, guards...)
 	}
 	return d
+}
+
+// onlyHidesAReport is true of a doubt about a program such as sudo, which its own user may not read, under a rule that can
+// never signal. Such a doubt would spare nothing.
+func (s *subject) onlyHidesAReport(objection Condition, rule *rules.Rule) bool {
+	return objection.Result == Doubt && rule.ReportOnly && s.process.UID != s.process.EUID
 }
 
 func (e *evaluation) decideUnreadable(p *table.Process, member *runs.Member) *Decision {

@@ -32,6 +32,9 @@ rules:
       - program: &python [python, "python[0-9]*", Python, "pypy*"]
         script: *command
       - program: *python
+        script: "**/fastmcp"
+        arg: run # its other commands are clients and installers
+      - program: *python
         module: ["mcp[_.]*", "*[_.]mcp", "*[_.]mcp[_.]*"]
     proof:
       pipes: {lost: [stdin, stdout]} # the SDK's client passes on its own stderr
@@ -43,6 +46,8 @@ rules:
 - {rule: mcp-server, line: node /home/u/weather-mcp/build/index.js}
 - {rule: mcp-server, line: /home/u/.cache/uv/archive-v0/x/bin/python /home/u/.cache/uv/archive-v0/x/bin/mcp-server-time}
 - {rule: mcp-server, line: python3 -m mcp_server_git}
+- {rule: mcp-server, line: /app/.venv/bin/python /app/.venv/bin/fastmcp run server.py}
+- {line: /app/.venv/bin/python /app/.venv/bin/fastmcp install claude-code server.py}
 - {line: node /home/u/weather-mcp/node_modules/.bin/vite}
 - {line: node /home/u/weather-mcp/scripts/release.js}
 - {line: python3 memcpy_bench.py}

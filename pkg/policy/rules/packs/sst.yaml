@@ -1,4 +1,4 @@
-covers: the function workers and dev commands of sst dev
+covers: the function workers, dev commands and tunnel of sst dev
 action: terminate
 
 driver:
@@ -51,7 +51,18 @@ rules:
     proof:
       ports:
         - {name: sst, env: SST_SERVER}
+
+  # sst runs its tunnel as root, and waits for it. So an adopted sudo has lost its sst. The tunnel still works, and holds
+  # the network interface that the next one needs.
+  - name: sst-tunnel
+    display: tunnel
+    report_only: true
+    match:
+      - {program: sudo, script: /opt/sst/tunnel, arg: start}
 ---
+- {rule: sst-tunnel, line: sudo -n -E /opt/sst/tunnel tunnel start --subnets 10.0.0.0/22 --host 192.0.2.1 --user ec2-user}
+- {line: sudo sst tunnel install}
+- {line: sudo less /opt/sst/tunnel}
 - rule: sst-function-worker
   line: node --enable-source-maps --no-warnings /app/.sst/platform/dist/nodejs-runtime/index.js handler w1
   env: [AWS_LAMBDA_RUNTIME_API]

@@ -17,7 +17,7 @@ rules:
     match:
       - program: ["node (vitest [0-9]*)"] # the title in version 3; the runner's has no number
       - program: *node
-        script: ["**/vitest/dist/workers/forks.js"]
+        script: ["**/vitest/dist/workers/forks.js", "**/vitest/dist/workers/vmForks.js"]
       - program: *node
         script: ["**/tinypool/dist/entry/process.js"] # version 3, until it sets its title
         env: VITEST
@@ -26,6 +26,7 @@ rules:
 - {rule: jest-worker, line: /usr/bin/node /app/node_modules/jest-worker/build/workers/processChild.js}
 - {rule: vitest-worker, title: node (vitest 1)}
 - {rule: vitest-worker, line: node --conditions node --require /app/x.cjs /app/node_modules/vitest/dist/workers/forks.js}
+- {rule: vitest-worker, line: node --experimental-vm-modules /app/node_modules/vitest/dist/workers/vmForks.js}
 - {title: node (vitest)}
 - {line: node /app/node_modules/.bin/jest --watchAll}
 - {line: node /app/node_modules/tinypool/dist/entry/process.js}
