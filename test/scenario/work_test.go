@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -118,6 +119,20 @@ func descendantNamed(t *testing.T, status report.Status, program *h.Process, nam
 	return nil, report.Process{}
 }
 
+func assertRecoverWaitsFor(t *testing.T, w *h.World, child *h.Process, directory string) {
+	t.Helper()
+	advice := adviceIn(t, w)
+	at := slices.IndexFunc(advice, func(stack report.StackRecovery) bool { return stack.Directory == directory })
+	if at < 0 || !slices.Contains(advice[at].WaitFor, child.PID) {
+		t.Fatalf("recover does not wait for %v: %+v", child, advice)
+	}
+	for _, step := range advice[at].Steps {
+		if strings.Contains(step.Command, "reaperd reap") {
+			t.Errorf("recover suggests %q while %v works", step.Command, child)
+		}
+	}
+}
+
 func TestMigrationOutlivesItsCrashedRun(t *testing.T) {
 	each(t, engines, func(t *testing.T, w *h.World, crash crashWithJob) {
 		c := newCluster(t, w)
@@ -141,6 +156,7 @@ func TestMigrationOutlivesItsCrashedRun(t *testing.T) {
 		}
 		assertContains(t, rowAbout(w.Expect(0, "scan").Stdout, psql), "working")
 		assertContains(t, w.Expect(0, "explain", psql.Arg()).Stdout, "not-working", "--force")
+		assertRecoverWaitsFor(t, w, psql, entry.Directory)
 
 		must(t, gate.Close())
 		program.WaitGone()

@@ -45,7 +45,8 @@ func (l *leftovers) spareWhatIsNeeded(work map[*table.Process]Condition) {
 	}
 	// Use comes first, so that a process which is spared for work is spared for nothing else.
 	for _, p := range l.members {
-		switch d := l.decided[p]; {
+		d := l.decided[p]
+		switch {
 		case use[p].Result != Holds:
 			k.keep(p, claim{guard: notInUse, result: use[p].Result, active: true}, use[p])
 		case d != nil && failsGuard(d, noClient):
@@ -59,7 +60,8 @@ func (l *leftovers) spareWhatIsNeeded(work map[*table.Process]Condition) {
 		}
 	}
 	for _, p := range l.members {
-		if condition, watched := work[p]; watched && condition.Result != Holds && !l.forced(p) {
+		condition, watched := work[p]
+		if watched && condition.Result != Holds && !l.forced(p) {
 			k.keep(p, claim{guard: notWorking, result: condition.Result, active: true}, condition)
 		}
 	}
@@ -179,7 +181,8 @@ func (l *leftovers) farEnds(p *table.Process, stream scan.Stream) ([]*table.Proc
 			return nil, err
 		}
 		found = true
-		if holder := l.Get(pid); !holder.Dead() && holder != p && holder != l.Reaperd {
+		holder := l.Get(pid)
+		if !holder.Dead() && holder != p && holder != l.Reaperd {
 			peers = append(peers, holder)
 		}
 	}
@@ -199,14 +202,16 @@ func (k *keeping) keep(p *table.Process, c claim, condition Condition) {
 	if k.goes(p) {
 		d := k.decided[p]
 		// Its own work says more than who needs it.
-		if own := k.work[p]; c.guard == notWorking && own.Result == Fails {
+		own := k.work[p]
+		if c.guard == notWorking && own.Result == Fails {
 			condition = own
 			condition.Evidence = "working: " + own.Evidence
 		} else {
 			condition.Result = c.result
 		}
 		condition.Name = c.guard
-		d.Verdict, d.Reason = condition.verdict(Protected), condition.Evidence
+		d.Verdict = condition.verdict(Protected)
+		d.Reason = condition.Evidence
 		d.Conditions = append(d.Conditions, condition)
 		d.Waits = c.guard == notWorking
 	}
@@ -258,7 +263,8 @@ func (k *keeping) needsWhileActive(p *table.Process) ([]need, error) {
 			}
 		}
 	}
-	if parent := p.Parent; k.has[parent] && isChild(parent) {
+	parent := p.Parent
+	if k.has[parent] && isChild(parent) {
 		needs = append(needs, need{needed: parent, why: "it waits for its child " + p.String(), active: true})
 	}
 	if k.work[p].Result == Holds || k.work[p].Result == "" {
@@ -280,7 +286,8 @@ func (k *keeping) shareGrace(p *table.Process) {
 	}
 	for _, n := range k.needs[p] {
 		// A child that has a grace of its own has been weighed by itself, and gains nothing from its parent's.
-		if d := k.decided[n.needed]; k.goes(n.needed) && d.Grace < k.decided[p].Grace && (n.active || !d.OwnGrace) {
+		d := k.decided[n.needed]
+		if k.goes(n.needed) && d.Grace < k.decided[p].Grace && (n.active || !d.OwnGrace) {
 			d.Grace = k.decided[p].Grace
 			k.shareGrace(n.needed)
 		}
@@ -300,7 +307,8 @@ func (k *keeping) explain(use map[*table.Process]Condition) {
 		work = Held("it has no work of its own to finish")
 	}
 	inUse := use[p]
-	inUse.Name, work.Name = notInUse, notWorking
+	inUse.Name = notInUse
+	work.Name = notWorking
 	for _, condition := range []Condition{inUse, work} {
 		if !slices.ContainsFunc(d.Conditions, func(c Condition) bool { return c.Name == condition.Name }) {
 			d.Conditions = append(d.Conditions, condition)

@@ -66,7 +66,8 @@ func (l *leftovers) watchChildren(seen Activities) map[*table.Process]Condition 
 		history := seen[p.ID]
 		leftRunning := condition.Result == Fails && history.workedAt-history.watchedSince > l.quietPeriod()
 		for _, child := range p.Children {
-			if below, watched := work[child]; watched && outweighs(below, condition) {
+			below, watched := work[child]
+			if watched && outweighs(below, condition) {
 				condition = below
 				condition.Evidence = "its child " + child.String() + " is working"
 				if below.Result == Doubt {
@@ -82,7 +83,8 @@ func (l *leftovers) watchChildren(seen Activities) map[*table.Process]Condition 
 			continue
 		}
 		if condition.Result == Fails && d.Proved() && !failsGuard(d, notDetached) {
-			d.Work, d.LeftRunning = condition.Evidence, leftRunning
+			d.Work = condition.Evidence
+			d.LeftRunning = leftRunning
 		}
 		d.Outcome.Working = l.isRecent(history)
 		l.setGrace(d, history)
@@ -145,7 +147,8 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 		}
 	}
 	if doing != "" {
-		history.doing, history.workedAt = doing, l.Now
+		history.doing = doing
+		history.workedAt = l.Now
 	}
 	history.counters = now
 	seen[p.ID] = history
@@ -154,7 +157,8 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 		return Held("it has no connection to the outside, writes to no file and starts no process")
 	}
 	evidence := history.doing
-	if ago := (l.Now - history.workedAt).Truncate(time.Minute); ago > 0 {
+	ago := (l.Now - history.workedAt).Truncate(time.Minute)
+	if ago > 0 {
 		evidence += ", as of " + rules.FormatDuration(ago) + " ago"
 	}
 	return Failed(evidence)
