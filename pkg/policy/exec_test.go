@@ -107,3 +107,24 @@ func TestProxyOfAnSSHMasterStaysWithIt(t *testing.T) {
 	w.pipe(proxy, w.listenUnix(w.detach(job, "ssh", "db")), 0, 1)
 	w.look().expectGuarded(proxy, "not-in-use")
 }
+
+func TestPluginIsNoDevServer(t *testing.T) {
+	w, job := underExec(t)
+	d := w.deploy(job, enginePort, "dev")
+	w.listen(d.host, loopback(42001))
+	w.listen(d.provider, loopback(42002))
+	ofProgram, ofProvider := w.quietChild(d.program, "psql"), w.quietChild(d.provider, "psql")
+	w.connect(ofProgram, nil, database)
+	w.connect(ofProvider, nil, database)
+	w.kill(d.cli, job)
+	d.host.PPID, d.provider.PPID = w.self, w.self
+	w.look().expectGuarded(ofProgram, "not-working")
+	w.expectGuarded(ofProvider, "not-working")
+}
+
+func TestBusySSTInAnotherSessionCanBeAskedToStop(t *testing.T) {
+	w, job := underExec(t)
+	sst := w.detach(job, "sst", "deploy")
+	w.connect(sst, nil, "192.0.2.1:443")
+	w.look().expect(Orphaned, sst)
+}

@@ -39,7 +39,8 @@ func (e *evaluation) decideByDescent(p *table.Process, member *runs.Member) *Dec
 			d.Owner = parent.Owner
 		}
 	}
-	d.idleServer = e.isDevServer(p)
+	// sst has to be asked to stop, however busy it is.
+	d.idleServer = e.isDevServer(p) || rules.IsDriver(p.Executable)
 	proofs := []Check{{"descent", func() Condition {
 		if engine := e.Engines[member.Run]; engine != nil {
 			return Failed("it belongs to the live update of " + engine.String())
@@ -57,6 +58,10 @@ func (e *evaluation) decideByDescent(p *table.Process, member *runs.Member) *Dec
 // isDevServer reports whether the process is, or works for, a server in the command's own session. Such a server
 // compiles and logs for as long as it runs, so only a client is a reason to keep it.
 func (e *evaluation) isDevServer(p *table.Process) bool {
+	// A host or a provider listens too, but for its engine. What runs below one is the update's work.
+	if p.Role() != "" {
+		return false
+	}
 	if parent := e.decided[p.Parent]; parent != nil && parent.idleServer {
 		return true
 	}
