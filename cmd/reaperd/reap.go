@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"os/signal"
 	"slices"
 	"syscall"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reaperd/reaperd/internal/act/reaper"
+	"github.com/reaperd/reaperd/internal/recovery"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view"
 	"github.com/reaperd/reaperd/internal/view/terminal"
@@ -79,12 +81,16 @@ func runReap(cmd *cobra.Command, args []string, flags *globalFlags, own reapFlag
 	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
+	// The orphans may be the only proof that a lock is dead, so what they show is noted before they are ended.
+	recorder := recovery.NewRecorder("")
+	scope.BeforeSignals = recorder.Observe
 	reaping, err := r.Once(ctx, scope)
+	recorder.Close()
 	if reaping == nil {
 		return err
 	}
 	inScope := len(reaping.Runs)
-	recordRecovery(cmd, loaded, &reaping.Status)
+	recordRecovery(cmd, loaded, &reaping.Status, recorder.Records(uint32(os.Geteuid()))...)
 	if len(scope.PIDs) > 0 || own.path != "" {
 		reaping.Runs = reaping.Runs[:inScope] // The recorded runs were not asked for.
 	}

@@ -37,7 +37,7 @@ It looks where "reaperd recover" does. The exit status is 0 if each stack is unl
 				return editState(cmd, workFolder, args[0])
 			}
 			if cmd.Flags().Changed("lock") && unlocker.LockID == "" {
-				return usageError{errors.New("--lock needs the ID of a lock; `reaperd recover` names them")}
+				return usageError{error: errors.New("--lock needs the ID of a lock; `reaperd recover` names them")}
 			}
 			return runUnlock(cmd, flags, unlocker, scopeOfStack(args), yes)
 		},
@@ -56,7 +56,8 @@ func runUnlock(cmd *cobra.Command, flags *globalFlags, unlocker recovery.Unlocke
 		return err
 	}
 	signal.Ignore(syscall.SIGPIPE) // Under `| head`, a removal still needs its history line.
-	out, warnings := terminal.NewPrinter(cmd.OutOrStdout()), terminal.NewPrinter(cmd.ErrOrStderr())
+	out := terminal.NewPrinter(cmd.OutOrStdout())
+	warnings := terminal.NewPrinter(cmd.ErrOrStderr())
 	scope.Online = true
 	daemonAsked := true
 	unlocker.DryRun = loaded.Policy.DryRun

@@ -25,7 +25,8 @@ func (s *Survey) describe(f *finding) report.StackRecovery {
 		described.NotChecked = err.Error()
 	}
 	locks := f.locksByUrgency()
-	described.Lock, described.OtherLocks = locks[0], locks[1:]
+	described.Lock = locks[0]
+	described.OtherLocks = locks[1:]
 	for _, worker := range f.workers {
 		described.WaitFor = append(described.WaitFor, worker.PID)
 	}
@@ -54,7 +55,8 @@ func (f *finding) locksByUrgency() []report.Lock {
 }
 
 func (f *finding) cause(now time.Time) string {
-	run, what := &f.Run, "an update"
+	run := &f.Run
+	what := "an update"
 	if f.Command != "" {
 		what = "`" + f.Command + "`"
 	}
@@ -152,7 +154,8 @@ func describeHolder(lock report.Lock, now time.Time) string {
 // noteOn says what a person should know of a stack that has no steps. Most have no note.
 func (s *Survey) noteOn(f *finding) string {
 	label := cmp.Or(terminal.Stack(f.Run.Project, f.Run.Stack), "The project in "+f.Run.Directory)
-	held, unknown := f.LockIn(report.LockHeld), f.LockIn(report.LockUnknown)
+	held := f.LockIn(report.LockHeld)
+	unknown := f.LockIn(report.LockUnknown)
 	isListedToo := slices.ContainsFunc(s.findings, func(other finding) bool {
 		return other.need >= needsListing && tool.MayShareStack(&other.Run.Run, &f.Run.Run)
 	})

@@ -62,7 +62,8 @@ func (e examination) examine(ctx context.Context, records []Record, madeUp []rep
 	found := make([][]tool.Stack, len(all))
 	var examining sync.WaitGroup
 	for i, t := range all {
-		if runs := byTool[t.Name()]; len(runs) > 0 {
+		runs := byTool[t.Name()]
+		if len(runs) > 0 {
 			examining.Go(func() { found[i] = t.Examine(ctx, runs, e.host) })
 		}
 	}
@@ -92,11 +93,14 @@ func (f *finding) anyRecord(holds func(*Record) bool) bool {
 
 func (e examination) weigh(f *finding) {
 	for i := range f.records {
-		if r := &f.records[i]; r.abandoned {
+		r := &f.records[i]
+		if r.abandoned {
 			// The next deploy will tell the user to unlock, which would lose all that this engine does.
-			f.abandoned, f.need = &r.Run, needsAnnouncing
+			f.abandoned = &r.Run
+			f.need = needsAnnouncing
 			f.Locks = []tool.Lock{{Lock: report.Lock{State: report.LockHeld, PID: r.Run.EnginePID}}}
-			f.State, f.Unsaved = tool.State{}, ""
+			f.State = tool.State{}
+			f.Unsaved = ""
 			return
 		}
 	}
@@ -216,7 +220,8 @@ func isWorkingChild(p *report.Process) bool { return p.Working != "" }
 
 // conclude notes in the record what the findings on its stacks say. A run whose stack is not known can lead to several, or none.
 func (r *Record) conclude(findings []finding, now time.Time) {
-	most, wasRead := needsNothing, true
+	most := needsNothing
+	wasRead := true
 	var needy []*finding
 	for i := range findings {
 		f := &findings[i]
@@ -231,7 +236,8 @@ func (r *Record) conclude(findings []finding, now time.Time) {
 		}
 	}
 	if len(needy) == 1 && r.Run.Stack == "" && wasRead {
-		r.Run.Project, r.Run.Stack = needy[0].Run.Project, needy[0].Run.Stack
+		r.Run.Project = needy[0].Run.Project
+		r.Run.Stack = needy[0].Run.Stack
 	}
 	r.Announced = most == needsAnnouncing
 	outcome := r.Outcome
@@ -244,7 +250,8 @@ func (r *Record) conclude(findings []finding, now time.Time) {
 		outcome = InUse
 	}
 	if outcome != r.Outcome && !r.isRunning() {
-		r.Outcome, r.Checked = outcome, now
+		r.Outcome = outcome
+		r.Checked = now
 	}
 }
 
@@ -287,7 +294,8 @@ func mark(status *report.Status, announced []announcement) {
 	for _, a := range announced {
 		isListed := false
 		for i := range status.Runs {
-			if run := &status.Runs[i]; run.UID == a.run.UID && a.covers(run.ID) {
+			run := &status.Runs[i]
+			if run.UID == a.run.UID && a.covers(run.ID) {
 				run.NeedsRecovery = true
 				isListed = isListed || run.ID == a.run.ID
 			}

@@ -35,7 +35,8 @@ func newLedger(vantage Vantage) *ledger {
 // merge takes in a record from a file, or from another reaperd.
 func (l *ledger) merge(theirs Record) {
 	key := keyOf(&theirs.Run)
-	if ours := l.records[key]; ours != nil {
+	ours := l.records[key]
+	if ours != nil {
 		l.change(ours, func() { ours.merge(&theirs) })
 	} else if l.makeRoom() {
 		l.records[key] = &theirs
@@ -67,7 +68,8 @@ type sighting struct {
 
 // sightingsIn returns, for each user, the runs of a status that are worth a record.
 func sightingsIn(status *report.Status, now time.Time) map[uint32][]*sighting {
-	byUser, byRun := map[uint32][]*sighting{}, map[string]*sighting{}
+	byUser := map[uint32][]*sighting{}
+	byRun := map[string]*sighting{}
 	for _, run := range status.Runs {
 		if mayRead(run.UID) && mayLock(&run) {
 			byRun[run.ID] = &sighting{run: run, at: cmp.Or(status.Time, now)}
@@ -75,12 +77,14 @@ func sightingsIn(status *report.Status, now time.Time) map[uint32][]*sighting {
 		}
 	}
 	for i := range status.Processes {
-		if seen := byRun[status.Processes[i].Run]; seen != nil {
+		seen := byRun[status.Processes[i].Run]
+		if seen != nil {
 			seen.add(&status.Processes[i])
 		}
 	}
 	for _, update := range status.Updates {
-		if seen := byRun[update.Run]; seen != nil && seen.run.State == report.RunRunning {
+		seen := byRun[update.Run]
+		if seen != nil && seen.run.State == report.RunRunning {
 			seen.abandoned = update.Abandoned != "" && update.Owner == nil && rules.DriverOf(seen.run.Tool) != nil
 		}
 	}
@@ -143,25 +147,33 @@ func (l *ledger) absorb(sightings []*sighting, now time.Time) {
 }
 
 func (l *ledger) update(r *Record, seen *sighting, now time.Time) {
-	isNew, wasRunning := r.Run.ID == "", r.isRunning()
+	isNew := r.Run.ID == ""
+	wasRunning := r.isRunning()
 	r.Completed = r.Completed && !tool.Differ(r.Run.Directory, seen.run.Directory)
 	r.Run = updatedRun(r, seen.run)
-	r.listed, r.abandoned = true, seen.abandoned
+	r.listed = true
+	r.abandoned = seen.abandoned
 	r.LostDriver = r.LostDriver || seen.abandoned
 	if now.Sub(r.Seen) > time.Hour {
 		r.Seen = now
 	}
 	if r.isRunning() {
-		r.Vantage, r.Glimpsed = l.vantage, !l.watches && (isNew || r.Glimpsed)
-		r.Run.Ended, r.Outcome = time.Time{}, ""
-		r.Rebooted, r.OutOfSight = false, false
+		r.Vantage = l.vantage
+		r.Glimpsed = !l.watches && (isNew || r.Glimpsed)
+		r.Run.Ended = time.Time{}
+		r.Outcome = ""
+		r.Rebooted = false
+		r.OutOfSight = false
 	}
 	if seen.firstWorker != nil && !r.Executed {
-		r.Executed, r.ExecutedAt = true, seen.startOf(seen.firstWorker)
+		r.Executed = true
+		r.ExecutedAt = seen.startOf(seen.firstWorker)
 	}
 	// Once the engine has gone its plugins exit one by one, and the oldest that is left tells nothing new.
-	if first := seen.firstPlugin; first != nil && first.PID != r.FirstPlugin && (r.isRunning() || wasRunning || r.FirstPlugin == 0) {
-		r.FirstPlugin, r.PluginsStarted = first.PID, seen.startOf(first)
+	first := seen.firstPlugin
+	if first != nil && first.PID != r.FirstPlugin && (r.isRunning() || wasRunning || r.FirstPlugin == 0) {
+		r.FirstPlugin = first.PID
+		r.PluginsStarted = seen.startOf(first)
 	}
 	hasLingered := r.Run.EnginePID == 0 || now.Sub(cmp.Or(r.Run.Ended, now)) >= providerLingers
 	r.LeftWorker = r.LeftWorker || seen.orphanProgram || (seen.orphanProvider && hasLingered)
@@ -180,7 +192,8 @@ func updatedRun(r *Record, run report.Run) report.Run {
 		run.Organization = old.Organization
 	}
 	if run.EnginePID == 0 && old.EnginePID != 0 {
-		run.EnginePID, run.EngineStart = old.EnginePID, old.EngineStart
+		run.EnginePID = old.EnginePID
+		run.EngineStart = old.EngineStart
 		run.Phase = cmp.Or(run.Phase, old.Phase)
 	}
 	run.Operation = cmp.Or(run.Operation, old.Operation)
@@ -223,7 +236,8 @@ func (l *ledger) close(r *Record, now time.Time) {
 		r.Run.State = report.RunEnded
 	}
 	r.Seen = now
-	r.listed, r.abandoned = false, false
+	r.listed = false
+	r.abandoned = false
 }
 
 // incomplete returns the runs to which their tool has yet to add what the user's files say.
@@ -244,8 +258,10 @@ func (l *ledger) complete(run report.Run) {
 		return
 	}
 	l.change(r, func() {
-		r.Run.Backend, r.Run.Organization = run.Backend, run.Organization
-		r.Run.Project, r.Run.Stack = cmp.Or(r.Run.Project, run.Project), cmp.Or(r.Run.Stack, run.Stack)
+		r.Run.Backend = run.Backend
+		r.Run.Organization = run.Organization
+		r.Run.Project = cmp.Or(r.Run.Project, run.Project)
+		r.Run.Stack = cmp.Or(r.Run.Stack, run.Stack)
 		r.Completed = true
 	})
 	l.noteOvertaking(r)
@@ -257,7 +273,8 @@ func (l *ledger) makeRoom() bool {
 		return true
 	}
 	gone := slices.DeleteFunc(slices.Collect(maps.Values(l.records)), func(r *Record) bool { return r.listed })
-	if quiet := slices.DeleteFunc(slices.Clone(gone), func(r *Record) bool { return r.Announced }); len(quiet) > 0 {
+	quiet := slices.DeleteFunc(slices.Clone(gone), func(r *Record) bool { return r.Announced })
+	if len(quiet) > 0 {
 		gone = quiet
 	}
 	if len(gone) == 0 {
@@ -319,7 +336,8 @@ func (l *ledger) takeChanges() (write []Record, remove []string) {
 			write = append(write, *r)
 		}
 	}
-	remove, l.dropped = l.dropped, nil
+	remove = l.dropped
+	l.dropped = nil
 	return write, remove
 }
 

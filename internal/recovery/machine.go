@@ -83,7 +83,8 @@ func (m *machine) vantage() Vantage {
 	var vantage Vantage
 	vantage.Machine, _ = os.Hostname()
 	if boot, err := ask(m, (*scan.Scanner).BootID); err == nil {
-		vantage.Boot, vantage.Scope = boot, state.Scope(boot)
+		vantage.Boot = boot
+		vantage.Scope = state.Scope(boot)
 	}
 	return vantage
 }

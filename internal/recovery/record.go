@@ -104,10 +104,12 @@ func (r *Record) merge(theirs *Record) {
 		return // It could not see the run, and this reaperd may.
 	}
 	if theirs.Completed && !r.Completed {
-		r.Run.Backend, r.Run.Organization = theirs.Run.Backend, theirs.Run.Organization
+		r.Run.Backend = theirs.Run.Backend
+		r.Run.Organization = theirs.Run.Organization
 		r.Completed = true
 	}
-	r.Run.Project, r.Run.Stack = cmp.Or(r.Run.Project, theirs.Run.Project), cmp.Or(r.Run.Stack, theirs.Run.Stack)
+	r.Run.Project = cmp.Or(r.Run.Project, theirs.Run.Project)
+	r.Run.Stack = cmp.Or(r.Run.Stack, theirs.Run.Stack)
 	if theirs.Run.State == report.RunCrashed && r.Run.State == report.RunEnded {
 		r.Run.State = report.RunCrashed
 	}
@@ -121,6 +123,7 @@ func (r *Record) merge(theirs *Record) {
 	r.LostDriver = r.LostDriver || theirs.LostDriver
 	r.Overtaken = r.Overtaken || theirs.Overtaken
 	if theirs.Checked.After(r.Checked) && !r.isRunning() {
-		r.Outcome, r.Checked = theirs.Outcome, theirs.Checked
+		r.Outcome = theirs.Outcome
+		r.Checked = theirs.Checked
 	}
 }

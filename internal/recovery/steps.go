@@ -32,7 +32,8 @@ func (w stepWriter) steps() []report.Step {
 		}}
 	}
 	steps := slices.Concat(w.awaitChildren(), w.awaitProviders(), w.unlock())
-	if held := w.LockIn(report.LockHeld); held != nil {
+	held := w.LockIn(report.LockHeld)
+	if held != nil {
 		return append(steps, report.Step{Why: "Leave the live lock alone, and look again when its update has finished", Command: w.reaperd("recover")})
 	}
 	if w.lostWork {
@@ -95,9 +96,11 @@ func (w stepWriter) awaitProviders() []report.Step {
 	if len(pids) == 0 {
 		return nil
 	}
-	who, them := "provider "+pids[0], "it"
+	who := "provider " + pids[0]
+	them := "it"
 	if len(pids) > 1 {
-		who, them = fmt.Sprint(len(pids), " providers"), "them"
+		who = fmt.Sprint(len(pids), " providers")
+		them = "them"
 	}
 	why := fmt.Sprintf("Give %s time to finish any work in the cloud, then end %s", who, them)
 	if graceLeft > 0 {
@@ -115,7 +118,8 @@ func (w stepWriter) unlock() []report.Step {
 	}
 	var steps []report.Step
 	for i := range w.Locks {
-		switch lock := &w.Locks[i]; {
+		lock := &w.Locks[i]
+		switch {
 		case lock.State == report.LockStale && w.Unsaved != "":
 			steps = append(steps, report.Step{Why: "Upload that state, and remove the dead lock", Command: w.unlockCommand(lock)})
 		case lock.State == report.LockStale:

@@ -37,7 +37,8 @@ func (s store) load() (records []Record, litter []string) {
 		}
 	})
 	for _, name := range unusable {
-		if modified, err := folder.Modified(name); err == nil && time.Since(modified) > keepKnown {
+		modified, err := folder.Modified(name)
+		if err == nil && time.Since(modified) > keepKnown {
 			litter = append(litter, name)
 		}
 	}
@@ -76,7 +77,8 @@ func (s store) apply(write []Record, remove, litter []string) error {
 func (s store) write(r Record) error {
 	folder := s.folder()
 	// What root writes in a user's folder becomes that user's, who must not learn of the runs of others.
-	if owner := folder.Owner(); owner != os.Geteuid() && owner != int(r.Run.UID) && !folder.Trusts(owner) {
+	owner := folder.Owner()
+	if owner != os.Geteuid() && owner != int(r.Run.UID) && !folder.Trusts(owner) {
 		return nil
 	}
 	data, err := json.Marshal(r)
@@ -89,7 +91,8 @@ func (s store) write(r Record) error {
 // retry marks records as still to be written, after a write of them has failed.
 func (l *ledger) retry(failed []Record) {
 	for i := range failed {
-		if r := l.records[keyOf(&failed[i].Run)]; r != nil {
+		r := l.records[keyOf(&failed[i].Run)]
+		if r != nil {
 			r.unsaved = true
 		}
 	}

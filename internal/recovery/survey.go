@@ -102,7 +102,8 @@ func (s *Survey) gather(machine *machine) {
 	var stored []Record
 	stored, s.litter = store{stateDir: s.sources.StateDir}.load()
 	for _, r := range slices.Concat(s.sources.Records, stored) {
-		r.listed, r.abandoned = false, false
+		r.listed = false
+		r.abandoned = false
 		// A live run that the status lacks has started since the scan, or is outside what the command was asked about.
 		isUnseen := r.isRunning() && r.Scope == vantage.Scope && machine.isAlive(&r.Run) &&
 			!slices.ContainsFunc(s.status.Runs, func(run report.Run) bool { return run.ID == r.Run.ID })
@@ -152,7 +153,8 @@ func (s *Survey) Advice() report.Recovery {
 		if f.need >= needsListing {
 			advice.Runs = append(advice.Runs, s.describe(f))
 		}
-		if note := s.noteOn(f); note != "" && !slices.Contains(advice.Notes, note) {
+		note := s.noteOn(f)
+		if note != "" && !slices.Contains(advice.Notes, note) {
 			advice.Notes = append(advice.Notes, note)
 		}
 	}
@@ -169,9 +171,11 @@ func (s *Survey) Dismiss() []report.StackRecovery {
 		}
 		for _, examined := range f.records {
 			l := s.ledgers[examined.Run.UID]
-			if r := l.records[keyOf(&examined.Run)]; r != nil && !r.isRunning() {
+			r := l.records[keyOf(&examined.Run)]
+			if r != nil && !r.isRunning() {
 				l.change(r, func() {
-					r.Outcome, r.Checked = Dismissed, s.now.Add(time.Nanosecond) // It must win over this survey's own outcome.
+					r.Outcome = Dismissed
+					r.Checked = s.now.Add(time.Nanosecond) // It must win over this survey's own outcome.
 					r.Announced = false
 				})
 			}

@@ -132,7 +132,8 @@ func (t *Tracker) Mark(status *report.Status) {
 		return
 	}
 	if status.StacksNeedingRecovery > 0 {
-		status.Runs, status.StacksNeedingRecovery = t.latest.Runs, 0
+		status.Runs = t.latest.Runs
+		status.StacksNeedingRecovery = 0
 	}
 	status.Runs = slices.Clone(status.Runs)
 	for _, uid := range slices.Sorted(maps.Keys(t.users)) {
@@ -269,7 +270,8 @@ func (t *Tracker) examine(user *tracked) {
 	records := user.toExamine()
 	e := examination{status: t.latest, host: tool.Host{Now: now, Processes: t.forReviews}}
 	e.host.Running = runningIn(t.latest, func(uid uint32) *ledger {
-		if other := t.users[uid]; other != nil {
+		other := t.users[uid]
+		if other != nil {
 			return other.ledger
 		}
 		return nil
@@ -282,7 +284,8 @@ func (t *Tracker) examine(user *tracked) {
 	defer t.mu.Unlock()
 	user.settle(records, findings, now)
 	user.dropSettled()
-	user.announced, user.recheck = announcementsOf(findings), time.Time{}
+	user.announced = announcementsOf(findings)
+	user.recheck = time.Time{}
 	records = user.toExamine()
 	pause := slowestRecheck
 	for _, r := range records {
@@ -298,7 +301,8 @@ func runningIn(status *report.Status, ledgerOf func(uid uint32) *ledger) []tool.
 		if run.State != report.RunRunning || run.EnginePID == 0 || !mayLock(&run) {
 			continue
 		}
-		if l := ledgerOf(run.UID); l != nil && l.records[keyOf(&run)] != nil {
+		l := ledgerOf(run.UID)
+		if l != nil && l.records[keyOf(&run)] != nil {
 			running = append(running, l.records[keyOf(&run)].forTool())
 		} else {
 			running = append(running, tool.Run{Run: run})

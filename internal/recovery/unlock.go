@@ -72,7 +72,8 @@ func (u Unlocker) plans(survey *Survey) []plan {
 		f := &survey.findings[i]
 		var removable []*tool.Lock
 		for j := range f.Locks {
-			if lock := &f.Locks[j]; u.LockID == "" && lock.State == report.LockStale || u.LockID != "" && lock.ID == u.LockID {
+			lock := &f.Locks[j]
+			if u.LockID == "" && lock.State == report.LockStale || u.LockID != "" && lock.ID == u.LockID {
 				removable = append(removable, lock)
 			}
 		}
@@ -111,7 +112,8 @@ func (u Unlocker) planFor(survey *Survey, f *finding, lock *tool.Lock) plan {
 	}
 	p.Uploads = f.Unsaved
 	if lock != nil {
-		p.Removes, p.Proof = &lock.Lock, lock.Proof
+		p.Removes = &lock.Lock
+		p.Proof = lock.Proof
 	}
 	if lock != nil && lock.State != report.LockStale {
 		p.Proof = "it was named with --lock"
@@ -152,7 +154,8 @@ func (u Unlocker) carryOut(ctx context.Context, p *plan) error {
 	case p.Refusal != "":
 		return nil
 	case u.Confirm != nil:
-		if err := u.confirm(p); err != nil || p.Refusal != "" {
+		err := u.confirm(p)
+		if err != nil || p.Refusal != "" {
 			return err
 		}
 	case p.Risk != "" && !u.Force:
@@ -174,7 +177,8 @@ func (u Unlocker) carryOut(ctx context.Context, p *plan) error {
 		p.Refusal = err.Error()
 		// A request that got no answer may still have been carried out.
 		line := p.historyLine(report.Failed)
-		line.Failure, line.Detail = report.FailedOther, line.Detail+": "+err.Error()
+		line.Failure = report.FailedOther
+		line.Detail = line.Detail + ": " + err.Error()
 		u.Record(line)
 	default:
 		p.Done = true

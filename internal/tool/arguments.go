@@ -22,7 +22,8 @@ func (f Flags) Value(args []string, long, short string) string {
 	for i := 0; i < len(args) && args[i] != "--"; i++ {
 		var name, value string
 		var hasValue bool
-		switch word := args[i]; {
+		word := args[i]
+		switch {
 		case strings.HasPrefix(word, "--"):
 			name, value, hasValue = strings.Cut(word, "=")
 			if name != long && !slices.Contains(f.FreeText, name) {

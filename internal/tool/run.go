@@ -109,7 +109,8 @@ type Name struct{ Organization, Project, Stack string }
 
 // ParseName reads STACK, PROJECT/STACK or ORGANIZATION/PROJECT/STACK.
 func ParseName(text string) Name {
-	switch parts := strings.SplitN(text, "/", 3); len(parts) {
+	parts := strings.SplitN(text, "/", 3)
+	switch len(parts) {
 	case 3:
 		return Name{Organization: parts[0], Project: parts[1], Stack: parts[2]}
 	case 2:

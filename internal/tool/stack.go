@@ -72,7 +72,8 @@ func (s *Stack) ChooseRun() Run {
 		func(run Run) bool { return run.State == report.RunCrashed && !run.Overtaken },
 	}
 	for _, explains := range explanations {
-		if at := slices.IndexFunc(s.Runs, explains); at >= 0 {
+		at := slices.IndexFunc(s.Runs, explains)
+		if at >= 0 {
 			return s.Runs[at]
 		}
 	}

@@ -21,6 +21,9 @@ func actionRow(a *report.Action) Row {
 	}
 	row := newRow(a.Subject, string(a.Outcome), why)
 	row.Signal = a.Signal
+	if a.Action == report.ActionUnlock {
+		return Row{PID: a.PID, Word: row.Word, Tone: row.Tone, What: a.Action, Why: why} // No process was measured.
+	}
 	return row
 }
 

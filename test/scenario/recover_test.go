@@ -94,6 +94,18 @@ func TestRecoverWithoutADaemon(t *testing.T) {
 	}
 }
 
+func TestReapKeepsTheProofThatItsOrphansGave(t *testing.T) {
+	w := parallelWorld(t)
+	u, _, lock := lockedUpdate(w, h.UpdateSpec{})
+	u.Crash(h.EngineAndHost)
+	w.Expect(0, "reap")
+	u.WaitGone()
+	w.Expect(0, "unlock", "shop/dev", "--yes")
+	if exists(lock) {
+		t.Error("the lock is still there")
+	}
+}
+
 func TestACrashThatLeavesAWellStackPointsNowhere(t *testing.T) {
 	w := parallelWorld(t)
 	w.StartUpdate(h.UpdateSpec{CLI: h.Spec{Env: []string{w.NewFileBackend(w.Path("state")).Env()}}}).Crash(h.EngineAndHost)
@@ -236,6 +248,23 @@ func (p project) recoverHere() []report.StackRecovery {
 func TestRealSSTRecoveryCreatesNothingTwice(t *testing.T) {
 	for name, uploaded := range map[string]bool{"after an upload": true, "before any": false} {
 		t.Run(name, func(t *testing.T) { recoverKilledSST(t, uploaded) })
+	}
+}
+
+func TestRealSSTHasItsPendingCreateClearedByTheStep(t *testing.T) {
+	a := newSSTApp(t, "report")
+	sst, cli := a.deploy("first slow")
+	cli.Kill()
+	sst.exitCode() // It saves the state, unlocks the stage and deletes the work folder.
+	a.w.Expect(0, "reap", "--now")
+	must(t, os.RemoveAll(a.w.StateDir)) // Nobody here saw the run.
+	advice := a.recoverHere()
+	if len(advice) != 1 || advice[0].Lock.State != report.LockNone || len(advice[0].Pending) != 1 || len(advice[0].Steps) != 1 {
+		t.Fatalf("got %+v", advice)
+	}
+	paste(t, a.w, advice[0].Steps[0].Command, a.sst("first").Env...)
+	if shown := a.recoverHere(); len(shown) > 0 {
+		t.Errorf("after the step: %+v", shown)
 	}
 }
 

@@ -45,6 +45,9 @@ func (r *Reaper) Once(ctx context.Context, scope Scope) (*report.Reaping, error)
 	o.choose(first.Processes, inScope.Processes)
 	o.ender.consider(first, nil)
 	result := &report.Reaping{Status: *report.NewStatus(inScope, first.Unreadable), OutOfScope: outOfScope, Left: []report.Process{}}
+	if scope.BeforeSignals != nil {
+		scope.BeforeSignals(report.NewStatus(inScope, first.Unreadable))
+	}
 
 	err = o.drive(ctx)
 	o.ender.close()

@@ -18,6 +18,8 @@ type Scope struct {
 	Force bool
 	// CommandExited takes what descends from reaperd itself, and nothing else. That descent is the proof.
 	CommandExited bool
+	// BeforeSignals, if set, is shown the first look while its orphans can still be read.
+	BeforeSignals func(*report.Status)
 }
 
 // narrow keeps the findings in scope, and counts the orphans that it leaves out.

@@ -70,6 +70,8 @@ type occurrence struct {
 	detail    string
 	processes int
 	memory    uint64
+	// beyondHosts is set once it is about a process other than a language host.
+	beyondHosts bool
 }
 
 func (o *occurrence) name() string {

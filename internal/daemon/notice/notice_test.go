@@ -62,6 +62,23 @@ func expect(t *testing.T, got []Notice, want ...string) {
 	}
 }
 
+func TestALanguageHostAloneIsNewsOnlyIfItsStackNeedsRecovery(t *testing.T) {
+	recorded(t, 0, func(n *Notifier, sent func(time.Duration) []Notice) {
+		for pid, run := range []string{"locked", "early error"} {
+			host := ended(run, pid)
+			host.Role = "host"
+			n.ObserveAction(host)
+		}
+		if got := sent(time.Minute); len(got) != 1 || !got[0].NeedsRecovery {
+			t.Errorf("of the hosts: %+v", got)
+		}
+		n.ObserveAction(ended("early error", 7))
+		if got := sent(time.Minute); len(got) != 1 {
+			t.Errorf("of a later orphan: %+v", got)
+		}
+	})
+}
+
 func TestARunIsToldOnceForEachEvent(t *testing.T) {
 	recorded(t, 0, func(n *Notifier, sent func(time.Duration) []Notice) {
 		status := &report.Status{Runs: []report.Run{{ID: "locked", Project: "shop", Stack: "dev\x1b[2J"}}}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
 const (
@@ -147,6 +148,7 @@ func (n *Notifier) add(event Event, subject *report.Subject, detail string) {
 	n.told[k] = time.Now()
 	if o != nil {
 		o.detail, o.processes, o.memory = detail, o.processes+1, o.memory+subject.MemoryBytes
+		o.beyondHosts = o.beyondHosts || rules.Role(subject.Role) != rules.Host
 	}
 }
 
@@ -185,6 +187,14 @@ func (n *Notifier) flush(ctx context.Context, limiter *rate.Limiter) {
 	})
 
 	needsRecovery := func(o *occurrence) bool { return o.subject.Run != "" && n.options.NeedsRecovery(o.subject.Run) }
+	// An early error, or a preview piped into `head`, leaves an idle language host. Its end alone is no news.
+	batch = slices.DeleteFunc(batch, func(o *occurrence) bool {
+		isRoutine := o.event == Cleaned && !o.beyondHosts && !needsRecovery(o)
+		if isRoutine {
+			n.forget(o)
+		}
+		return isRoutine
+	})
 	var notices []Notice
 	if len(batch) > maxSingle || (len(batch) > 1 && !limiter.AllowN(time.Now(), len(batch)-1)) {
 		notices = append(notices, summarize(batch, slices.ContainsFunc(batch, needsRecovery)))
@@ -198,6 +208,13 @@ func (n *Notifier) flush(ctx context.Context, limiter *rate.Limiter) {
 			n.options.Delivered(delivery)
 		}
 	}
+}
+
+// forget lets a run still have its notice of an event that went untold.
+func (n *Notifier) forget(o *occurrence) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.told, key{run: o.subject.Run, event: o.event})
 }
 
 // Close sends what is waiting, for as long as closeTimeout allows.

@@ -42,7 +42,8 @@ func DecodeState(content io.Reader) (tool.State, error) {
 	digest := sha256.New()
 	d := &stateDecoder{content: io.TeeReader(unpacked, digest)}
 	d.tokens = jsontext.NewDecoder(d, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	switch err := d.readDocument(); {
+	err = d.readDocument()
+	switch {
 	case source.err != nil:
 		return tool.State{}, source.err
 	case d.overLimit != nil:
@@ -110,7 +111,8 @@ func (d *stateDecoder) readDocument() error {
 	if err := d.readObject(fields{"checkpoint": checkpoint, "deployment": deployment}); err != nil {
 		return err
 	}
-	if _, err := d.tokens.ReadToken(); !errors.Is(err, io.EOF) || !found {
+	_, err := d.tokens.ReadToken()
+	if !errors.Is(err, io.EOF) || !found {
 		return storage.ErrDamaged
 	}
 	return nil
@@ -135,7 +137,8 @@ func (d *stateDecoder) readOperation() error {
 // describeOperation reads urn:pulumi:STACK::PROJECT::PARENT-TYPE$TYPE::NAME.
 func describeOperation(kind, urn string) report.Operation {
 	operation := report.Operation{Operation: tool.Clip(kind)}
-	if parts := strings.SplitN(urn, "::", 4); len(parts) == 4 {
+	parts := strings.SplitN(urn, "::", 4)
+	if len(parts) == 4 {
 		operation.Type = tool.Clip(parts[2][strings.LastIndexByte(parts[2], '$')+1:])
 		operation.Name = tool.Clip(parts[3])
 	}
@@ -160,7 +163,8 @@ func (d *stateDecoder) readObject(wanted fields) error {
 		if err := d.readText(&name); err != nil {
 			return err
 		}
-		if read := wanted[name]; read != nil {
+		read := wanted[name]
+		if read != nil {
 			return read()
 		}
 		return d.tokens.SkipValue()

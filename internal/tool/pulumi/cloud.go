@@ -112,8 +112,10 @@ func (c *cloud) locks(stack string, stackRuns []tool.Run, host tool.Host) ([]too
 	for i := range stackRuns {
 		run := &stackRuns[i]
 		if c.wasStartedBy(run, stack, &lock) && run.IsProvedOver(host.Processes) {
-			lock.State, lock.Reason = report.LockStale, ""
-			lock.RunID, lock.Proof = run.ID, "the update is this user's, and began just as a run that has died here started its plugins"
+			lock.State = report.LockStale
+			lock.Reason = ""
+			lock.RunID = run.ID
+			lock.Proof = "the update is this user's, and began just as a run that has died here started its plugins"
 			break
 		}
 		lock.Suspected = lock.Suspected || mayHaveLeft(run, update.Started)

@@ -38,7 +38,8 @@ func (Tool) Examine(ctx context.Context, runs []tool.Run, host tool.Host) []tool
 		run.Run, err = complete(run.Run)
 		key := projectKey{address: addressOf(run.Backend), organization: run.Organization, project: run.Project}
 		if run.Backend.Kind == report.BackendRemote && !isCloud(run.Backend) {
-			key.profile, key.region = run.Backend.Profile, run.Backend.Region
+			key.profile = run.Backend.Profile
+			key.region = run.Backend.Region
 		}
 		if err != nil || run.Project == "" {
 			key = projectKey{address: key.address, directory: run.Directory}
@@ -53,7 +54,8 @@ func (Tool) Examine(ctx context.Context, runs []tool.Run, host tool.Host) []tool
 }
 
 func (p *projectRuns) examine(ctx context.Context, host tool.Host) []tool.Stack {
-	project, err := p.completed[0].Run, p.err
+	project := p.completed[0].Run
+	err := p.err
 	var opened backend
 	if err == nil {
 		opened, err = openBackend(ctx, &project, host)
@@ -79,7 +81,8 @@ func (p *projectRuns) examine(ctx context.Context, host tool.Host) []tool.Stack 
 			read(&stack, opened, stackName, host)
 		}
 		stack.Run = stack.ChooseRun()
-		stack.Run.Organization, stack.Run.Project = project.Organization, cmp.Or(project.Project, stack.Run.Project)
+		stack.Run.Organization = project.Organization
+		stack.Run.Project = cmp.Or(project.Project, stack.Run.Project)
 		stack.Run.Stack = stackName
 		advise(&stack, opened != nil && opened.isLegacy())
 		stacks = append(stacks, stack)
@@ -114,5 +117,6 @@ func read(stack *tool.Stack, opened backend, stackName string, host tool.Host) {
 		return
 	}
 	state, err := opened.state(stackName)
-	stack.State, stack.StateErr = state, storage.UnlessAbsent(err)
+	stack.State = state
+	stack.StateErr = storage.UnlessAbsent(err)
 }

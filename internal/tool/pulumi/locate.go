@@ -76,10 +76,12 @@ func locateEngine(seen runs.Sighting) runs.Place {
 // withProgram adds what the engine has told a program: Node and Python get that as flags, and the rest as variables.
 func withProgram(place runs.Place, program runs.Sighting) runs.Place {
 	variables, _ := program.Env([]string{"PULUMI_DRY_RUN", "PULUMI_ORGANIZATION"}) // Without them the phase stays unknown.
-	dryRun, organization := variables["PULUMI_DRY_RUN"], variables["PULUMI_ORGANIZATION"]
+	dryRun := variables["PULUMI_DRY_RUN"]
+	organization := variables["PULUMI_ORGANIZATION"]
 	if slices.Contains(program.Args, "--monitor") {
 		isDry := slices.Contains(program.Args, "--dry-run") || tool.IsTrue(tool.Flags{}.Value(program.Args, "--dry_run", ""))
-		dryRun, organization = strconv.FormatBool(isDry), tool.Flags{}.Value(program.Args, "--organization", "")
+		dryRun = strconv.FormatBool(isDry)
+		organization = tool.Flags{}.Value(program.Args, "--organization", "")
 	}
 	place.Organization = cmp.Or(place.Organization, tool.Clip(organization))
 	switch {
@@ -107,7 +109,8 @@ func placeFrom(variables map[string]string, directory string, uid uint32) runs.P
 		// The CLI goes by the user database, and by HOME only for a user who is not in it.
 		backend.Home = tool.Below(cmp.Or(accountHome(uid), variables["HOME"]), ".pulumi")
 	}
-	if address := variables["PULUMI_BACKEND_URL"]; address != "" {
+	address := variables["PULUMI_BACKEND_URL"]
+	if address != "" {
 		backend = withAddress(backend, address, directory, uid)
 	} else if variables["PULUMI_API"] != "" {
 		// With no Kind, this counts only if neither the project nor the login names a backend.
@@ -138,13 +141,16 @@ func parseStackName(text string) tool.Name {
 // the place, it sets only the kind.
 func withAddress(backend report.Backend, address, directory string, uid uint32) report.Backend {
 	const longestURL = 2048
-	backend.Path, backend.URL = "", ""
+	backend.Path = ""
+	backend.URL = ""
 	if path, isFile := strings.CutPrefix(address, "file://"); isFile {
-		backend.Kind, backend.Path = report.BackendFile, folderOf(path, directory, uid)
+		backend.Kind = report.BackendFile
+		backend.Path = folderOf(path, directory, uid)
 		return backend
 	}
 	backend.Kind = report.BackendRemote
-	if clean, err := remote.CleanURL(address); err == nil && len(clean) <= longestURL {
+	clean, err := remote.CleanURL(address)
+	if err == nil && len(clean) <= longestURL {
 		backend.URL = clean
 	}
 	return backend
@@ -162,7 +168,8 @@ func folderOf(address, directory string, uid uint32) string {
 	if prefix != "" && !strings.HasSuffix(prefix, "/") {
 		return "" // It would be joined to the names of the backend's own folders.
 	}
-	switch rest, inHome := strings.CutPrefix(path, "~"); {
+	rest, inHome := strings.CutPrefix(path, "~")
+	switch {
 	case inHome:
 		return tool.Below(accountHome(uid), filepath.Join(rest, prefix))
 	case filepath.IsAbs(path):

@@ -25,7 +25,8 @@ func logsOf(run *report.Run, fullName string, zone *time.Location) ([]logName, b
 	for _, entry := range entries {
 		rest, isOfStack := strings.CutPrefix(storage.Name(entry), strings.ReplaceAll(fullName, "/", "+")+"-")
 		stamp, updateID, _ := strings.Cut(strings.TrimSuffix(rest, ".log"), "-")
-		if opened, err := time.ParseInLocation(logTime, stamp, zone); isOfStack && err == nil {
+		opened, err := time.ParseInLocation(logTime, stamp, zone)
+		if isOfStack && err == nil {
 			logs = append(logs, logName{opened: opened, updateID: updateID})
 		}
 	}

@@ -38,15 +38,19 @@ func (j lockJudge) judge(fields lockFields) tool.Lock {
 	lock := tool.Lock{Lock: report.Lock{
 		State: report.LockUnknown, Holder: tool.Clip(fields.Username + "@" + fields.Hostname), Taken: fields.Timestamp, PID: fields.PID,
 	}}
-	if pid := j.liveOwner(fields); pid != 0 {
-		lock.State, lock.PID = report.LockHeld, pid
+	pid := j.liveOwner(fields)
+	if pid != 0 {
+		lock.State = report.LockHeld
+		lock.PID = pid
 		return lock
 	}
 	for i := range j.runs {
 		run := &j.runs[i]
-		if proof := j.proofThatTook(run, fields); proof != "" && run.IsProvedOver(j.host.Processes) {
+		proof := j.proofThatTook(run, fields)
+		if proof != "" && run.IsProvedOver(j.host.Processes) {
 			lock.State = report.LockStale
-			lock.RunID, lock.Proof = run.ID, proof
+			lock.RunID = run.ID
+			lock.Proof = proof
 			return lock
 		}
 		lock.Suspected = lock.Suspected || (mayHaveLeft(run, fields.Timestamp) && !tool.Differ(run.Self.Host, fields.Hostname))

@@ -34,7 +34,8 @@ func openSelfManaged(store storage.Store, run *report.Run) (backend, error) {
 		return nil, err
 	}
 	// In another mount namespace the folder may be missing here, which must not pass for a stack with no lock.
-	if folder, isFolder := store.(storage.Folder); isFolder && len(entries) == 0 {
+	folder, isFolder := store.(storage.Folder)
+	if isFolder && len(entries) == 0 {
 		if _, err := folder.Stat(".pulumi"); err != nil {
 			return nil, err
 		}
@@ -49,7 +50,8 @@ func openSelfManaged(store storage.Store, run *report.Run) (backend, error) {
 		return nil, err
 	}
 	b := &selfManaged{store: store, run: *run}
-	switch version, _, err := storage.Decode(store, ".pulumi/meta.yaml", decodeLayoutVersion); {
+	version, _, err := storage.Decode(store, ".pulumi/meta.yaml", decodeLayoutVersion)
+	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
 		// A shared folder's meta.yaml is its first user's, and old backends have none. The layout shows all the same.
 		b.legacy = !slices.ContainsFunc(entries, func(entry storage.Object) bool { return entry.IsFolder })
@@ -108,7 +110,8 @@ func configuredStacks(run *report.Run) []string {
 	var stacks []string
 	for _, entry := range entries {
 		rest, isPulumis := strings.CutPrefix(storage.Name(entry), "Pulumi.")
-		if stack, isSettings := strings.CutSuffix(rest, filepath.Ext(found.file)); isPulumis && isSettings {
+		stack, isSettings := strings.CutSuffix(rest, filepath.Ext(found.file))
+		if isPulumis && isSettings {
 			stacks = append(stacks, stack)
 		}
 	}
@@ -120,7 +123,8 @@ func (b *selfManaged) stacks() ([]string, error) {
 	var stacks []string
 	for _, entry := range entries {
 		for _, suffix := range checkpointSuffixes {
-			if stack, found := strings.CutSuffix(storage.Name(entry), suffix); found && !entry.IsFolder {
+			stack, found := strings.CutSuffix(storage.Name(entry), suffix)
+			if found && !entry.IsFolder {
 				stacks = append(stacks, stack)
 			}
 		}
@@ -140,7 +144,8 @@ func (b *selfManaged) lockedStacks() ([]string, error) {
 			continue
 		}
 		// On a disk, a stack's folder of locks outlasts them.
-		if objects, err := b.lockObjects(storage.Name(entry)); err != nil || len(objects) > 0 {
+		objects, err := b.lockObjects(storage.Name(entry))
+		if err != nil || len(objects) > 0 {
 			stacks = append(stacks, storage.Name(entry))
 		}
 	}
@@ -213,7 +218,8 @@ func (b *selfManaged) readLock(listed storage.Object, judge lockJudge) (tool.Loc
 	if err == nil && lock.State == report.LockStale {
 		_, err = b.store.Stat(listed.Key) // Its owner may have finished while it was being looked for.
 	}
-	lock.ID, lock.Path = strings.TrimSuffix(storage.Name(listed), ".json"), listed.Key
+	lock.ID = strings.TrimSuffix(storage.Name(listed), ".json")
+	lock.Path = listed.Key
 	if onDisk {
 		lock.Path = folder.File(listed.Key)
 	}

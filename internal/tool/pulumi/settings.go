@@ -49,7 +49,8 @@ func complete(run report.Run) (report.Run, error) {
 	// Only an engine's own command line shows that it was given no other stack.
 	if run.Stack == "" && run.EnginePID != 0 && projectErr == nil {
 		selected := selectedStack(&run, found)
-		run.Organization, run.Stack = cmp.Or(run.Organization, selected.Organization), selected.Stack
+		run.Organization = cmp.Or(run.Organization, selected.Organization)
+		run.Stack = selected.Stack
 	}
 	if !isCloud(run.Backend) {
 		run.Organization = ""

@@ -34,7 +34,8 @@ func (a adviser) variables() map[string]string {
 	backend := a.Run.Backend
 	variables := map[string]string{"PULUMI_BACKEND_URL": addressOf(backend)}
 	if strings.HasPrefix(backend.URL, "s3:") {
-		variables["AWS_PROFILE"], variables["AWS_REGION"] = backend.Profile, backend.Region
+		variables["AWS_PROFILE"] = backend.Profile
+		variables["AWS_REGION"] = backend.Region
 	}
 	// The home holds the token of Pulumi Cloud, and the providers that a refresh runs.
 	if backend.Home != tool.Below(accountHome(a.Run.UID), ".pulumi") {
@@ -84,7 +85,8 @@ func (a adviser) step(why, operation string) report.Step {
 	}
 	words = append(words, name)
 	stack := tool.Option("-s", "--stack", a.reference())
-	if found, err := findProject(run.Directory, run.UID); err == nil && found.name == run.Project {
+	found, err := findProject(run.Directory, run.UID)
+	if err == nil && found.name == run.Project {
 		words = append(words, tool.Option("-C", "--cwd", run.Directory), operation, stack)
 		return report.Step{Why: why, Command: strings.Join(words, " ")}
 	}

@@ -59,7 +59,8 @@ func excerpt(text []byte) []byte {
 	var kept []byte
 	keeping := false
 	for line := range bytes.Lines(text) {
-		if startsTopLevelKey := !bytes.ContainsAny(line[:1], " \t\r\n#"); startsTopLevelKey {
+		startsTopLevelKey := !bytes.ContainsAny(line[:1], " \t\r\n#")
+		if startsTopLevelKey {
 			key, _, _ := bytes.Cut(line, []byte(":"))
 			// A merge is kept so that it is noticed, since it could supply either key.
 			keeping = slices.Contains([]string{"name", "backend", "<<"}, string(bytes.Trim(key, `"' `)))

@@ -29,8 +29,10 @@ func decodeConfig(content io.Reader) (config, error) {
 	}
 	values := map[string]string{}
 	for _, match := range setting.FindAllSubmatch(appFunction.Find(comment.ReplaceAll(text, nil)), 16) {
-		key, value := string(match[1]), string(match[2])
-		if earlier, repeated := values[key]; repeated && earlier != value {
+		key := string(match[1])
+		value := string(match[2])
+		earlier, repeated := values[key]
+		if repeated && earlier != value {
 			value = "" // The file chooses between them.
 		}
 		values[key] = value
@@ -44,10 +46,12 @@ func configsIn(app storage.Folder) []config {
 	entries, _ := app.List("") // Without them no app is known.
 	var configs []config
 	for _, entry := range entries {
-		if isConfig, _ := path.Match("sst.*ts", entry.Key); !isConfig || len(configs) == mostConfigs {
+		isConfig, _ := path.Match("sst.*ts", entry.Key)
+		if !isConfig || len(configs) == mostConfigs {
 			continue
 		}
-		if found, _, err := storage.Decode(app, entry.Key, decodeConfig); err == nil && found.app != "" {
+		found, _, err := storage.Decode(app, entry.Key, decodeConfig)
+		if err == nil && found.app != "" {
 			found.file = app.File(entry.Key)
 			configs = append(configs, found)
 		}

@@ -126,10 +126,11 @@ func checkReadable(run *report.Run) error {
 		return errors.New("reaperd reads the state of SST 3.7 and later, and this run was of an older one")
 	case run.Project == "", run.Stack == "" && run.Backend.Path != "":
 		return errors.New("its stage is not known")
-	case run.Stack == "":
-		return storage.CheckName(run.Project)
 	}
-	return cmp.Or(storage.CheckName(run.Project), storage.CheckName(run.Stack))
+	if err := storage.CheckName(run.Project); err != nil || run.Stack == "" {
+		return err
+	}
+	return storage.CheckName(run.Stack)
 }
 
 func (h *home) stages() ([]string, error) {
@@ -140,7 +141,8 @@ func (h *home) stages() ([]string, error) {
 			return nil, err
 		}
 		for _, entry := range entries {
-			if stage, found := strings.CutSuffix(storage.Name(entry), ".json"); found && !slices.Contains(stages, stage) {
+			stage, found := strings.CutSuffix(storage.Name(entry), ".json")
+			if found && !slices.Contains(stages, stage) {
 				stages = append(stages, stage)
 			}
 		}
@@ -160,11 +162,13 @@ func (h *home) examine(stack *tool.Stack, host tool.Host) {
 	}
 	if !fields.Created.IsZero() { // This is sst's own test.
 		lock := judgeLock(fields, stack, host)
-		lock.Object, lock.Path = object, object.Key
+		lock.Object = object
+		lock.Path = object.Key
 		if folder, isLocal := h.Store.(storage.Folder); isLocal {
 			lock.Path = folder.File(object.Key)
 		}
-		if now, err := h.Stat(object.Key); err != nil || now.Version != object.Version {
+		now, err := h.Stat(object.Key)
+		if err != nil || now.Version != object.Version {
 			lock.State = report.LockHeld // It was, a moment ago. The next look tells how that ended.
 		}
 		stack.Locks = []tool.Lock{lock}
@@ -173,7 +177,8 @@ func (h *home) examine(stack *tool.Stack, host tool.Host) {
 		}
 	}
 	saved, _, err := pulumi.ReadState(h.Store, h.stateKey(stage))
-	stack.State, stack.StateErr = saved, storage.UnlessAbsent(err)
+	stack.State = saved
+	stack.StateErr = storage.UnlessAbsent(err)
 	if stack.StateErr == nil && updateOf(&stack.Run.Run) != "" {
 		stack.StateErr = h.compareWithWork(stack, fields.UpdateID, host)
 	}
@@ -204,12 +209,14 @@ func (h *home) compareWithWork(stack *tool.Stack, lockedBy string, host tool.Hos
 			return nil
 		}
 		// Someone has removed the lock. The update itself may be going on all the same.
-		if verdict := judgeLock(lockFields{Created: work.Modified, UpdateID: updateID}, stack, host); verdict.State != report.LockStale {
+		verdict := judgeLock(lockFields{Created: work.Modified, UpdateID: updateID}, stack, host)
+		if verdict.State != report.LockStale {
 			verdict.ID = ""
 			stack.Locks = []tool.Lock{verdict}
 		}
 	}
-	stack.State, stack.Unsaved = work, workFolderOf(run).File(workStateKey(run))
+	stack.State = work
+	stack.Unsaved = workFolderOf(run).File(workStateKey(run))
 	return nil
 }
 
@@ -242,5 +249,6 @@ func examineWithoutHome(stack *tool.Stack, host tool.Host) {
 		stack.Locks = []tool.Lock{{Lock: report.Lock{State: report.LockHeld, PID: verdict.PID}}}
 		return
 	}
-	stack.State, stack.Unsaved = work, folder.File(workStateKey(&run.Run))
+	stack.State = work
+	stack.Unsaved = folder.File(workStateKey(&run.Run))
 }

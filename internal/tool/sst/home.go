@@ -90,7 +90,8 @@ func updateIDAt(moment time.Time) string {
 // openHome finds the home of the run's app. Another account can have a stage of the same name, so the home must show that
 // it knows the run's update.
 func openHome(ctx context.Context, run *report.Run, host tool.Host) (*home, error) {
-	updateID, configured := updateOf(run), configOf(run).home
+	updateID := updateOf(run)
+	configured := configOf(run).home
 	folder := storage.Folder{Path: tool.Below(run.Backend.Home, "state"), UID: run.UID}
 	local := &home{Store: folder, label: folder.Path, app: run.Project}
 	if folder.Path != "" {

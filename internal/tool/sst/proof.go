@@ -22,12 +22,14 @@ func judgeLock(fields lockFields, stack *tool.Stack, host tool.Host) tool.Lock {
 	case err != nil:
 		lock.Reason = err.Error()
 	case pid != 0:
-		lock.State, lock.PID = report.LockHeld, pid
+		lock.State = report.LockHeld
+		lock.PID = pid
 	case at < 0:
 		lock.Reason = "it was taken by an update that did not run in this folder"
 	case stack.Runs[at].IsProvedOver(host.Processes) || cliHasFinished(&stack.Runs[at].Run):
 		lock.State = report.LockStale
-		lock.RunID, lock.Proof = stack.Runs[at].ID, "the lock names an update of this folder, whose CLI has ended and whose sst has gone"
+		lock.RunID = stack.Runs[at].ID
+		lock.Proof = "the lock names an update of this folder, whose CLI has ended and whose sst has gone"
 	default:
 		lock.Suspected = true
 		lock.Reason = "nothing shows that its CLI has ended, and that may run in a container that shares this folder"

@@ -69,7 +69,8 @@ func (h *home) uploadUnderOwnLock(stack *tool.Stack) (string, error) {
 	default:
 		backup, err = h.upload(stack)
 	}
-	return backup, errors.Join(err, h.Delete(lock))
+	unlockErr := h.Delete(lock)
+	return backup, errors.Join(err, unlockErr)
 }
 
 // upload replaces the home's state with the work folder's, and returns the file that keeps the old one, if there was one.
@@ -85,7 +86,8 @@ func (h *home) upload(stack *tool.Stack) (string, error) {
 	}
 	var replaces *storage.Object
 	backup := ""
-	switch saved, object, err := readWhole(h.Store, h.stateKey(run.Stack)); {
+	saved, object, err := readWhole(h.Store, h.stateKey(run.Stack))
+	switch {
 	case errors.Is(err, fs.ErrNotExist): // The stage's first deploy has uploaded nothing.
 	case err != nil:
 		return "", err
@@ -96,7 +98,8 @@ func (h *home) upload(stack *tool.Stack) (string, error) {
 		if err := keepBackup(work, saved); err != nil {
 			return "", err
 		}
-		replaces, backup = &object, work.File(backupKey)
+		replaces = &object
+		backup = work.File(backupKey)
 	}
 	if _, err := h.Put(h.stateKey(run.Stack), unsaved, replaces); err != nil {
 		return backup, err

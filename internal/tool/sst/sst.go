@@ -57,15 +57,21 @@ func (Tool) Locate(known runs.Place, seen runs.Sighting) (runs.Place, bool) {
 	if folder, found := strings.CutSuffix(tool.Absolute(pulumi.Flags.Value(seen.Args, "--event-log", "")), "/"+eventLog); found {
 		work = folder
 	}
-	if match := workFolderPattern.FindStringSubmatch(work); match != nil {
-		place.Directory, place.EventLog = match[1], filepath.Join(work, eventLog)
-	} else if match := oldWorkFolderPattern.FindStringSubmatch(place.Path); match != nil {
-		place.Directory, work = match[1], place.Path
-	} else {
+	match := workFolderPattern.FindStringSubmatch(work)
+	oldMatch := oldWorkFolderPattern.FindStringSubmatch(place.Path)
+	switch {
+	case match != nil:
+		place.Directory = match[1]
+		place.EventLog = filepath.Join(work, eventLog)
+	case oldMatch != nil:
+		place.Directory = oldMatch[1]
+		work = place.Path
+	default:
 		return known, false
 	}
 	variables, _ := seen.Env([]string{"HOME", "XDG_CONFIG_HOME", "PULUMI_HOME", "SST_AWS_REGION"}) // Without them the home is not found.
-	place.Tool, place.Organization = name, ""
+	place.Tool = name
+	place.Organization = ""
 	place.Backend = runs.Backend{
 		Kind: report.BackendFile, Path: work,
 		Home:    cmp.Or(tool.Absolute(variables["PULUMI_HOME"]), configFolder(variables)), // sst points Pulumi at its own.
@@ -161,16 +167,20 @@ func (t Tool) RunsIn(directory string, wanted tool.Name) ([]report.Run, error) {
 		entries, err := app.List(".sst/pulumi")
 		var found []report.Run
 		for _, entry := range entries {
-			if work := app.File(entry.Key); workFolderPattern.MatchString(work) {
+			work := app.File(entry.Key)
+			if workFolderPattern.MatchString(work) && app.Has(entry.Key+workLocks) {
 				run := template
-				run.Backend.Kind, run.Backend.Path = report.BackendFile, work
+				run.Backend.Kind = report.BackendFile
+				run.Backend.Path = work
 				found = append(found, t.Complete(run))
 			}
 		}
 		for _, config := range configsIn(app) {
 			run := template
-			run.Project, run.Stack = config.app, wanted.Stack
-			run.Backend.Config, run.Backend.Region = config.file, config.region
+			run.Project = config.app
+			run.Stack = wanted.Stack
+			run.Backend.Config = config.file
+			run.Backend.Region = config.region
 			found = append(found, run)
 		}
 		return found, err

@@ -19,7 +19,8 @@ func advise(stack tool.Stack) tool.Stack {
 	run := &stack.Run.Run
 	variables := map[string]string{"AWS_PROFILE": run.Backend.Profile}
 	// sst keeps a local home under the folder that this names.
-	if home := run.Backend.Home; runtime.GOOS == "linux" && home != "" && home != filepath.Join(os.Getenv("HOME"), ".config", "sst") {
+	home := run.Backend.Home
+	if runtime.GOOS == "linux" && home != "" && home != filepath.Join(os.Getenv("HOME"), ".config", "sst") {
 		variables["XDG_CONFIG_HOME"] = filepath.Dir(home)
 	}
 	if !filepath.IsAbs(stack.Backend) {

@@ -80,7 +80,8 @@ func reach(path string, uid uint32) (entry, error) {
 // walk goes through the names one open folder at a time, so that nobody can swap one for a link behind it.
 func (e *entry) walk(names []string) error {
 	for links := 0; ; {
-		e.name, names = names[0], names[1:]
+		e.name = names[0]
+		names = names[1:]
 		if e.name == "" {
 			e.name = "."
 		}
@@ -185,9 +186,11 @@ func (v *visitor) check(fd int, needed fs.FileMode) error {
 		return err
 	}
 	mode := fs.FileMode(status.Mode)
-	forOwner, forGroup := mode>>6&needed, mode>>3&needed
+	forOwner := mode >> 6 & needed
+	forGroup := mode >> 3 & needed
 	granted := mode & needed
-	switch proc := procDevice(); {
+	proc := procDevice()
+	switch {
 	case proc != nil && proc.Dev == status.Dev:
 		granted = 0
 	case status.Uid == v.uid:

@@ -105,7 +105,8 @@ func (f Folder) List(folder string) ([]Object, error) {
 		var objects []Object
 		for _, name := range names {
 			var status unix.Stat_t
-			switch err := unix.Fstatat(int(dir.Fd()), name, &status, unix.AT_SYMLINK_NOFOLLOW); {
+			err := unix.Fstatat(int(dir.Fd()), name, &status, unix.AT_SYMLINK_NOFOLLOW)
+			switch {
 			case err == nil:
 				objects = append(objects, describe(path.Join(folder, name), &status))
 			case !errors.Is(err, fs.ErrNotExist):
@@ -144,15 +145,21 @@ func (f Folder) Put(key string, content []byte, replaces *Object) (Object, error
 		return Object{}, err
 	}
 	defer os.Remove(file.Name())
-	_, err = file.Write(content)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+	defer file.Close()
+	if _, err := file.Write(content); err != nil {
 		return Object{}, err
 	}
-	if replaces == nil {
-		err = os.Link(file.Name(), target) // Unlike a rename, this fails if the target exists.
-	} else if err = f.checkUnchanged(*replaces); err == nil {
-		err = os.Rename(file.Name(), target)
+	if err := file.Sync(); err != nil {
+		return Object{}, err
 	}
+	place := os.Link // Unlike a rename, this fails if the target exists.
+	if replaces != nil {
+		place = os.Rename
+		if err := f.checkUnchanged(*replaces); err != nil {
+			return Object{}, err
+		}
+	}
+	err = place(file.Name(), target)
 	if errors.Is(err, fs.ErrExist) {
 		return Object{}, remote.ErrChanged
 	}

@@ -128,12 +128,14 @@ func decodeFile[T Decoded](folder Folder, key string, decoder func(io.Reader) (T
 }
 
 func (a *allowance) decodeOnce(path, version string, decode func() (Decoded, error)) decoding {
-	if earlier := a.recall(path); earlier.version == version {
+	earlier := a.recall(path)
+	if earlier.version == version {
 		return earlier
 	}
 	a.decoding.Lock()
 	defer a.decoding.Unlock()
-	if earlier := a.recall(path); earlier.version == version {
+	earlier = a.recall(path) // Another reader may have just decoded it.
+	if earlier.version == version {
 		return earlier
 	}
 	value, err := decode()
