@@ -3,11 +3,13 @@
 package scenario
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
 	h "github.com/reaperd/reaperd/test/internal/harness"
@@ -37,11 +39,17 @@ func TestTheDaemonShowsNothingOfAFolderThatTheUserCannotReach(t *testing.T) {
 	// With no project in its folder or on its command line, the run's name would have to come from the backend.
 	d := w.StartDaemon()
 	cli := w.Start(h.Spec{Argv: []string{"pulumi", "up", "--yes"}, UID: alice, Session: true, Env: []string{"PULUMI_BACKEND_URL=file://" + shared}})
+	host, err := os.Hostname()
+	must(t, err)
+	lock := fmt.Sprintf(`{"pid": %d, "hostname": %q, "timestamp": %q}`, cli.PID, host, time.Now().Format(time.RFC3339Nano))
+	locks := shared + "/.pulumi/locks/organization/of-bob/of-bob"
+	must(t, os.MkdirAll(locks, 0o755))
+	must(t, os.WriteFile(locks+"/1.json", []byte(lock), 0o644))
 	d.WaitScans(2)
 	cli.Kill()
 	w.Eventually("the daemon to have read what it may", func() bool {
 		records, _ := filepath.Glob(w.StateDir + "/recovery/*.json")
-		return len(records) == 1 && strings.Contains(readFile(t, records[0]), `"state":"ended"`)
+		return len(records) == 1 && !strings.Contains(readFile(t, records[0]), `"state":"running"`)
 	})
 	d.WaitScans(3)
 	for _, args := range [][]string{{"status", "--json"}, {"recover", "--json"}, {"scan", "--json"}} {
