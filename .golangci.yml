@@ -18,6 +18,11 @@ linters:
           deny:
             - pkg: os/exec
               desc: the scan loop runs no other program
+        public-packages:
+          files: ["**/pkg/**", "!$test"]
+          deny:
+            - pkg: github.com/reaperd/reaperd/internal
+              desc: the packages under pkg/ stand alone, and internal/ builds on them
         resident-memory:
           files: ["!$test"]
           deny:

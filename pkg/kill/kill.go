@@ -1,6 +1,8 @@
-// Package kill sends reaperd's signals. A Sender acts on a verdict: it signals one process, never a group, and only
-// after it has checked that the pid still names the process that was judged. Relay and ResumeGroupOf do job control,
-// and EndOwnSession ends a helper of reaperd's own.
+// Package kill is the only code in reaperd that sends signals.
+//
+// A Sender signals a process that the policy has judged. It signals one process, never a group, and first checks that
+// the pid still belongs to that process. Relay and ResumeGroupOf do the job control of `reaperd exec`. EndOwnSession
+// ends a program that reaperd itself started.
 package kill
 
 import (
@@ -29,24 +31,26 @@ const (
 // ErrDryRun is what Send returns in place of signalling when DryRun is set.
 var ErrDryRun = errors.New("dry run: nothing was sent")
 
-// Sender sends signals. It exists only where the self-test has passed.
+// Sender sends signals. Only New makes a usable one, and only after the self-test has passed.
 type Sender struct {
-	// DryRun makes Send stop just short of the signal.
+	// DryRun makes Send return ErrDryRun instead of sending the signal.
 	DryRun bool
 
 	scanner *scan.Scanner
 }
 
-// method ties a signal to the process that stillSame has checked.
+// method is an operating system's way to signal a process without hitting another that has reused its pid. Both
+// functions call stillSame just before the signal, and send nothing if it returns an error.
 type method interface {
 	send(pid int, signal syscall.Signal, stillSame func() error) error
 	selfTest(stillSame func() error) error
 }
 
-// methodFor signals through the kernel that the scanner reads, so that a simulated pid never names a real process.
+// methodFor picks the method for the kernel that the scanner reads. A test with a simulated kernel therefore cannot
+// signal a real process that happens to have a simulated pid.
 func methodFor(scanner *scan.Scanner) method {
 	if mac, ok := proc.Installed(scanner).(interface{ Kernel() xnu.Kernel }); ok {
-		return byToken{mac.Kernel()}
+		return byToken{kernel: mac.Kernel()}
 	}
 	return native
 }
@@ -74,8 +78,8 @@ func SelfTest(scanner *scan.Scanner) error {
 	return nil
 }
 
-// Send signals the process. It returns scan.ErrGone, having sent nothing, if the process has exited or its pid has
-// changed hands, and scan.ErrDenied if the caller may not signal it.
+// Send signals the process. If the process has exited, or another process now has its pid, Send sends nothing and
+// returns scan.ErrGone. It returns scan.ErrDenied if the caller may not signal the process.
 func (s *Sender) Send(id scan.ID, signal Signal) error {
 	number, known := map[Signal]syscall.Signal{
 		Term: syscall.SIGTERM, Kill: syscall.SIGKILL, Interrupt: syscall.SIGINT, Inspect: syscall.SIGUSR1,
@@ -101,7 +105,8 @@ func (s *Sender) Send(id scan.ID, signal Signal) error {
 		return err
 	}
 	if signal == Term && state == scan.Stopped {
-		// If this fails the process has gone, or SIGKILL follows, which needs no waking.
+		// A failure here is harmless. Either the process has gone, or SIGKILL follows, which also ends a stopped
+		// process.
 		_ = method.send(id.PID, syscall.SIGCONT, stillSame)
 	}
 	return nil

@@ -22,8 +22,8 @@ func Method() (name string, atomic bool) {
 	return "pidfd", true
 }
 
-// pidfdWorks tries both calls on this process, where nothing but an old kernel or a seccomp filter can refuse them.
-// A passing lack, as of descriptors, must not cause the fall-back: the signal can wait.
+// pidfdWorks tries both pidfd calls on this process, where only an old kernel or a seccomp filter can refuse them. A
+// temporary error, such as running out of descriptors, is no reason to fall back on the weaker kill(2).
 func pidfdWorks() bool {
 	pidfd, err := unix.PidfdOpen(os.Getpid(), 0)
 	if err == nil {
@@ -45,7 +45,7 @@ func (byPidfd) send(pid int, signal syscall.Signal, stillSame func() error) erro
 	if err == nil {
 		defer func() { _ = unix.Close(pidfd) }()
 	}
-	// This comes before err, which is misleading when the pid now names a thread.
+	// The identity is checked before err, because pidfd_open's error is misleading when the pid now names a thread.
 	if err := stillSame(); err != nil {
 		return err
 	}

@@ -11,11 +11,11 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-// EndOwnSession sends SIGKILL to a program that the caller started in a new session, and to all else in that session.
-// It is for a helper of reaperd's own whose time is up, so no verdict or dry run is involved.
+// EndOwnSession sends SIGKILL to a program that the caller started in a new session, and to everything else in that
+// session. It is meant for a program of reaperd's own that has timed out, so it needs no verdict and ignores dry runs.
 //
-// A process group would not do, since programs such as timeout(1) make their own. A process that has left the session
-// meant to outlive the helper, and stays.
+// Signalling the process group would not be enough, since programs such as timeout(1) make their own groups. A process
+// that has left the session was meant to outlive the program, and is left alone.
 func EndOwnSession(leader int) error {
 	scanner, err := scan.New()
 	if err != nil {
@@ -34,7 +34,7 @@ func EndOwnSession(leader int) error {
 		return fmt.Errorf("refusing to end the session of %d, which is not a child that leads one", leader)
 	}
 
-	// A member can fork between the listing and its signal, so the rounds go on until one finds nobody new.
+	// A member can fork between the listing and its signal, so this repeats until a round finds no new member.
 	const mostRounds = 20
 	signalled := map[scan.ID]bool{}
 	var failures []error
@@ -68,10 +68,12 @@ func membersOfSession(system proc.System, session int) ([]scan.ID, error) {
 	var members []scan.ID
 	for _, pid := range pids {
 		// Unlike a read of the process, getsid is cheap and cannot block.
-		if own, err := unix.Getsid(pid); err != nil || own != session {
+		own, err := unix.Getsid(pid)
+		if err != nil || own != session {
 			continue
 		}
-		if process, err := system.Stat(pid); err == nil && process.Session == session {
+		process, err := system.Stat(pid)
+		if err == nil && process.Session == session {
 			members = append(members, process.ID)
 		}
 	}

@@ -30,14 +30,17 @@ const (
 	xnuTokenVersionAt = 28
 )
 
-// xnuAttempts is enough for a chain of shims, each of which execs the next.
+// xnuAttempts limits the retries when the process execs while it is being signalled. It is enough for a chain of
+// version managers' shims, each of which execs the next.
 const xnuAttempts = 5
 
-// xnuHarmless is ignored by default, and the Go runtime expects it at any time. The token call refuses signal 0.
-const xnuHarmless = syscall.SIGURG
+// harmlessSignal is the signal that the self-test sends, because the token call refuses signal 0. It is ignored by
+// default, and the Go runtime expects it at any time.
+const harmlessSignal = syscall.SIGURG
 
 func (s byToken) send(pid int, signal syscall.Signal, stillSame func() error) error {
-	if pid <= 0 { // to kill(2), a process group or everyone
+	// To kill(2), such a pid means a process group or every process.
+	if pid <= 0 {
 		return fmt.Errorf("%d is not the pid of one process", pid)
 	}
 	if !s.hasTokens() {
@@ -63,32 +66,33 @@ func (s byToken) send(pid int, signal syscall.Signal, stillSame func() error) er
 	return fmt.Errorf("the process replaced its program before each of %d attempts to signal it", xnuAttempts)
 }
 
-// hasTokens offers the kernel a token for this process with the wrong version. One that knows the call answers ESRCH
-// and sends nothing; an older one answers EINVAL. No other failure is a reason to take the weaker way.
+// hasTokens reports whether the kernel can signal by audit token. It offers a token for this process with the wrong
+// version. A kernel that knows the call answers ESRCH and sends nothing, and an older one answers EINVAL. No other
+// failure is a reason to fall back on the weaker kill(2).
 func (s byToken) hasTokens() bool {
-	return !errors.Is(s.signalStale(), syscall.EINVAL)
+	return !errors.Is(s.signalSelfWithWrongVersion(), syscall.EINVAL)
 }
 
-func (s byToken) signalStale() error {
-	// Should the version be unreadable, any will do here, and send meets that error itself.
+func (s byToken) signalSelfWithWrongVersion() error {
+	// If the version cannot be read, any value serves here. send reads it too, and reports the error.
 	self, _ := s.kernel.Caller()
 	version, _ := s.version(self)
-	return s.signal(self, ^version, xnuHarmless)
+	return s.signal(self, ^version, harmlessSignal)
 }
 
 // selfTest checks that a right token is accepted, and that a wrong one is not.
 func (s byToken) selfTest(stillSame func() error) error {
 	self, _ := s.kernel.Caller()
-	if err := s.send(self, xnuHarmless, stillSame); err != nil {
+	if err := s.send(self, harmlessSignal, stillSame); err != nil {
 		return err
 	}
-	if s.signalStale() == nil {
+	if s.signalSelfWithWrongVersion() == nil {
 		return errors.New("the kernel accepted an audit token with the wrong version")
 	}
 	return nil
 }
 
-// version gives ESRCH for a zombie too, and for a process that has begun to exit.
+// version returns the kernel's version of a pid. It gives ESRCH for a process that is gone, exiting or a zombie.
 func (s byToken) version(pid int) (uint32, error) {
 	identifiers := make([]byte, xnuIdentifiersSize)
 	n, err := s.kernel.ProcInfo(xnuCallPIDInfo, pid, xnuIdentifiers, 0, identifiers)

@@ -8,10 +8,10 @@ import (
 	"strings"
 )
 
-// Address is the value of one of a rule's ports in one process.
+// Address is a network address that a rule's proof depends on, such as the engine's, as one process gives it.
 type Address struct {
 	Name string `json:"name"`
-	// Text is a host and a port, or empty. Whatever else stood in its place or around it could be a secret.
+	// Text is a host and a port, or empty. Nothing else of the original value is kept, since it could be a secret.
 	Text string `json:"text,omitempty"`
 	// Problem says why the address cannot be checked, as in "is missing".
 	Problem string `json:"problem,omitempty"`
@@ -21,7 +21,7 @@ const notLoopback = "is not a loopback address with a port"
 
 var urlScheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`)
 
-func (p portSpec) address(values carried) Address {
+func (p portSpec) address(values processValues) Address {
 	a := Address{Name: string(p.Name)}
 	value, problem := values.get(&p.Source)
 	if problem != "" {
@@ -33,7 +33,8 @@ func (p portSpec) address(values carried) Address {
 	}
 	value, _, _ = strings.Cut(urlScheme.ReplaceAllString(value, ""), "/")
 	if number, isLocalhost := strings.CutPrefix(value, "localhost:"); isLocalhost {
-		if port, err := strconv.ParseUint(number, 10, 16); err == nil && port != 0 {
+		port, err := strconv.ParseUint(number, 10, 16)
+		if err == nil && port != 0 {
 			a.Text = "localhost:" + strconv.FormatUint(port, 10)
 			return a
 		}
@@ -43,26 +44,28 @@ func (p portSpec) address(values carried) Address {
 		a.Problem = notLoopback
 		return a
 	}
-	if a.Text = netip.AddrPortFrom(parsed.Addr().Unmap(), parsed.Port()).String(); a.Targets() == nil {
+	a.Text = netip.AddrPortFrom(parsed.Addr().Unmap(), parsed.Port()).String()
+	if a.Targets() == nil {
 		a.Problem = a.Text + " " + notLoopback
 	}
 	return a
 }
 
-// Targets returns the loopback addresses that it stands for: two for localhost, and none if it has a problem.
-// It trusts no field, since an address may come from a stored record.
+// Targets returns the loopback addresses to check: two for localhost, and none if the address has a problem. It
+// validates the fields again, since an address may come from a stored record.
 func (a Address) Targets() (targets []netip.AddrPort) {
 	texts := []string{a.Text}
 	if port, isLocalhost := strings.CutPrefix(a.Text, "localhost:"); isLocalhost {
 		texts = []string{"127.0.0.1:" + port, "[::1]:" + port}
 	}
 	for _, text := range texts {
-		if target, _ := netip.ParseAddrPort(text); a.Problem == "" && target.Addr().IsLoopback() && target.Port() != 0 {
+		target, _ := netip.ParseAddrPort(text)
+		if a.Problem == "" && target.Addr().IsLoopback() && target.Port() != 0 {
 			targets = append(targets, target)
 		}
 	}
 	return targets
 }
 
-// String gives "engine :59916" for the usual host.
+// String returns the name and the address, and leaves out the host 127.0.0.1, as in "engine :59916".
 func (a Address) String() string { return a.Name + " " + strings.TrimPrefix(a.Text, "127.0.0.1") }

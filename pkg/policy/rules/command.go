@@ -14,7 +14,7 @@ type command struct {
 	module  string
 	// rest is what follows the script or the module.
 	rest []string
-	// interpreted is set when the program is a known interpreter, so that script is more than a guess.
+	// interpreted is set when the program is a known interpreter. Otherwise script is only a guess: the first operand.
 	interpreted bool
 	inline      bool // the code is in the arguments, or comes from stdin
 	debugger    bool
@@ -23,9 +23,10 @@ type command struct {
 // interpreter describes the options that come before a script.
 type interpreter struct {
 	names Globs
-	// inline options give the code themselves, or run none.
+	// inline lists the options with which no script file is run, such as node's -e.
 	inline []string
-	// valued options take the next word. One that is missing here makes its value pass for the script: no match.
+	// valued lists the options that take the next word as their value. If one is missing here, its value is taken for
+	// the script, and the process then matches no rule.
 	valued []string
 	// clustered is set where "-ec" means "-e -c".
 	clustered bool
@@ -89,23 +90,28 @@ func parseCommand(argv []string) command {
 	case shell.names.Match(c.program):
 		c.findScript(shell, c.args)
 	default:
-		c.interpreted, c.debugger = false, c.program == "dlv"
+		c.interpreted = false
+		c.debugger = c.program == "dlv"
 		c.findScript(interpreter{}, c.args)
 	}
 	return c
 }
 
 func (c *command) findScript(language interpreter, words []string) {
-	c.script, c.module, c.rest = "", "", nil
+	c.script = ""
+	c.module = ""
+	c.rest = nil
 	for len(words) > 0 {
 		word := words[0]
 		words = words[1:]
 		if word == "--" && len(words) > 0 {
-			c.script, c.rest = words[0], words[1:]
+			c.script = words[0]
+			c.rest = words[1:]
 			return
 		}
 		if !isFlag(word) {
-			c.script, c.rest = word, words
+			c.script = word
+			c.rest = words
 			return
 		}
 		option, value, hasValue := language.split(word)
@@ -121,16 +127,19 @@ func (c *command) findScript(language interpreter, words []string) {
 			continue
 		}
 		if !hasValue && len(words) > 0 {
-			value, words = words[0], words[1:]
+			value = words[0]
+			words = words[1:]
 		}
 		if option == "-m" {
-			c.module, c.rest = value, words
+			c.module = value
+			c.rest = words
 			return
 		}
 	}
 }
 
-// split separates an option from a value in the same word. Of a cluster it returns the first option that matters.
+// split separates an option from a value in the same word. For a cluster such as "-ec", it returns the first option
+// that is inline or takes a value.
 func (i interpreter) split(word string) (option, value string, hasValue bool) {
 	if !i.clustered || strings.HasPrefix(word, "--") {
 		return strings.Cut(word, "=")
@@ -147,7 +156,7 @@ func (i interpreter) split(word string) (option, value string, hasValue bool) {
 	return word, "", false
 }
 
-// isShell covers a login shell too, whose name starts with a dash.
+// isShell reports whether the program is a shell. That includes a login shell, whose name starts with a dash.
 func (c *command) isShell() bool { return shell.names.Match(strings.TrimPrefix(c.program, "-")) }
 
 // isShellForOneCommand tells a shell that runs a script or -c from one that a person or a login has started.

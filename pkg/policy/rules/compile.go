@@ -14,7 +14,7 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// maxRules bounds the series of each metric, and the work for each process.
+// maxRules limits the number of series in each metric, and the work done for each process.
 const maxRules = 200
 
 var defaults = Settings{
@@ -40,8 +40,9 @@ func Default() (Settings, *Set) {
 
 // Parse reads a configuration file over the defaults. An error names the line, the key and the cause.
 //
-// A working directory never holds a symbolic link, but a path selector may. So resolve, unless it is nil, is given
-// the literal directory with which each path glob starts, and returns it with its links resolved.
+// The kernel reports a working directory with its symbolic links resolved, but a path in a selector may contain links.
+// So Parse calls resolve, unless it is nil, with the literal directory at the start of each path glob. resolve must
+// return that directory with its links resolved.
 func Parse(data []byte, resolve func(dir string) string) (Settings, *Set, error) {
 	file := fileOf(defaults)
 	found, err := decode(data, &file)
@@ -57,19 +58,28 @@ func Parse(data []byte, resolve func(dir string) string) (Settings, *Set, error)
 
 func (f *configFile) settings() Settings {
 	return Settings{
-		Interval: time.Duration(f.Interval), Grace: time.Duration(f.Grace), TermTimeout: time.Duration(f.TermTimeout),
-		DryRun: bool(f.DryRun), MaxKillsPerMinute: int(f.MaxKillsPerMinute), Listen: string(f.Listen),
-		WebConfigFile: string(f.Web.ConfigFile), WebPublicStatus: bool(f.Web.PublicStatus),
-		LogLevel: slog.Level(f.Log.Level), LogJSON: f.Log.Format == "json", StateDir: string(f.StateDir),
-		StalledAfter: time.Duration(f.Stalled.After), StalledAction: Action(f.Stalled.Action),
-		NotifyDesktop: string(f.Notify.Desktop),
+		Interval:          time.Duration(f.Interval),
+		Grace:             time.Duration(f.Grace),
+		TermTimeout:       time.Duration(f.TermTimeout),
+		DryRun:            bool(f.DryRun),
+		MaxKillsPerMinute: int(f.MaxKillsPerMinute),
+		Listen:            string(f.Listen),
+		WebConfigFile:     string(f.Web.ConfigFile),
+		WebPublicStatus:   bool(f.Web.PublicStatus),
+		LogLevel:          slog.Level(f.Log.Level),
+		LogJSON:           f.Log.Format == "json",
+		StateDir:          string(f.StateDir),
+		StalledAfter:      time.Duration(f.Stalled.After),
+		StalledAction:     Action(f.Stalled.Action),
+		NotifyDesktop:     string(f.Notify.Desktop),
 	}
 }
 
 func (f *configFile) compile(resolve func(string) string) (*Set, error) {
 	s := &Set{Adopters: globsOf(f.Adopters)}
 	if len(f.Notify.Command) > 0 {
-		if s.NotifyCommand = f.Notify.Command; s.NotifyCommand[0] == "" {
+		s.NotifyCommand = f.Notify.Command
+		if s.NotifyCommand[0] == "" {
 			return nil, errorAt("notify.command", "the first word names the program, and cannot be empty")
 		}
 	}
@@ -78,25 +88,30 @@ func (f *configFile) compile(resolve func(string) string) (*Set, error) {
 			"remove the key to cover every process, or set dry_run to signal none")
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Packs)) {
-		if s.packActions = f.Packs; !slices.Contains(PackNames(), name) {
+		s.packActions = f.Packs
+		if !slices.Contains(PackNames(), name) {
 			return nil, errorAt("packs."+name, "unknown pack; %s", suggestOrList(name, PackNames()))
 		}
 	}
 	var err error
-	if s.Rules, err = f.compileRules(); err != nil {
+	s.Rules, err = f.compileRules()
+	if err != nil {
 		return nil, err
 	}
 	s.indexMatchers()
-	if s.Protect, err = compileSelectors("protect", f.Protect, s.Names(), resolve); err != nil {
+	s.Protect, err = compileSelectors("protect", f.Protect, s.Names(), resolve)
+	if err != nil {
 		return nil, err
 	}
-	if s.Only, err = compileSelectors("only", f.Only, s.Names(), resolve); err != nil {
+	s.Only, err = compileSelectors("only", f.Only, s.Names(), resolve)
+	if err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-// compileRules lays the file's packs and rules over the built-in ones.
+// compileRules applies the file's `packs` and `rules` keys to the built-in rules, and returns them in the order in
+// which they are tried.
 func (f *configFile) compileRules() ([]*Rule, error) {
 	if len(f.Rules) > maxRules {
 		return nil, errorAt("rules", "more than %d rules", maxRules)
@@ -104,7 +119,8 @@ func (f *configFile) compileRules() ([]*Rule, error) {
 	all := &Set{Rules: packRules(f.Packs)}
 	builtInNames := all.Names()
 	for i := range f.Rules {
-		given, path := &f.Rules[i], fmt.Sprintf("rules[%d]", i)
+		given := &f.Rules[i]
+		path := fmt.Sprintf("rules[%d]", i)
 		if err := given.check(path); err != nil {
 			return nil, err
 		}
@@ -117,7 +133,8 @@ func (f *configFile) compileRules() ([]*Rule, error) {
 			return nil, errorAt(path, "%q is not a built-in rule, and a new rule needs match; %s",
 				given.Name, suggestOrList(string(given.Name), builtInNames))
 		case r == nil || (!r.core && given.Match != nil):
-			// A whole rule of the user's inherits nothing, so a new pack that happens to use its name cannot change it.
+			// A user's rule with its own match inherits nothing, so a later release's pack that happens to use its name
+			// cannot change it.
 			all.Rules = slices.DeleteFunc(all.Rules, func(other *Rule) bool { return other == r })
 			r = &Rule{Display: string(given.Name), spec: ruleSpec{Action: ruleAction(Report)}}
 			all.Rules = append(all.Rules, r)
@@ -128,34 +145,56 @@ func (f *configFile) compileRules() ([]*Rule, error) {
 			proof.Pipes = &pipesSpec{closed: true}
 			r.spec.Proof = &proof
 		}
-		r.given, r.Advisory = given, false
-		if err := r.compile(given.over(r.spec), path); err != nil {
+		r.given = given
+		r.Advisory = false
+		if err := r.compile(given.withDefaultsFrom(r.spec), path); err != nil {
 			return nil, err
 		}
 	}
-	rank := func(r *Rule) int { return slices.Index([]bool{r.core, r.Pack == "", true}, true) }
-	slices.SortStableFunc(all.Rules, func(a, b *Rule) int { return rank(a) - rank(b) })
+	slices.SortStableFunc(all.Rules, func(a, b *Rule) int { return a.rank() - b.rank() })
 	return all.Rules, nil
 }
 
-// over replaces each key that is given, whole.
-func (spec ruleSpec) over(base ruleSpec) ruleSpec {
+// rank orders the rules: the core rules first, then the user's, then the other rules of the packs.
+func (r *Rule) rank() int {
+	switch {
+	case r.core:
+		return 0
+	case r.Pack == "":
+		return 1
+	default:
+		return 2
+	}
+}
+
+// withDefaultsFrom returns the spec with each key that it leaves out taken from base. A key that it gives replaces base's entirely.
+func (spec ruleSpec) withDefaultsFrom(base ruleSpec) ruleSpec {
 	if spec.Match == nil {
 		spec.Match = base.Match
 	}
-	spec.Arguments, spec.Proof = cmp.Or(spec.Arguments, base.Arguments), cmp.Or(spec.Proof, base.Proof)
-	spec.Project, spec.Stack = cmp.Or(spec.Project, base.Project), cmp.Or(spec.Stack, base.Stack)
-	spec.Action, spec.Grace = cmp.Or(spec.Action, base.Action), cmp.Or(spec.Grace, base.Grace)
+	spec.Arguments = cmp.Or(spec.Arguments, base.Arguments)
+	spec.Proof = cmp.Or(spec.Proof, base.Proof)
+	spec.Project = cmp.Or(spec.Project, base.Project)
+	spec.Stack = cmp.Or(spec.Stack, base.Stack)
+	spec.Action = cmp.Or(spec.Action, base.Action)
+	spec.Grace = cmp.Or(spec.Grace, base.Grace)
 	return spec
 }
 
-// compile fills in the fields that follow from the keys.
+// compile sets the rule's fields from a spec, and refuses a rule that would terminate without the right to.
 func (r *Rule) compile(spec ruleSpec, path string) error {
 	spec.Proof = cmp.Or(spec.Proof, &proofSpec{})
-	r.spec, r.Name, r.Action, r.Grace = spec, string(spec.Name), Action(spec.Action), (*time.Duration)(spec.Grace)
-	r.Ports, r.NoListeners = len(spec.Proof.Ports) > 0, spec.Proof.Listeners != ""
-	r.PipesClosed, r.Lost, r.matchers = false, nil, compileMatchers(spec.Match)
-	if pipes := spec.Proof.Pipes; pipes != nil {
+	r.spec = spec
+	r.Name = string(spec.Name)
+	r.Action = Action(spec.Action)
+	r.Grace = (*time.Duration)(spec.Grace)
+	r.Ports = len(spec.Proof.Ports) > 0
+	r.NoListeners = spec.Proof.Listeners != ""
+	r.PipesClosed = false
+	r.Lost = nil
+	r.matchers = compileMatchers(spec.Match)
+	pipes := spec.Proof.Pipes
+	if pipes != nil {
 		r.PipesClosed = pipes.closed
 		for _, fd := range pipes.Lost {
 			r.Lost = append(r.Lost, int(fd))
@@ -168,7 +207,9 @@ func (r *Rule) compile(spec ruleSpec, path string) error {
 		return errorAt(path, "the rule %q terminates without a proof: every daemon is adopted too, "+
 			"so give proof.ports or proof.pipes, or set action to report", r.Name)
 	}
-	spec.Name, spec.Action, spec.Grace = "", "", nil
+	spec.Name = ""
+	spec.Action = ""
+	spec.Grace = nil
 	spec.Arguments = cmp.Or(spec.Arguments, &argumentsSpec{})
 	text, err := yaml.Marshal(spec)
 	digest := sha256.Sum256(text)
@@ -176,7 +217,7 @@ func (r *Rule) compile(spec ruleSpec, path string) error {
 	return err
 }
 
-// check refuses what no single scalar shows, and gives each port its name.
+// check finds the mistakes that involve more than one value. It also gives a default name to a port that has none.
 func (spec *ruleSpec) check(path string) error {
 	switch {
 	case spec.Name == "":
@@ -184,14 +225,21 @@ func (spec *ruleSpec) check(path string) error {
 	case spec.Match != nil && len(spec.Match) == 0:
 		return errorAt(path+".match", "the list is empty; to turn a rule off, set action to ignore")
 	}
-	faults := []error{spec.Project.check(path + ".project"), spec.Stack.check(path + ".stack")}
+	if err := spec.Project.check(path + ".project"); err != nil {
+		return err
+	}
+	if err := spec.Stack.check(path + ".stack"); err != nil {
+		return err
+	}
 	for i, m := range spec.Match {
-		faults = append(faults, m.check(fmt.Sprintf("%s.match[%d]", path, i)))
+		if err := m.check(fmt.Sprintf("%s.match[%d]", path, i)); err != nil {
+			return err
+		}
 	}
 	if spec.Proof != nil {
-		faults = append(faults, spec.Proof.check(path+".proof"))
+		return spec.Proof.check(path + ".proof")
 	}
-	return cmp.Or(faults...)
+	return nil
 }
 
 func (m matcherSpec) check(path string) error {
@@ -204,8 +252,13 @@ func (m matcherSpec) check(path string) error {
 	case m.Script != nil && m.Module != nil:
 		return errorAt(path, "no process runs both a script and a module: give each an entry of its own")
 	}
-	return cmp.Or(checkNotEmpty(path+".program", m.Program), checkNotEmpty(path+".script", m.Script),
-		checkNotEmpty(path+".module", m.Module), checkNotEmpty(path+".arg", m.Arg), checkNotEmpty(path+".not_arg", m.NotArg))
+	return firstError(
+		checkNotEmpty(path+".program", m.Program),
+		checkNotEmpty(path+".script", m.Script),
+		checkNotEmpty(path+".module", m.Module),
+		checkNotEmpty(path+".arg", m.Arg),
+		checkNotEmpty(path+".not_arg", m.NotArg),
+	)
 }
 
 func checkNotEmpty[T ~string](path string, globs []T) error {
@@ -228,11 +281,13 @@ func (p *proofSpec) check(path string) error {
 	}
 	taken := map[label]bool{}
 	for i := range p.Ports {
-		port, path := &p.Ports[i], fmt.Sprintf("%s.ports[%d]", path, i)
+		port := &p.Ports[i]
+		path := fmt.Sprintf("%s.ports[%d]", path, i)
 		if err := port.Source.check(path); err != nil {
 			return err
 		}
-		if port.Name = cmp.Or(port.Name, "port"); taken[port.Name] {
+		port.Name = cmp.Or(port.Name, "port")
+		if taken[port.Name] {
 			return errorAt(path, "two ports are called %q: give each its own name", port.Name)
 		}
 		taken[port.Name] = true

@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -25,17 +24,19 @@ type keyError struct {
 func (e keyError) Error() string { return strings.TrimPrefix(e.path+": "+e.cause.Error(), ": ") }
 
 func errorAt(path, format string, args ...any) error {
-	return keyError{path, fmt.Errorf(format, args...)}
+	return keyError{path: path, cause: fmt.Errorf(format, args...)}
 }
 
 func errorOnLine(line int, err error) error { return fmt.Errorf("line %d: %w", line, err) }
 
-// lines holds the line of each path of keys, since the library's own errors and those of compile.go have only one of the two.
+// lines maps each path of keys to its line in the file. An error should name both, but the YAML library's errors have
+// only a line, and those of compile.go only a path.
 type lines map[string]int
 
 var (
 	lineEnd = regexp.MustCompile(`\r\n?`)
-	// YAML allows these two, and the library does not. Versions 1.1 and 1.2 differ in how they type scalars, which is not used.
+	// The next two match what YAML allows and the library refuses: tabs on a line that is empty or a comment, and the
+	// directive of version 1.2. That version differs from 1.1 in how it types scalars, and reaperd does its own typing.
 	tabsBeforeNothing = regexp.MustCompile(`(?m)^[ \t]+(#|$)`)
 	newerDirective    = regexp.MustCompile(`(?m)^%YAML 1\.2`)
 )
@@ -49,8 +50,11 @@ func decode(data []byte, file *configFile) (lines, error) {
 	text = lineEnd.ReplaceAllString(text, "\n")
 	text = newerDirective.ReplaceAllString(tabsBeforeNothing.ReplaceAllString(text, "$1"), "%YAML 1.1")
 	documents, err := parse(text)
-	if err := explainSyntax(text, err); err != nil || len(documents) == 0 {
+	if err := explainSyntax(text, err); err != nil {
 		return nil, err
+	}
+	if len(documents) == 0 {
+		return nil, nil
 	}
 	if len(documents) > 1 {
 		return nil, errorOnLine(documents[1].Line, errors.New(`a second document starts here: remove the "---", and give each key once`))
@@ -70,8 +74,9 @@ func decode(data []byte, file *configFile) (lines, error) {
 	return found, nil
 }
 
-// unmarkedEncoding follows YAML's rule for a file with no byte-order mark, which the library lacks: it starts with ASCII.
-// UTF-8 is left as it is, so that what is not valid gets refused, and not mended.
+// unmarkedEncoding picks the encoding of a file with no byte-order mark, which the library does not do. By YAML's rule
+// such a file starts with an ASCII character, so a zero byte reveals UTF-16. UTF-8 is left as it is, so that invalid
+// bytes are refused and not replaced.
 func unmarkedEncoding(data []byte) transform.Transformer {
 	switch {
 	case len(data) > 1 && data[0] == 0:
@@ -92,7 +97,8 @@ func parse(text string) (documents []yaml.Node, err error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if root := document.Content[0]; root.Tag != "!!null" || root.Value != "" || root.Kind != yaml.ScalarNode {
+		root := document.Content[0]
+		if root.Tag != "!!null" || root.Value != "" || root.Kind != yaml.ScalarNode {
 			documents = append(documents, document)
 		}
 	}
@@ -101,19 +107,23 @@ func parse(text string) (documents []yaml.Node, err error) {
 // maxValues is far above any real configuration. Aliases let a small file stand for a huge one.
 const maxValues = 100_000
 
-// visit notes each path's line, and refuses with line and path what the library would pass over or put in terms of Go:
-// a key with no value, a tag, a merge, an unknown key, a wrong value.
+// visit records the line of each path of keys. It also checks the node against the wanted type, to refuse what the
+// library would ignore or describe in Go's terms: a key with no value, a tag, a merge, an unknown key or a wrong value.
 func (p lines) visit(node *yaml.Node, want reflect.Type, path string) error {
-	if node = resolved(node); want.Kind() == reflect.Pointer {
+	node = resolved(node)
+	if want.Kind() == reflect.Pointer {
 		want = want.Elem()
 	}
 	p[path] = node.Line
-	err := cmp.Or(checkShape(node, want), faultIf(len(p) > maxValues, "the file is too large, with its aliases written out"))
+	err := checkShape(node, want)
+	if err == nil && len(p) > maxValues {
+		err = errors.New("the file is too large, with its aliases written out")
+	}
 	if err == nil && node.Kind == yaml.ScalarNode {
 		err = node.Decode(reflect.New(want).Interface())
 	}
 	if err != nil {
-		return errorOnLine(node.Line, keyError{path, err})
+		return errorOnLine(node.Line, keyError{path: path, cause: err})
 	}
 	if node.Kind == yaml.MappingNode {
 		return p.visitKeys(node, want, path)
@@ -127,10 +137,12 @@ func (p lines) visit(node *yaml.Node, want reflect.Type, path string) error {
 }
 
 func (p lines) visitKeys(node *yaml.Node, want reflect.Type, path string) error {
-	fields, firstLine := fieldsOf(want), map[string]int{}
+	fields := fieldsOf(want)
+	firstLine := map[string]int{}
 	for pair := range slices.Chunk(node.Content, 2) {
 		key := resolved(pair[0])
-		field, keyPath := fields[key.Value], strings.TrimPrefix(path+"."+key.Value, ".")
+		field := fields[key.Value]
+		keyPath := strings.TrimPrefix(path+"."+key.Value, ".")
 		if want.Kind() == reflect.Map {
 			field = want.Elem()
 		}
@@ -170,7 +182,8 @@ func fieldsOf(t reflect.Type) map[string]reflect.Type {
 		return fields
 	}
 	for field := range t.Fields() {
-		switch name, options, _ := strings.Cut(field.Tag.Get("yaml"), ","); {
+		name, options, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+		switch {
 		case options == "inline":
 			maps.Copy(fields, fieldsOf(field.Type))
 		case name != "":
@@ -181,14 +194,18 @@ func fieldsOf(t reflect.Type) map[string]reflect.Type {
 }
 
 func checkShape(node *yaml.Node, want reflect.Type) error {
-	kind, wanted := yaml.ScalarNode, "one value"
+	kind := yaml.ScalarNode
+	wanted := "one value"
 	switch want.Kind() {
 	case reflect.Slice:
-		kind, wanted = yaml.SequenceNode, `a list (each entry after "- ")`
+		kind = yaml.SequenceNode
+		wanted = `a list (each entry after "- ")`
 	case reflect.Map:
-		kind, wanted = yaml.MappingNode, "keys"
+		kind = yaml.MappingNode
+		wanted = "keys"
 	case reflect.Struct:
-		kind, wanted = yaml.MappingNode, "keys ("+strings.Join(slices.Sorted(maps.Keys(fieldsOf(want))), ", ")+")"
+		kind = yaml.MappingNode
+		wanted = "keys (" + strings.Join(slices.Sorted(maps.Keys(fieldsOf(want))), ", ") + ")"
 	}
 	takesScalar := kind == yaml.ScalarNode || reflect.PointerTo(want).Implements(reflect.TypeFor[shorthand]())
 	switch {

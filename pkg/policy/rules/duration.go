@@ -56,7 +56,7 @@ func FormatDuration(span time.Duration) string {
 	for _, unit := range []struct {
 		size time.Duration
 		name string
-	}{{day, "d"}, {time.Hour, "h"}, {time.Minute, "m"}} {
+	}{{size: day, name: "d"}, {size: time.Hour, name: "h"}, {size: time.Minute, name: "m"}} {
 		if span >= unit.size {
 			text += fmt.Sprintf("%d%s", span/unit.size, unit.name)
 			span %= unit.size

@@ -5,10 +5,11 @@ import (
 	"strings"
 )
 
-// Engine is a process that starts and owns a run, and what it was asked to do.
+// Engine describes a process that starts and owns a run, such as `pulumi up`, and what it was asked to do.
 type Engine struct {
 	Pack string `json:"pack"`
-	// Exact is set for the tool's own name. The looser names are for sparing.
+	// Exact is set if the process has the tool's own name. A merely similar name is enough to leave processes alone,
+	// but not to act on.
 	Exact bool `json:"exact,omitempty"`
 	// Operation is the only word of the command line that is ever shown, since the others can hold secrets.
 	Operation string `json:"operation,omitempty"`
@@ -16,15 +17,20 @@ type Engine struct {
 }
 
 type engineSpec struct {
-	Name      string     `yaml:"name"`
-	Also      []nameGlob `yaml:"also"`      // other names, loosely, since a match spares
-	Exclusive boolean    `yaml:"exclusive"` // not even a user's rule may match it
-	// Arguments lists the switches that can come before the command, and so must not swallow it.
-	Arguments  *argumentsSpec    `yaml:"arguments"`
-	Operations map[string]string `yaml:"operations"` // the commands that run an engine, and their usual names
-	Anywhere   []glob            `yaml:"anywhere"`   // operations that count even behind a switch that is not listed
-	Stack      []flagName        `yaml:"stack"`      // flags that take [organization/[project/]]stack
-	Debugger   []flagName        `yaml:"debugger"`
+	Name string `yaml:"name"`
+	// Also lists other names. They can be loose, because taking a process for an engine only protects others.
+	Also []nameGlob `yaml:"also"`
+	// Exclusive keeps every rule, even a user's, from matching the engine.
+	Exclusive boolean `yaml:"exclusive"`
+	// Arguments lists the flags without a value that can come before the command, so that the command is not taken for
+	// their value.
+	Arguments *argumentsSpec `yaml:"arguments"`
+	// Operations maps each command that runs an engine, including its aliases, to its usual name.
+	Operations map[string]string `yaml:"operations"`
+	// Anywhere lists operations that are recognised at any position, even after a flag that Arguments does not list.
+	Anywhere []glob     `yaml:"anywhere"`
+	Stack    []flagName `yaml:"stack"` // flags that take [organization/[project/]]stack
+	Debugger []flagName `yaml:"debugger"`
 
 	pack string
 }
@@ -45,18 +51,22 @@ func engineOf(c *command) *engineSpec {
 	return engineNamed(c.program)
 }
 
-// EngineNamed knows an engine by the kernel's name for it, for when its arguments cannot be read.
+// EngineNamed recognises an engine by the kernel's short name for the process. It is for a process whose arguments
+// cannot be read.
 func (*Set) EngineNamed(kernelName string) *Engine {
-	if e := engineNamed(kernelName); e != nil {
+	e := engineNamed(kernelName)
+	if e != nil {
 		return &Engine{Pack: e.pack}
 	}
 	return nil
 }
 
 func (e *engineSpec) read(c *command) (found *Engine, debugger bool) {
-	name, words := c.program, c.args
+	name := c.program
+	words := c.args
 	if c.interpreted {
-		name, words = baseName(c.script), c.rest
+		name = baseName(c.script)
+		words = c.rest
 	}
 	values := e.Arguments.split(words)
 	first, _ := values.get(&source{Position: 1})
@@ -67,9 +77,11 @@ func (e *engineSpec) read(c *command) (found *Engine, debugger bool) {
 		}
 	}
 	for _, flag := range e.Stack {
-		if stack, problem := values.get(&source{Flag: flag}); problem == "" {
+		stack, problem := values.get(&source{Flag: flag})
+		if problem == "" {
 			parts := strings.Split(stack, "/")
-			if found.Labels.Stack = clip(parts[len(parts)-1]); len(parts) == 3 {
+			found.Labels.Stack = clip(parts[len(parts)-1])
+			if len(parts) == 3 {
 				found.Labels.Project = clip(parts[1])
 			}
 			break

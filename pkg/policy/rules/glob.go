@@ -27,7 +27,8 @@ func matchAny[T ~string](patterns []T, text string) bool {
 
 func isMetacharacter(c byte) bool { return c == '*' || c == '?' || c == '[' || c == '{' || c == '\\' }
 
-// startsAlike is a shortcut: nearly every process on a host differs from a pattern at the first byte.
+// startsAlike reports whether the pattern could match, judging by the first byte. That cheaply rules out nearly every
+// process on a host.
 func startsAlike(pattern, text string) bool {
 	return pattern == "" || text == "" || pattern[0] == text[0] || isMetacharacter(pattern[0])
 }
@@ -36,31 +37,35 @@ const metacharacters = `*?[{\`
 
 // literalPrefix returns the text before the first wildcard.
 func literalPrefix(pattern string) string {
-	if end := strings.IndexAny(pattern, metacharacters); end >= 0 {
+	end := strings.IndexAny(pattern, metacharacters)
+	if end >= 0 {
 		return pattern[:end]
 	}
 	return pattern
 }
 
-// quickGlobs are globs, each with a piece of text that whatever it matches must hold. Looking for that piece is far
-// cheaper than trying a glob that starts with a wildcard, as those on scripts do.
+// quickGlobs are globs, each with a piece of text that every match must contain. Looking for that piece first is far
+// cheaper than trying a glob that starts with a wildcard, as globs on scripts do.
 type quickGlobs []quickGlob
 
 type quickGlob struct{ pattern, piece string }
 
 func newQuickGlobs[T ~string](patterns []T) (quick quickGlobs) {
 	for _, pattern := range patterns {
-		plain, longest := string(pattern), ""
-		if end := strings.IndexAny(plain, `[{\`); end >= 0 {
+		plain := string(pattern)
+		longest := ""
+		end := strings.IndexAny(plain, `[{\`)
+		if end >= 0 {
 			plain = plain[:end]
 		}
 		for piece := range strings.FieldsFuncSeq(plain, func(r rune) bool { return r == '*' || r == '?' }) {
 			// A slash beside ** may match nothing.
-			if piece = strings.Trim(piece, "/"); len(piece) > len(longest) {
+			piece = strings.Trim(piece, "/")
+			if len(piece) > len(longest) {
 				longest = piece
 			}
 		}
-		quick = append(quick, quickGlob{string(pattern), longest})
+		quick = append(quick, quickGlob{pattern: string(pattern), piece: longest})
 	}
 	return quick
 }
@@ -81,8 +86,8 @@ func globsOf[T ~string](patterns []T) (globs Globs) {
 	return globs
 }
 
-// The kinds of glob in the schema. Each refuses the usual ways to write a valid glob that matches nothing of its kind:
-// in protect, such a slip would go unseen until the process was gone.
+// These are the kinds of glob in the configuration. Each refuses the usual ways to write a glob that is valid but can
+// never match. In `protect`, such a mistake would go unnoticed until the process had been ended.
 type (
 	glob       string
 	nameGlob   string // on a program's name
@@ -110,40 +115,40 @@ func validateGlob(pattern string) error {
 
 func setGlob[T ~string](target *T, pattern string, faults ...error) error {
 	err := validateGlob(pattern)
-	return set(target, T(pattern), slices.Insert(faults, 0, checkVisible(pattern), faultIf(err != nil, "%q: %w", pattern, err))...)
+	return set(target, T(pattern), slices.Insert(faults, 0, checkVisible(pattern), errorIf(err != nil, "%q: %w", pattern, err))...)
 }
 
 func (g *glob) UnmarshalText(text []byte) error { return setGlob(g, string(text)) }
 
 func (g *nameGlob) UnmarshalText(text []byte) error {
 	return setGlob(g, string(text),
-		faultIf(slices.Contains(text, '/'), `%q has a "/", but only the name of the program is matched: leave out its folder`, text))
+		errorIf(slices.Contains(text, '/'), `%q has a "/", but only the name of the program is matched: leave out its folder`, text))
 }
 
 func (g *switchGlob) UnmarshalText(text []byte) error {
 	start := literalPrefix(string(text))
-	return setGlob(g, string(text), faultIf(start != "" && !isFlag(start), "%q is not a flag: write it with its dashes, as in --verbose", text))
+	return setGlob(g, string(text), errorIf(start != "" && !isFlag(start), "%q is not a flag: write it with its dashes, as in --verbose", text))
 }
 
 var unexpandedVariable = regexp.MustCompile(`(^|[^\\])\$[A-Za-z_{]`)
 
 func checkNoVariable(text []byte) error {
-	return faultIf(unexpandedVariable.Match(text), `%q: variables are not expanded: write the value, or \$ for the character itself`, text)
+	return errorIf(unexpandedVariable.Match(text), `%q: variables are not expanded: write the value, or \$ for the character itself`, text)
 }
 
 func (g *labelGlob) UnmarshalText(text []byte) error {
 	pattern := string(text)
 	return setGlob(g, pattern, checkNoVariable(text),
-		faultIf(strings.HasPrefix(pattern, "^") || strings.Contains(pattern, "|"),
+		errorIf(strings.HasPrefix(pattern, "^") || strings.Contains(pattern, "|"),
 			"%q looks like a regular expression: write a glob such as prod*, or a list", pattern),
 		// scan shows project/stack, and Pulumi's own commands take organization/project/stack.
-		faultIf(strings.Contains(strings.ReplaceAll(pattern, `\/`, ""), "/"),
+		errorIf(strings.Contains(strings.ReplaceAll(pattern, `\/`, ""), "/"),
 			`%q has a "/": give bare names, as in {project: shop, stack: prod}; \/ is the character itself`, pattern),
-		faultIf(strings.Contains(pattern, " ") || (strings.Contains(pattern, ",") && !strings.Contains(pattern, "{")),
+		errorIf(strings.Contains(pattern, " ") || (strings.Contains(pattern, ",") && !strings.Contains(pattern, "{")),
 			"%q has a space or a comma: give several names as a list, as in [a, b]; ? matches the character itself", pattern))
 }
 
 func (g *pathGlob) UnmarshalText(text []byte) error {
 	pattern, err := cleanPathGlob(string(text))
-	return set(g, pathGlob(pattern), checkVisible(string(text)), checkNoVariable(text), faultIf(err != nil, "%q: %w", text, err))
+	return set(g, pathGlob(pattern), checkVisible(string(text)), checkNoVariable(text), errorIf(err != nil, "%q: %w", text, err))
 }

@@ -2,12 +2,12 @@ package rules
 
 import "slices"
 
-// helperSpec describes a well-known child that serves its parent, and never finishes by itself. It goes with that
-// parent, whatever connections and files it has.
+// helperSpec describes a helper: a well-known child, such as an ssh tunnel, that serves its parent and never finishes
+// by itself. A helper is ended with its parent, whatever connections and files it has open.
 type helperSpec struct {
 	Match []matcherSpec `yaml:"match"`
-	// MaxOperands tells the helper's own flags from those of a command that it is to run, as in `ssh host mysql -N`.
-	// Zero allows any number.
+	// MaxOperands is the most operands that the helper can have, or zero for any number. With more, a flag may belong
+	// to a command that it runs, as -N does in `ssh host mysql -N`.
 	MaxOperands int            `yaml:"max_operands"`
 	Arguments   *argumentsSpec `yaml:"arguments"`
 

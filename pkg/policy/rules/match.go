@@ -11,12 +11,14 @@ type Labels struct {
 	Stack   string `json:"stack,omitempty"`
 }
 
-// Match is what a rule read from a process. It shares no memory with the arguments, which can be huge and secret.
+// Match is what a rule read from a process. Its strings are copies, so that it does not keep the arguments in memory.
+// Those can be huge, and can hold secrets.
 type Match struct {
-	Rule      *Rule
-	Script    string
-	Labels    Labels
-	Addresses []Address // the first is the owner's own
+	Rule   *Rule
+	Script string
+	Labels Labels
+	// Addresses has one entry for each port of the rule's proof. The first is the address of the process's owner.
+	Addresses []Address
 }
 
 // Identity is what a process's arguments and environment say that it is.
@@ -41,7 +43,12 @@ type matcher struct {
 func compileMatchers(specs []matcherSpec) (matchers []matcher) {
 	for _, m := range specs {
 		matchers = append(matchers, matcher{
-			newQuickGlobs(m.Program), newQuickGlobs(m.Script), newQuickGlobs(m.Module), newQuickGlobs(m.Arg), newQuickGlobs(m.NotArg), m.Env,
+			program: newQuickGlobs(m.Program),
+			script:  newQuickGlobs(m.Script),
+			module:  newQuickGlobs(m.Module),
+			arg:     newQuickGlobs(m.Arg),
+			notArg:  newQuickGlobs(m.NotArg),
+			env:     m.Env,
 		})
 	}
 	return matchers
@@ -63,7 +70,7 @@ func (s *Set) indexMatchers() {
 			for first := range s.candidates {
 				begins := func(g quickGlob) bool { return g.pattern[0] == byte(first) || isMetacharacter(g.pattern[0]) }
 				if m.program == nil || slices.ContainsFunc(m.program, begins) {
-					s.candidates[first] = append(s.candidates[first], candidate{i, m})
+					s.candidates[first] = append(s.candidates[first], candidate{rule: i, matcher: m})
 				}
 			}
 		}
@@ -77,8 +84,8 @@ func (s *Set) candidatesFor(program string) []candidate {
 	return s.candidates[program[0]]
 }
 
-// Selects reports whether a process deserves a closer look. It meets every process on the host, so it allocates nothing.
-// A zombie has no arguments, only a name.
+// Selects reports whether a process could match a rule or be an engine. It is called for every process on the host, so
+// it allocates nothing. For a zombie, args is nil and only the name is used.
 func (s *Set) Selects(args []string, zombieName string) bool {
 	if args == nil {
 		return s.OfZombie(zombieName) != nil
@@ -92,14 +99,15 @@ func (s *Set) Selects(args []string, zombieName string) bool {
 	return engineOf(&c) != nil
 }
 
-// OfZombie knows a zombie by its name, for the rules that a program's name alone satisfies.
+// OfZombie returns the rule that a zombie's name matches, or nil. Only rules that need no more than a program's name
+// are tried.
 func (s *Set) OfZombie(name string) *Rule {
 	const cutOffName = 15 // the shortest length at which a kernel cuts off a process's name
 	beginsLike := func(g quickGlob) bool {
 		return len(name) >= cutOffName && strings.HasPrefix(literalPrefix(g.pattern), name)
 	}
 	for _, m := range s.candidatesFor(name) {
-		// A core rule's variable only tells how the program was started. Its name tells what it is.
+		// A core rule's variable only confirms how the program was started, so the name is enough without it.
 		r := s.Rules[m.rule]
 		nameAlone := m.script == nil && m.module == nil && m.arg == nil && (m.env == "" || r.core)
 		if nameAlone && (m.program.match(name) || slices.ContainsFunc(m.program, beginsLike)) {
@@ -109,7 +117,7 @@ func (s *Set) OfZombie(name string) *Rule {
 	return nil
 }
 
-// Identify says what a process is. With an error, the match names the rule that could not be tried.
+// Identify says what a process is. If it returns an error, Identity.Match names the rule that could not be checked.
 func (s *Set) Identify(args []string, kernelName string, env EnvReader) (Identity, error) {
 	c := parseCommand(args)
 	id := Identity{Executable: kernelName, Debugger: c.debugger, Shell: c.isShell(), Wrapper: isWrapper(&c), Helper: isHelper(&c)}
@@ -119,17 +127,20 @@ func (s *Set) Identify(args []string, kernelName string, env EnvReader) (Identit
 	if engine == nil || !bool(engine.Exclusive) {
 		id.Match, err = s.matchCommand(&c, env)
 	}
-	yields := id.Match == nil || id.Match.Rule.yields()
-	if engine == nil && yields {
+	ruleGivesWay := id.Match == nil || id.Match.Rule.isTriedLast()
+	if engine == nil && ruleGivesWay {
 		engine = engineNamed(kernelName)
 	}
 	if engine != nil {
-		if id.Engine, id.Debugger = engine.read(&c); yields {
-			id.Match, err = nil, nil
+		id.Engine, id.Debugger = engine.read(&c)
+		if ruleGivesWay {
+			id.Match = nil
+			err = nil
 		}
 	}
-	// A process can turn its whole command line into argv[0], so only its first word is shown. The end of a path with
-	// spaces cannot be told from the end of such a line; there the kernel's name for it is safer, unless a rule knows it.
+	// A process can turn its whole command line into argv[0], so only the first word of the name is shown. If argv[0]
+	// has spaces, the text after its last slash may be a program's name or part of an argument. The kernel's name is
+	// then safer to show, unless a rule or an engine matched.
 	if len(args) > 0 && (id.Match != nil || namedInArguments || !strings.Contains(c.title, " ")) {
 		word, _, _ := strings.Cut(c.program, " ")
 		id.Executable = clip(word)
@@ -147,9 +158,11 @@ func (s *Set) matchCommand(c *command, env EnvReader) (*Match, error) {
 		}
 		r := s.Rules[m.rule]
 		if m.env != "" {
-			var values carried
-			// A rule that can never end anything should not put in doubt every like process that cannot be read.
-			if err := values.readEnv(env, &source{Env: m.env}); err != nil && !r.ReportOnly {
+			var values processValues
+			// An unreadable environment normally makes the process "unknown". That would be noise for a rule that can
+			// never end anything.
+			err := values.readEnv(env, &source{Env: m.env})
+			if err != nil && !r.ReportOnly {
 				return &Match{Rule: r}, err
 			}
 			if _, set := values.env[string(m.env)]; !set {
@@ -162,9 +175,11 @@ func (s *Set) matchCommand(c *command, env EnvReader) (*Match, error) {
 }
 
 func (r *Rule) read(m *matcher, c *command, env EnvReader) (*Match, error) {
-	found, words := &Match{Rule: r}, c.args
+	found := &Match{Rule: r}
+	words := c.args
 	if m.script != nil || m.module != nil {
-		found.Script, words = clip(c.script+c.module), c.rest
+		found.Script = clip(c.script + c.module)
+		words = c.rest
 	}
 	values := r.spec.Arguments.split(words)
 	sources := []*source{r.spec.Project, r.spec.Stack}
@@ -181,13 +196,14 @@ func (r *Rule) read(m *matcher, c *command, env EnvReader) (*Match, error) {
 	return found, nil
 }
 
-// ChildOfHost gives a role to a language host's direct child that no rule knows, by the host's pack. It returns nil if the
-// child shows no tie to the host's engine.
+// ChildOfHost matches a direct child of a language host that no rule matches by itself. The host's pack says which role
+// such a child has. It returns nil if nothing in the child's arguments or environment ties it to the host's engine.
 func (s *Set) ChildOfHost(host *Match, hostExecutable string, args []string, env EnvReader) (*Match, error) {
 	if host == nil || host.Rule == nil || host.Rule.Role != Host || len(host.Addresses) == 0 || host.Addresses[0].Problem != "" {
 		return nil, nil
 	}
-	c, engine := parseCommand(args), host.Addresses[0]
+	c := parseCommand(args)
+	engine := host.Addresses[0]
 	for _, child := range builtIn().pack(host.Rule.Pack).Children {
 		r := s.OfRole(host.Rule.Pack, child.Role)
 		for _, choice := range child.Rules {

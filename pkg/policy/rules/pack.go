@@ -25,7 +25,7 @@ type pack struct {
 	Driver   *Driver       `yaml:"driver"`
 	Engines  []engineSpec  `yaml:"engines"`
 	Wrappers []wrapperSpec `yaml:"wrappers"` // they count for every rule
-	Helpers  []*helperSpec `yaml:"helpers"`  // so do these
+	Helpers  []*helperSpec `yaml:"helpers"`  // these also count for every rule
 	Rules    []packRule    `yaml:"rules"`
 	Children []childSpec   `yaml:"children"`
 
@@ -37,7 +37,8 @@ type packRule struct {
 	Spec    ruleSpec `yaml:",inline"`
 	Display string   `yaml:"display"`
 	Role    Role     `yaml:"role"`
-	// Core rules are tried before the user's, and are changed key by key. Adding one would change users' policies.
+	// Core rules are tried before the user's, and a user's rule of the same name overrides them key by key. Making
+	// another rule a core rule would change what existing configurations do.
 	Core       boolean `yaml:"core"`
 	ReportOnly boolean `yaml:"report_only"`
 
@@ -52,14 +53,15 @@ type wrapperSpec struct {
 	matchers []matcher
 }
 
-// childSpec gives a role to a host's direct child that carries the host's address at Engine, or has the variable Env.
+// childSpec gives a role to a direct child of a language host. The child must carry the host's engine address in the
+// place that Engine names, or have the variable Env.
 type childSpec struct {
 	Role    Role    `yaml:"role"`
 	Engine  *source `yaml:"engine"`
 	Env     envName `yaml:"env"`
 	Project *source `yaml:"project"`
 	Stack   *source `yaml:"stack"`
-	// Rules chooses among the rules of the role by the host's name. Without it, the first is taken.
+	// Rules chooses among the rules of the role by the host's name. If none fits, the role's first rule is used.
 	Rules []struct {
 		Host []nameGlob `yaml:"host"`
 		Rule label      `yaml:"rule"`
@@ -114,7 +116,10 @@ func readPack(file string) (*pack, error) {
 		r := Rule{Pack: p.name, Display: given.Display, Role: given.Role, core: bool(given.Core), ReportOnly: bool(given.ReportOnly)}
 		r.ChildrenAreHelpers = bool(given.ChildrenAreHelpers)
 		where := fmt.Sprintf("rules[%d]", i)
-		if err := cmp.Or(given.Spec.check(where), r.compile(given.Spec, where)); err != nil {
+		if err := given.Spec.check(where); err != nil {
+			return nil, err
+		}
+		if err := r.compile(given.Spec, where); err != nil {
 			return nil, err
 		}
 		if !r.ReportOnly && !r.HasProof() {
@@ -149,7 +154,8 @@ func packRules(actions map[string]ruleAction) (rules []*Rule) {
 	for _, p := range builtIn().packs {
 		chosen, named := actions[p.name]
 		for _, r := range p.compiled {
-			if r.Action = Action(cmp.Or(chosen, p.Action)); r.Action == Terminate && r.ReportOnly {
+			r.Action = Action(cmp.Or(chosen, p.Action))
+			if r.Action == Terminate && r.ReportOnly {
 				r.Action = Report
 			}
 			r.spec.Action = ruleAction(r.Action)

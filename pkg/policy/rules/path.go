@@ -22,7 +22,8 @@ func Within(pathGlob string, resolve func(dir string) string) (func(directory st
 // matchPath says whether a glob matches the directory. A path without wildcards also covers everything below it.
 func matchPath(patterns Globs, directory string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		if literal, wild := splitPathGlob(pattern); wild == "" {
+		literal, wild := splitPathGlob(pattern)
+		if wild == "" {
 			return directory == literal || strings.HasPrefix(directory, strings.TrimSuffix(literal, "/")+"/")
 		}
 		return Globs{pattern}.Match(directory)
@@ -55,7 +56,8 @@ func splitPathGlob(pattern string) (directory, wild string) {
 			}
 			return directory, wild
 		case '/':
-			directory, wild = string(literal), pattern[i:]
+			directory = string(literal)
+			wild = pattern[i:]
 		case '\\':
 			i++ // a valid glob does not end here
 		}
@@ -70,8 +72,10 @@ var pathGlobEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, 
 func withResolved(patterns Globs, resolve func(string) string) Globs {
 	all := slices.Clone(patterns)
 	for _, pattern := range patterns {
-		if directory, wild := splitPathGlob(pattern); directory != "" && resolve != nil {
-			if target := resolve(directory); path.IsAbs(target) {
+		directory, wild := splitPathGlob(pattern)
+		if directory != "" && resolve != nil {
+			target := resolve(directory)
+			if path.IsAbs(target) {
 				all = append(all, path.Join(pathGlobEscaper.Replace(target), wild))
 			}
 		}

@@ -1,5 +1,9 @@
-// Package rules reads the configuration and the packs, and says what a process is from its arguments and environment.
-// It makes no system call and decides nothing: a match is never a proof.
+// Package rules reads the configuration file and the packs, and identifies a process from its arguments and
+// environment.
+//
+// A rule says which processes to look at, what proves that one is an orphan, and what to do then. A pack is a built-in
+// YAML file with the rules for one tool or one kind of program. This package makes no system calls and ends nothing: a
+// match only selects a process for package verdict to judge.
 package rules
 
 import (
@@ -76,19 +80,25 @@ type Rule struct {
 	Action  Action
 	Grace   *time.Duration // nil follows the file's
 
-	// Advisory marks a reporting rule that the user never asked for. Its orphans are listed, and alarm nobody.
+	// Advisory marks a reporting rule that is on by default, without the user asking for it. Its orphans are listed,
+	// but raise no alert or notice.
 	Advisory bool
 	// ReportOnly marks a rule whose orphans may still be of use, so that no setting makes it terminate.
 	ReportOnly bool
 	// ChildrenAreHelpers marks a program whose children are all parts of itself, and have no work of their own to finish.
 	ChildrenAreHelpers bool
-	// Basis is a digest of what a proof rests on: all but the name, the action and the grace.
+	// Basis is a digest of the keys that a proof depends on, which is all of them but the name, the action and the
+	// grace.
 	Basis string
 
-	Ports       bool  // nothing listens on the addresses of its owner
-	PipesClosed bool  // pipes: closed
-	Lost        []int // the descriptors of pipes.lost
-	NoListeners bool  // listeners: none
+	// Ports requires that nothing listens on the addresses of the process's owner.
+	Ports bool
+	// PipesClosed is set by `pipes: closed`.
+	PipesClosed bool
+	// Lost lists the descriptors that `pipes.lost` requires to have lost their other end.
+	Lost []int
+	// NoListeners is set by `listeners: none`, and requires that the process itself listens on no port.
+	NoListeners bool
 
 	spec     ruleSpec  // every key that is in effect
 	given    *ruleSpec // the file's entry for it, if there is one
@@ -96,11 +106,12 @@ type Rule struct {
 	matchers []matcher
 }
 
-// HasProof reports whether anything shows that the owner is gone. That a process listens on no port does not.
+// HasProof reports whether the rule has a way to show that a process's owner is gone. NoListeners alone does not show
+// that.
 func (r *Rule) HasProof() bool { return r.Ports || r.PipesClosed || len(r.Lost) > 0 }
 
-// yields reports whether the rule comes after everything that a user may rely on.
-func (r *Rule) yields() bool { return r.Pack != "" && !r.core }
+// isTriedLast reports whether this is a pack's rule that is tried last, after the core rules and the user's.
+func (r *Rule) isTriedLast() bool { return r.Pack != "" && !r.core }
 
 // Named returns the rule of that name, or nil.
 func (s *Set) Named(name string) *Rule {
@@ -112,14 +123,15 @@ func (s *Set) OfRole(pack string, role Role) *Rule {
 	return s.first(func(r *Rule) bool { return r.Pack == pack && r.Role == role })
 }
 
-// OfChildren returns the rule whose grace the children of every pack wait out: the providers'. It is a core rule, and so
-// is in every Set.
+// OfChildren returns the providers' rule, whose grace also applies to the children of every pack's processes. It is a
+// core rule, so every Set has it.
 func (s *Set) OfChildren() *Rule {
 	return s.first(func(r *Rule) bool { return r.core && r.Role == Provider })
 }
 
 func (s *Set) first(test func(*Rule) bool) *Rule {
-	if i := slices.IndexFunc(s.Rules, test); i >= 0 {
+	i := slices.IndexFunc(s.Rules, test)
+	if i >= 0 {
 		return s.Rules[i]
 	}
 	return nil
@@ -140,7 +152,8 @@ func (s *Set) WithoutGraces() *Set {
 	changed.Rules = make([]*Rule, len(s.Rules))
 	for i, r := range s.Rules {
 		own := *r
-		own.Grace, own.spec.Grace = nil, nil
+		own.Grace = nil
+		own.spec.Grace = nil
 		changed.Rules[i] = &own
 	}
 	return &changed
@@ -161,7 +174,8 @@ func (s *Set) Warnings() []string {
 				"since what it finds may still be in use", r.Pack, r.Name))
 		}
 		for _, p := range builtIn().packs {
-			if _, named := s.packActions[p.name]; named && r.Pack == "" && slices.Contains(p.ruleNames(), r.Name) {
+			_, named := s.packActions[p.name]
+			if named && r.Pack == "" && slices.Contains(p.ruleNames(), r.Name) {
 				warnings = append(warnings, fmt.Sprintf("the rule %q replaces the one of that name in the pack %q, "+
 					"so packs.%[2]s does not apply to it", r.Name, p.name))
 			}
@@ -170,7 +184,8 @@ func (s *Set) Warnings() []string {
 	return warnings
 }
 
-// clip bounds a field that another process chose, and copies it out of the text around it.
+// clip shortens text that another process chose. It returns a copy, so that the whole command line need not stay in
+// memory.
 func clip(text string) string {
 	const longest = 1024
 	if len(text) > longest {

@@ -43,18 +43,26 @@ type (
 	flagName      string
 )
 
-// set stores a value unless there is a fault in it.
-func set[T any](target *T, value T, faults ...error) error {
-	for _, fault := range faults {
-		if fault != nil {
-			return fault
-		}
+// set stores a value unless one of the checks on it failed. It then returns the first failure.
+func set[T any](target *T, value T, checks ...error) error {
+	if err := firstError(checks...); err != nil {
+		return err
 	}
 	*target = value
 	return nil
 }
 
-func faultIf(wrong bool, format string, args ...any) error {
+// firstError returns the first of several independent checks that failed, or nil.
+func firstError(checks ...error) error {
+	for _, err := range checks {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func errorIf(wrong bool, format string, args ...any) error {
 	if wrong {
 		return fmt.Errorf(format, args...)
 	}
@@ -72,17 +80,19 @@ func choose[T ~string](target *T, text []byte, choices ...string) error {
 
 // suggestOrList names the choice that was probably meant, or else all of them.
 func suggestOrList(given string, choices []string) string {
-	// Longer text is no slip of the hand, and is costly to compare.
+	// Longer text is not a typo, and is costly to compare.
 	const longestSlip = 100
 	given = strings.ToLower(given[:min(len(given), longestSlip)])
-	nearest, least := "", max(2, len(given)/3)+1
+	nearest := ""
+	least := max(2, len(given)/3) + 1
 	for _, choice := range choices {
 		distance := levenshtein.ComputeDistance(given, choice)
 		if len(given) > 2 && (strings.Contains(choice, given) || strings.Contains(given, choice)) {
 			distance = min(distance, 2)
 		}
 		if distance < least {
-			nearest, least = choice, distance
+			nearest = choice
+			least = distance
 		}
 	}
 	if nearest != "" {
@@ -91,7 +101,8 @@ func suggestOrList(given string, choices []string) string {
 	return "the choices are " + strings.Join(choices, ", ")
 }
 
-// checkVisible refuses text that is not what it looks like, which would make a selector miss without a word.
+// checkVisible refuses text that is not what it looks like, because a selector with such text would silently match
+// nothing.
 func checkVisible(text string) error {
 	first, _ := utf8.DecodeRuneInString(text)
 	switch {
@@ -112,18 +123,26 @@ func (s span) MarshalText() ([]byte, error) { return []byte(FormatDuration(time.
 
 func (s *positiveSpan) UnmarshalText(text []byte) error {
 	parsed, err := ParseDuration(string(text))
-	return set(s, positiveSpan(parsed), err, faultIf(parsed == 0, "must be more than 0"))
+	return set(s, positiveSpan(parsed), err, errorIf(parsed == 0, "must be more than 0"))
 }
 
 func (s positiveSpan) MarshalText() ([]byte, error) { return span(s).MarshalText() }
 
 func (b *boolean) UnmarshalText(text []byte) error {
-	at := slices.Index([]string{"true", "yes", "on", "false", "no", "off"}, strings.ToLower(string(text)))
-	return set(b, at < 3, faultIf(at < 0, "%q is neither true nor false", text))
+	switch strings.ToLower(string(text)) {
+	case "true", "yes", "on":
+		*b = true
+	case "false", "no", "off":
+		*b = false
+	default:
+		return fmt.Errorf("%q is neither true nor false", text)
+	}
+	return nil
 }
 
 func (a *autoBoolean) UnmarshalText(text []byte) error {
-	if b := new(boolean); b.UnmarshalText(text) == nil {
+	b := new(boolean)
+	if b.UnmarshalText(text) == nil {
 		text = strconv.AppendBool(nil, bool(*b))
 	}
 	return choose(a, text, "auto", "true", "false")
@@ -134,27 +153,28 @@ func parseInt(text []byte) (int, error) {
 	if errors.Is(err, strconv.ErrRange) {
 		return 0, fmt.Errorf("%s is too large", text)
 	}
-	return int(number), faultIf(err != nil, "%q is not a whole number", text)
+	return int(number), errorIf(err != nil, "%q is not a whole number", text)
 }
 
 func (k *killRate) UnmarshalText(text []byte) error {
 	rate, err := parseInt(text)
-	return set(k, killRate(rate), err, faultIf(rate < 1, "must be at least 1; to signal nothing, set dry_run"))
+	return set(k, killRate(rate), err, errorIf(rate < 1, "must be at least 1; to signal nothing, set dry_run"))
 }
 
 func (p *position) UnmarshalText(text []byte) error {
 	at, err := parseInt(text)
-	return set(p, position(at), err, faultIf(at == 0, "there is no position 0: the first operand is 1, and the last is -1"))
+	return set(p, position(at), err, errorIf(at == 0, "there is no position 0: the first operand is 1, and the last is -1"))
 }
 
 var streamNames = []string{"stdin", "stdout", "stderr"}
 
 func (s *stream) UnmarshalText(text []byte) error {
-	if fd := slices.Index(streamNames, strings.ToLower(string(text))); fd >= 0 {
-		return set(s, stream(fd))
+	named := slices.Index(streamNames, strings.ToLower(string(text)))
+	if named >= 0 {
+		return set(s, stream(named))
 	}
 	fd, err := parseInt(text)
-	return set(s, stream(fd), faultIf(err != nil || fd < 0, "%q is not stdin, stdout, stderr or the number of a descriptor", text))
+	return set(s, stream(fd), errorIf(err != nil || fd < 0, "%q is not stdin, stdout, stderr or the number of a descriptor", text))
 }
 
 func (s stream) MarshalYAML() (any, error) {
@@ -176,7 +196,7 @@ type shape struct {
 }
 
 func (s *shape) UnmarshalYAML(node *yaml.Node) error {
-	return set(s, shape{node.Kind == yaml.ScalarNode, node.Value})
+	return set(s, shape{scalar: node.Kind == yaml.ScalarNode, text: node.Value})
 }
 
 // oneOrMore is a list, for which one value will do.
@@ -184,7 +204,8 @@ type oneOrMore[T ~string | ~int] []T
 
 func (l *oneOrMore[T]) UnmarshalYAML(decode func(any) error) error {
 	var given shape
-	if err := decode(&given); err != nil || !given.scalar {
+	err := decode(&given)
+	if err != nil || !given.scalar {
 		return decode((*[]T)(l))
 	}
 	*l = make([]T, 1)
@@ -196,11 +217,12 @@ type lostPipes pipesSpec
 
 func (p *pipesSpec) UnmarshalYAML(decode func(any) error) error {
 	var given shape
-	if err := decode(&given); err != nil || !given.scalar {
+	err := decode(&given)
+	if err != nil || !given.scalar {
 		return decode((*lostPipes)(p))
 	}
 	return set(p, pipesSpec{closed: true},
-		faultIf(!strings.EqualFold(given.text, "closed"), "unknown value %q; write closed, or {lost: [stdout, stderr]}", given.text))
+		errorIf(!strings.EqualFold(given.text, "closed"), "unknown value %q; write closed, or {lost: [stdout, stderr]}", given.text))
 }
 
 func (p pipesSpec) MarshalYAML() (any, error) {
@@ -236,13 +258,13 @@ func (a *stalledAction) UnmarshalText(text []byte) error {
 func (a *listenAddress) UnmarshalText(text []byte) error {
 	host, number, _ := net.SplitHostPort(string(text))
 	_, err := strconv.ParseUint(number, 10, 16)
-	return set(a, listenAddress(text), checkVisible(string(text)), faultIf(len(text) > 0 && (err != nil || strings.ContainsAny(host, " /*")),
+	return set(a, listenAddress(text), checkVisible(string(text)), errorIf(len(text) > 0 && (err != nil || strings.ContainsAny(host, " /*")),
 		`%q is not HOST:PORT with a port up to 65535, as in 127.0.0.1:7327 or ":7327"; "" turns HTTP off`, text))
 }
 
 func (h *loopbackHost) UnmarshalText(text []byte) error {
 	ip, _ := netip.ParseAddr(string(text))
-	return set(h, loopbackHost(text), faultIf(string(text) != "localhost" && (!ip.IsLoopback() || ip.Zone() != ""),
+	return set(h, loopbackHost(text), errorIf(string(text) != "localhost" && (!ip.IsLoopback() || ip.Zone() != ""),
 		`%q is not localhost or a loopback IP address such as 127.0.0.1 or "::1"; only a port on this host can be proved closed`, text))
 }
 
@@ -250,12 +272,12 @@ var errTildeInPath = errors.New("~ is not expanded: write the home folder in ful
 
 func (f *fileName) UnmarshalText(text []byte) error {
 	name := string(text)
-	return set(f, fileName(name), checkVisible(name), faultIf(strings.HasPrefix(name, "~"), "%q: %w", name, errTildeInPath))
+	return set(f, fileName(name), checkVisible(name), errorIf(strings.HasPrefix(name, "~"), "%q: %w", name, errTildeInPath))
 }
 
 func (p *absolutePath) UnmarshalText(text []byte) error {
 	return set(p, absolutePath(text), new(fileName).UnmarshalText(text),
-		faultIf(len(text) > 0 && !path.IsAbs(string(text)), "%q must be an absolute path (variables are not expanded)", text))
+		errorIf(len(text) > 0 && !path.IsAbs(string(text)), "%q must be an absolute path (variables are not expanded)", text))
 }
 
 var (
@@ -267,16 +289,16 @@ var (
 
 func (l *label) UnmarshalText(text []byte) error {
 	const longest = 63
-	return set(l, label(text), faultIf(len(text) > longest || !labelSyntax.Match(text),
+	return set(l, label(text), errorIf(len(text) > longest || !labelSyntax.Match(text),
 		`%q is not a name: use up to %d lower-case letters, digits, "-", "_" and ".", with a letter or digit first`, text, longest))
 }
 
 func (n *envName) UnmarshalText(text []byte) error {
 	// The message leaves the text out: it may be NAME=secret.
-	return set(n, envName(text), faultIf(!envNameSyntax.Match(text), `give just the name of one variable, in letters, digits and "_"`))
+	return set(n, envName(text), errorIf(!envNameSyntax.Match(text), `give just the name of one variable, in letters, digits and "_"`))
 }
 
 func (n *flagName) UnmarshalText(text []byte) error {
 	return set(n, flagName(text), checkVisible(string(text)),
-		faultIf(!flagNameSyntax.Match(text), "%q is not a flag: write it with its dashes and without a value, as in --engine", text))
+		errorIf(!flagNameSyntax.Match(text), "%q is not a flag: write it with its dashes and without a value, as in --engine", text))
 }

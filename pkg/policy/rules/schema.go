@@ -43,7 +43,8 @@ type selectorSpec struct {
 	Path    oneOrMore[pathGlob]  `yaml:"path,flow,omitempty"`
 }
 
-// ruleSpec leaves a key that is not given at its zero value, so that it can be laid over a pack's rule.
+// ruleSpec is one entry of `rules`. A key that is not given stays at its zero value, so that a pack's rule can supply
+// it.
 type ruleSpec struct {
 	Name      label          `yaml:"name,omitempty"`
 	Match     []matcherSpec  `yaml:"match,omitempty"` // any one will do

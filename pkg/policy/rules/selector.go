@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,7 +13,7 @@ type Selector struct {
 	paths Globs // as written, and with symbolic links resolved
 }
 
-// Subject is what a selector is tried on. Its functions are called only if the answer depends on them.
+// Subject is the process that a selector is tried on. Its functions are called only if the answer depends on them.
 type Subject struct {
 	Rules     []string // for an engine, those of its run's processes
 	Labels    Labels
@@ -28,9 +27,14 @@ func compileSelectors(key string, specs []selectorSpec, ruleNames []string, reso
 	var selectors []Selector
 	for i, spec := range specs {
 		path := fmt.Sprintf("%s[%d]", key, i)
-		if err := cmp.Or(checkNotEmpty(path+".user", spec.User), checkNotEmpty(path+".project", spec.Project),
-			checkNotEmpty(path+".stack", spec.Stack), checkNotEmpty(path+".rule", spec.Rule), checkNotEmpty(path+".path", spec.Path),
-		); err != nil {
+		err := firstError(
+			checkNotEmpty(path+".user", spec.User),
+			checkNotEmpty(path+".project", spec.Project),
+			checkNotEmpty(path+".stack", spec.Stack),
+			checkNotEmpty(path+".rule", spec.Rule),
+			checkNotEmpty(path+".path", spec.Path),
+		)
+		if err != nil {
 			return nil, err
 		}
 		if len(spec.User)+len(spec.Project)+len(spec.Stack)+len(spec.Rule)+len(spec.Path) == 0 {
@@ -41,30 +45,31 @@ func compileSelectors(key string, specs []selectorSpec, ruleNames []string, reso
 				return nil, errorAt(path+".rule", "%q matches no rule; %s", pattern, suggestOrList(pattern, ruleNames))
 			}
 		}
-		selectors = append(selectors, Selector{spec, withResolved(globsOf(spec.Path), resolve)})
+		selectors = append(selectors, Selector{spec: spec, paths: withResolved(globsOf(spec.Path), resolve)})
 	}
 	return selectors, nil
 }
 
-// Selects reports whether every key matches. If that cannot be told, it names what is unknown. A key that is known not to
-// match is a sure no, even when another cannot be evaluated.
+// Selects reports whether every key of the selector matches. If a fact that it needs is unknown, it returns false and
+// the name of that key. But if any key is known not to match, the answer is a plain no, even when another key is
+// unknown.
 func (s Selector) Selects(subject Subject) (selected bool, unknownKey string) {
 	for _, key := range []struct {
 		name  string
 		given bool
 		test  func() (matches, known bool)
 	}{
-		{"rule", s.spec.Rule != nil, func() (bool, bool) {
+		{name: "rule", given: s.spec.Rule != nil, test: func() (bool, bool) {
 			return slices.ContainsFunc(subject.Rules, func(name string) bool { return matchAny(s.spec.Rule, name) }), true
 		}},
-		{"project", s.spec.Project != nil, func() (bool, bool) { return matchLabel(s.spec.Project, subject.Labels.Project) }},
-		{"stack", s.spec.Stack != nil, func() (bool, bool) { return matchLabel(s.spec.Stack, subject.Labels.Stack) }},
-		{"user", s.spec.User != nil, func() (bool, bool) {
+		{name: "project", given: s.spec.Project != nil, test: func() (bool, bool) { return matchLabel(s.spec.Project, subject.Labels.Project) }},
+		{name: "stack", given: s.spec.Stack != nil, test: func() (bool, bool) { return matchLabel(s.spec.Stack, subject.Labels.Stack) }},
+		{name: "user", given: s.spec.User != nil, test: func() (bool, bool) {
 			matches, known := s.matchUser(subject, subject.UID)
 			effective, effectiveKnown := s.matchUser(subject, subject.EUID)
 			return matches, known && effectiveKnown && matches == effective
 		}},
-		{"directory", s.spec.Path != nil, func() (bool, bool) { return s.matchDirectory(subject) }},
+		{name: "directory", given: s.spec.Path != nil, test: func() (bool, bool) { return s.matchDirectory(subject) }},
 	} {
 		if !key.given {
 			continue
@@ -110,7 +115,8 @@ func (s Selector) String() string {
 				patterns[i] = strconv.Quote(pattern)
 			}
 		}
-		if list := strings.Join(patterns, ", "); len(patterns) == 1 {
+		list := strings.Join(patterns, ", ")
+		if len(patterns) == 1 {
 			keys = append(keys, key+": "+list)
 		} else if len(patterns) > 1 {
 			keys = append(keys, key+": ["+list+"]")

@@ -4,19 +4,19 @@ import "strings"
 
 type flagValue struct{ name, value string }
 
-// carried holds the places where a process can carry a value.
-type carried struct {
+// processValues holds a process's flags, operands and variables, in which a source looks up its value.
+type processValues struct {
 	flags    []flagValue
 	operands []string
 	env      map[string]string
 }
 
 // split tells flags from operands. With no grammar, every flag takes a value.
-func (grammar *argumentsSpec) split(words []string) carried {
+func (grammar *argumentsSpec) split(words []string) processValues {
 	if grammar == nil {
 		grammar = &argumentsSpec{}
 	}
-	var c carried
+	var c processValues
 	for len(words) > 0 {
 		word := words[0]
 		if word == "--" {
@@ -33,16 +33,17 @@ func (grammar *argumentsSpec) split(words []string) carried {
 		}
 		name, value, joined := strings.Cut(word, "=")
 		if !joined && len(words) > 0 && !isFlag(words[0]) && !matchAny(grammar.Switches, name) {
-			value, words = words[0], words[1:]
+			value = words[0]
+			words = words[1:]
 		}
-		c.flags = append(c.flags, flagValue{name, value})
+		c.flags = append(c.flags, flagValue{name: name, value: value})
 	}
 	c.operands = append(c.operands, words...)
 	return c
 }
 
-// get returns a value, or else what is wrong with it.
-func (c carried) get(s *source) (value, problem string) {
+// get returns the value that the source names. If there is none, problem says why.
+func (c processValues) get(s *source) (value, problem string) {
 	switch {
 	case s == nil:
 	case s.Env != "":
@@ -60,7 +61,8 @@ func (c carried) get(s *source) (value, problem string) {
 			if seen && flag.value != value {
 				return "", "is given twice, with different values"
 			}
-			value, seen = flag.value, true
+			value = flag.value
+			seen = true
 		}
 	}
 	if value == "" {
@@ -70,7 +72,7 @@ func (c carried) get(s *source) (value, problem string) {
 }
 
 // readEnv reads the variables that any of the sources name, and costs nothing if none does.
-func (c *carried) readEnv(env EnvReader, sources ...*source) (err error) {
+func (c *processValues) readEnv(env EnvReader, sources ...*source) (err error) {
 	var names []string
 	for _, s := range sources {
 		if s != nil && s.Env != "" {
@@ -80,10 +82,10 @@ func (c *carried) readEnv(env EnvReader, sources ...*source) (err error) {
 	if names != nil {
 		c.env, err = env(names)
 	}
-	return faultIf(err != nil, "its environment: %w", err)
+	return errorIf(err != nil, "its environment: %w", err)
 }
 
-func (c carried) labels(project, stack *source) Labels {
+func (c processValues) labels(project, stack *source) Labels {
 	projectName, _ := c.get(project)
 	stackName, _ := c.get(stack)
 	return Labels{Project: clip(projectName), Stack: clip(stackName)}

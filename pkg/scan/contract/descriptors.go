@@ -14,7 +14,8 @@ func (t *trial) stream(pid, fd int) scan.Stream {
 	return read(t, func(s *scan.Snapshot) (scan.Stream, error) { return s.Stream(pid, fd) })
 }
 
-// holds stops at the holder, as the judge does: the walk over all others may meet one that cannot be read.
+// holds reports whether the process holds the end. Like the policy, it stops as soon as it finds that holder, since a
+// later process may be unreadable.
 func (t *trial) holds(pid int, end scan.End) bool {
 	return read(t, func(s *scan.Snapshot) (bool, error) {
 		for holder, err := range s.Holders(end, pid) {
@@ -27,9 +28,10 @@ func (t *trial) holds(pid int, end scan.End) bool {
 }
 
 func (t *trial) socket(pid int, what string, is func(scan.Socket) bool) scan.Socket {
-	sockets := of(t, pid, (*scan.Snapshot).Sockets)
+	sockets := readFact(t, pid, (*scan.Snapshot).Sockets)
 	i := slices.IndexFunc(sockets, is)
-	if t.expect(i >= 0, "%s is not among %+v", what, sockets); i < 0 {
+	t.expect(i >= 0, "%s is not among %+v", what, sockets)
+	if i < 0 {
 		return scan.Socket{}
 	}
 	return sockets[i]
@@ -37,7 +39,8 @@ func (t *trial) socket(pid int, what string, is func(scan.Socket) bool) scan.Soc
 
 func checkChannel(t *trial, open func() (File, File)) {
 	far, near := open()
-	pid, sibling := t.Start(nil, nil, near).PID(), t.Start(nil, nil, near).PID()
+	pid := t.Start(nil, nil, near).PID()
+	sibling := t.Start(nil, nil, near).PID()
 	t.close(near)
 	held := t.stream(pid, firstFile)
 	t.expect(held.Kind == scan.Channel && !held.Lost && held.End != 0 && held.End != held.Far, "read %+v while it is open", held)
@@ -51,7 +54,7 @@ func checkChannel(t *trial, open func() (File, File)) {
 func checkFiles(t *trial) {
 	const closed = 200
 	pid := t.Start(nil, nil, t.Create("open.log")).PID()
-	streams := of(t, pid, (*scan.Snapshot).Streams)
+	streams := readFact(t, pid, (*scan.Snapshot).Streams)
 	t.expect(streams[0].Kind == scan.Channel && streams[1].Kind == scan.Channel && streams[2] == scan.Stream{},
 		"read %+v for two pipes and the null device", streams)
 	t.expect(t.stream(pid, firstFile) == scan.Stream{} && t.stream(pid, closed) == scan.Stream{}, "a file or a closed descriptor is not inert")
@@ -63,8 +66,9 @@ func checkFiles(t *trial) {
 
 func checkWrites(t *trial) {
 	_, pipe := t.Pipe()
-	toFile, toPipe := t.Start(nil, nil, t.Create("written.log")), t.Start(nil, nil, pipe)
-	written := func(child Child) uint64 { return of(t, child.PID(), (*scan.Snapshot).Written) }
+	toFile := t.Start(nil, nil, t.Create("written.log"))
+	toPipe := t.Start(nil, nil, pipe)
+	written := func(child Child) uint64 { return readFact(t, child.PID(), (*scan.Snapshot).Written) }
 	for range 2 {
 		before := written(toFile)
 		toFile.Do(Write)
@@ -86,7 +90,8 @@ func checkTerminal(t *trial) {
 
 func checkTCP(t *trial) {
 	c := t.Connect("tcp")
-	address, _ := netip.ParseAddrPort(c.Address) // the stage tells why there is none
+	// If there is no address, the stage has failed and reports why.
+	address, _ := netip.ParseAddrPort(c.Address)
 	client := t.Start(nil, nil, c.Client).PID()
 	server := t.Start(nil, nil, c.Server).PID()
 	listeners := func() []scan.Socket {
@@ -105,19 +110,20 @@ func checkTraffic(t *trial) {
 	pid := t.Start(nil, nil, c.Client).PID()
 	end := t.socket(pid, "the connection", func(s scan.Socket) bool { return !s.Unix }).End
 	c.Send()
-	before, counted := of(t, pid, (*scan.Snapshot).Traffic)[end]
+	before, counted := readFact(t, pid, (*scan.Snapshot).Traffic)[end]
 	if !counted {
 		t.promise = "this kernel does not count the data on a connection, so an update that has one is taken for live"
 		return
 	}
-	t.expect(of(t, pid, (*scan.Snapshot).Traffic)[end] == before, "a silent connection has traffic")
+	t.expect(readFact(t, pid, (*scan.Snapshot).Traffic)[end] == before, "a silent connection has traffic")
 	c.Send()
-	t.await("the count change", func() bool { return of(t, pid, (*scan.Snapshot).Traffic)[end] != before })
+	t.await("the count change", func() bool { return readFact(t, pid, (*scan.Snapshot).Traffic)[end] != before })
 }
 
 func checkUnix(t *trial) {
 	c := t.Connect("unix")
-	client, server := t.Start(nil, nil, c.Client).PID(), t.Start(nil, nil, c.Listener, c.Server).PID()
+	client := t.Start(nil, nil, c.Client).PID()
+	server := t.Start(nil, nil, c.Listener, c.Server).PID()
 	t.socket(server, "the listener", func(s scan.Socket) bool { return s.Unix && s.Listening && s.Name == c.Address })
 	accepted := t.socket(server, "the server's end", func(s scan.Socket) bool { return s.Unix && !s.Listening && s.Name == c.Address })
 	t.socket(client, "the client's end", func(s scan.Socket) bool {

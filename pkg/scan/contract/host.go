@@ -2,7 +2,6 @@ package contract
 
 import (
 	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,10 +25,11 @@ type Host struct {
 	err     error
 }
 
-// NewHost makes a folder, which Close removes. The command must run [Serve], and pay no heed to further arguments.
-// resolve spells a directory as the kernel does.
+// NewHost makes a temporary folder, which Close removes. The command must run [Serve] and ignore any further arguments.
+// resolve returns a directory's path as the kernel would report it.
 func NewHost(resolve func(path string) string, command ...string) (*Host, error) {
-	// Not in $TMPDIR, which can name the user, and on macOS leaves little room in the address of a Unix socket.
+	// $TMPDIR is avoided because it can contain the user's name, and on macOS is too long for the address of a Unix
+	// socket.
 	folder, err := os.MkdirTemp("/tmp", "Reaperd-Check-")
 	return &Host{command: command, resolve: resolve, folder: folder}, err
 }
@@ -49,11 +49,13 @@ func (h *Host) Clear() error {
 		undo()
 	}
 	err := h.err
-	h.undo, h.err = nil, nil
+	h.undo = nil
+	h.err = nil
 	return err
 }
 
-// ok keeps the first failure, without the path of the program, which may be in the user's home.
+// ok records the first failure, and reports whether there has been none. It drops the path from an error, since that
+// may be in the user's home.
 func (h *Host) ok(doing string, err error) bool {
 	if pathErr, isPath := errors.AsType[*fs.PathError](err); isPath {
 		err = pathErr.Err
@@ -81,7 +83,8 @@ func (h *Host) Pipe() (read, write File) { return h.pipe() }
 // SocketPair implements Stage.
 func (h *Host) SocketPair() (one, other File) {
 	var files [2]*os.File
-	if fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0); h.ok("make a socket pair", err) {
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if h.ok("make a socket pair", err) {
 		for i, fd := range fds {
 			syscall.CloseOnExec(fd)
 			files[i] = h.keep(os.NewFile(uintptr(fd), "socket"))
@@ -97,7 +100,8 @@ func (h *Host) Create(name string) File {
 	return h.keep(file)
 }
 
-// window is the far end of a terminal, with the shell that leads its session. macOS revokes a terminal when that exits.
+// window stands for a terminal window: the master side of a terminal, and the shell that leads its session. macOS
+// revokes a terminal when that shell exits.
 type window struct {
 	far   *os.File
 	shell *hostChild
@@ -115,7 +119,7 @@ func (h *Host) Terminal() (terminal, far File) {
 	shell := h.start(&exec.Cmd{
 		ExtraFiles: []*os.File{h.keep(tty)}, SysProcAttr: &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: firstFile},
 	})
-	return tty, window{h.keep(master), shell}
+	return tty, window{far: h.keep(master), shell: shell}
 }
 
 // Connect implements Stage.
@@ -138,9 +142,11 @@ func (h *Host) Connect(network string) Connection {
 		return failed
 	}
 	defer func() { _ = server.Close() }()
-	from, to := h.copyOf(client), h.copyOf(server)
-	return Connection{listener.Addr().String(), h.copyOf(listener), from, to, func() {
-		if _, err := from.Write([]byte{0}); h.ok("send", err) {
+	from := h.copyOf(client)
+	to := h.copyOf(server)
+	return Connection{Address: listener.Addr().String(), Listener: h.copyOf(listener), Client: from, Server: to, Send: func() {
+		_, err := from.Write([]byte{0})
+		if h.ok("send", err) {
 			_, err = to.Read([]byte{0})
 			h.ok("receive", err)
 		}
@@ -162,7 +168,7 @@ func (h *Host) Start(args, env []string, files ...File) Child {
 	return h.start(cmd)
 }
 
-// hostChild exits when its orders end, so it cannot outlive the caller, however that goes.
+// hostChild is a real child process. It exits when the pipe of its orders closes, so it cannot outlive the caller.
 type hostChild struct {
 	host            *Host
 	cmd             *exec.Cmd
@@ -173,19 +179,24 @@ type hostChild struct {
 func (h *Host) start(cmd *exec.Cmd) *hostChild {
 	stdin, orders := h.pipe()
 	answers, stdout := h.pipe()
-	cmd.Path, cmd.Args, cmd.Dir = h.command[0], slices.Concat(h.command, cmd.Args), h.folder
-	cmd.Env, cmd.Stdin, cmd.Stdout = append(cmd.Env, "REAPERD_PROTECT=1"), stdin, stdout
+	cmd.Path = h.command[0]
+	cmd.Args = slices.Concat(h.command, cmd.Args)
+	cmd.Dir = h.folder
+	cmd.Env = append(cmd.Env, "REAPERD_PROTECT=1")
+	cmd.Stdin = stdin
+	cmd.Stdout = stdout
 	child := &hostChild{host: h, cmd: cmd, orders: orders, answers: answers}
 	if h.err == nil && h.ok("start a child", cmd.Start()) {
 		h.undo = append(h.undo, child.Collect)
-		h.ok("start a child", cmp.Or(stdin.Close(), stdout.Close()))
+		h.ok("start a child", stdin.Close())
+		h.ok("start a child", stdout.Close())
 		child.awaitAnswer()
 	}
 	return child
 }
 
 func (c *hostChild) awaitAnswer() {
-	c.host.ok("wait for a child", c.answers.SetReadDeadline(time.Now().Add(patience)))
+	c.host.ok("wait for a child", c.answers.SetReadDeadline(time.Now().Add(waitLimit)))
 	_, err := fmt.Fscanln(bufio.NewReader(c.answers), &c.pid)
 	c.host.ok("hear from a child", err)
 }
@@ -193,10 +204,12 @@ func (c *hostChild) awaitAnswer() {
 func (c *hostChild) PID() int { return c.pid }
 
 func (c *hostChild) Do(step Step) {
-	if _, err := fmt.Fprintln(c.orders, step); !c.host.ok("tell a child to "+string(step), err) {
+	_, err := fmt.Fprintln(c.orders, step)
+	if !c.host.ok("tell a child to "+string(step), err) {
 		return
 	}
-	if c.awaitAnswer(); step == Abandon && c.host.err == nil {
+	c.awaitAnswer()
+	if step == Abandon && c.host.err == nil {
 		c.host.ok("wait for a child", c.cmd.Wait())
 	}
 }

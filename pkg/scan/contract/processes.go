@@ -14,15 +14,16 @@ import (
 
 func checkTable(t *trial) {
 	pid := t.Start(nil, nil).PID()
-	self, child := t.process(t.self()), t.process(pid)
+	self := t.process(t.self())
+	child := t.process(pid)
 	t.expect(child.PID == pid && child.PPID == self.PID && child.Group == pid && child.Session == pid &&
 		child.UID == self.UID && child.EUID == self.EUID && child.State == scan.Running && !child.Init && !child.Reparented,
 		"read %+v for a child of %+v", child, self)
 	t.expect(child.Serial > self.Serial || child.Serial == 0 && child.Start >= self.Start, "a child is older than its parent")
 	t.expect(child.Serial == 0 || child.OriginalParent, "a child's parent is not its original one")
-	t.expect(slices.Contains(of(t, self.PID, (*scan.Snapshot).Children), pid), "it is not among its parent's children")
-	t.expect(slices.Equal(of(t, pid, (*scan.Snapshot).Group), []int{pid}), "it is not the one member of its group")
-	t.expect(!of(t, pid, (*scan.Snapshot).Traced), "it seems to be debugged")
+	t.expect(slices.Contains(readFact(t, self.PID, (*scan.Snapshot).Children), pid), "it is not among its parent's children")
+	t.expect(slices.Equal(readFact(t, pid, (*scan.Snapshot).Group), []int{pid}), "it is not the one member of its group")
+	t.expect(!readFact(t, pid, (*scan.Snapshot).Traced), "it seems to be debugged")
 }
 
 func checkDiscovery(t *trial) {
@@ -39,7 +40,7 @@ func checkDiscovery(t *trial) {
 func checkArguments(t *trial) {
 	want := []string{"two words", "", "naïve", strings.Repeat("long", 10_000), ""}
 	pid := t.Start(want, []string{"NAMED=a=b", "EMPTY=", "OTHER=1"}).PID()
-	args := of(t, pid, (*scan.Snapshot).Args)
+	args := readFact(t, pid, (*scan.Snapshot).Args)
 	t.expect(len(args) > len(want) && slices.Equal(args[len(args)-len(want):], want), "read %d arguments, with another ending", len(args))
 	env := read(t, func(s *scan.Snapshot) (map[string]string, error) {
 		return s.Env(pid, []string{"NAMED", "EMPTY", "UNSET"})
@@ -48,7 +49,7 @@ func checkArguments(t *trial) {
 }
 
 func checkDirectory(t *trial) {
-	directory := of(t, t.Start(nil, nil).PID(), (*scan.Snapshot).Directory)
+	directory := readFact(t, t.Start(nil, nil).PID(), (*scan.Snapshot).Directory)
 	t.expect(directory == t.Resolve(t.Folder()), "read one that ends in %q", path.Base(directory))
 	if read(t, func(s *scan.Snapshot) (bool, error) { return s.FoldsPathCase(), nil }) {
 		t.expect(directory == t.Resolve(strings.ToLower(t.Folder())), "its path in small letters is not given its true spelling")
@@ -62,7 +63,7 @@ func checkExec(t *trial) {
 	after := t.process(child.PID())
 	t.expect(after.ID == before.ID && after.Serial == before.Serial && after.Image != before.Image, "%+v became %+v", before, after)
 	t.expect(!after.Forked, "it passes for a copy of its parent")
-	t.expect(slices.Contains(of(t, child.PID(), (*scan.Snapshot).Args), string(Exec)), "it kept its arguments")
+	t.expect(slices.Contains(readFact(t, child.PID(), (*scan.Snapshot).Args), string(Exec)), "it kept its arguments")
 }
 
 func checkHangup(t *trial) {
@@ -100,7 +101,8 @@ func checkSignal(t *trial) {
 	id := t.process(child.PID()).ID
 	err := t.send(child, scan.ID{PID: id.PID, Start: id.Start - 1})
 	t.expect(errors.Is(err, scan.ErrGone), "a signal to an earlier process with its pid gave: %v", err)
-	child.Do(Exec) // which it would not live to do
+	// The child could not do this if the signal had reached it.
+	child.Do(Exec)
 	err = t.send(child, id)
 	t.expect(err == nil, "SIGTERM gave: %v", err)
 	t.await("it end", func() bool { return t.process(id.PID).State == scan.Zombie })

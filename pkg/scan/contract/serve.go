@@ -10,30 +10,38 @@ import (
 	"time"
 )
 
-// Serve is the life of a child of a [Host]. It prints its pid when it has started and after each step that stdin names,
-// and returns at the end of stdin.
+// Serve is the main function of a child of a [Host]. It reads steps from stdin, and prints its pid when it has started
+// and after each step. It returns at the end of stdin.
 func Serve() error {
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // which the caller may ignore, under nohup
+	// Catching SIGHUP undoes an "ignore" that the child inherits when the caller runs under nohup.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	program, err := os.Executable()
-	for orders := bufio.NewScanner(os.Stdin); err == nil; {
-		if _, err := fmt.Println(os.Getpid()); err != nil || !orders.Scan() {
+	orders := bufio.NewScanner(os.Stdin)
+	for err == nil {
+		if _, err := fmt.Println(os.Getpid()); err != nil {
 			return err
 		}
+		if !orders.Scan() {
+			return nil
+		}
 		twin := &exec.Cmd{Path: program, Args: os.Args}
-		switch step := Step(orders.Text()); step {
+		step := Step(orders.Text())
+		switch step {
 		case IgnoreHangup:
 			signal.Ignore(syscall.SIGHUP)
 		case Exec:
 			err = syscall.Exec(program, append(os.Args, string(step)), os.Environ())
 		case Work:
-			for began, used := cpuTime(), time.Duration(0); used < WorkTime; {
+			began := cpuTime()
+			for used := time.Duration(0); used < WorkTime; {
 				used = cpuTime() - began
 			}
 			err = twin.Run()
 		case Write:
 			_, err = syscall.Write(firstFile, []byte("a line\n"))
 		case Abandon:
-			twin.Stdin, twin.Stdout = os.Stdin, os.Stdout
+			twin.Stdin = os.Stdin
+			twin.Stdout = os.Stdout
 			return twin.Start()
 		default:
 			err = fmt.Errorf("there is no step %q", step)

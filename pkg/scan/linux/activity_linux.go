@@ -11,13 +11,15 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-// Traffic counts acknowledged and received bytes. Segments would include keep-alive probes and retransmissions.
+// Traffic returns the bytes sent and received on each TCP connection of the process. It counts acknowledged bytes,
+// because a count of segments would include keep-alive probes and retransmissions.
 func (s *System) Traffic(pid int) (map[proc.End]uint64, error) {
 	sockets, err := s.Sockets(pid)
 	if err != nil {
 		return nil, err
 	}
-	traffic, missed := map[proc.End]uint64{}, map[proc.End]bool{}
+	traffic := map[proc.End]uint64{}
+	missed := map[proc.End]bool{}
 	for _, socket := range sockets {
 		if socket.Unix || socket.Listening {
 			continue
@@ -31,11 +33,13 @@ func (s *System) Traffic(pid int) (map[proc.End]uint64, error) {
 	if len(missed) == 0 {
 		return traffic, nil
 	}
-	// sock_diag sees only our own network namespace.
+	// sock_diag sees only our own network namespace, so the remaining sockets are borrowed from the process and asked
+	// directly.
 	descriptors, err := s.descriptors(pid)
 	for _, d := range descriptors {
 		inode, isSocket := parseInodeLink(d.target, "socket")
-		if end := inodeEnd(inode, socketEnd); isSocket && missed[end] {
+		end := inodeEnd(inode, socketEnd)
+		if isSocket && missed[end] {
 			if count, found := d.borrowTraffic(inode); found {
 				traffic[end] = count
 			}
@@ -60,13 +64,16 @@ func (d descriptor) borrowTraffic(inode uint64) (uint64, bool) {
 // lookUpTraffic asks sock_diag for the one connection, which spares the kernel a walk over all of them.
 func lookUpTraffic(socket proc.Socket) (count uint64, found bool) {
 	const (
-		messageSize, infoAttribute = 72, 2    // struct inet_diag_msg, INET_DIAG_INFO
-		ackedAt, receivedAt        = 120, 128 // in struct tcp_info
+		messageSize   = 72  // struct inet_diag_msg
+		infoAttribute = 2   // INET_DIAG_INFO
+		ackedAt       = 120 // in struct tcp_info
+		receivedAt    = 128
 	)
 	// The answer is one message with no "done" after it, so an error has to end the reading.
 	answered := errors.New("answered")
-	_ = dumpSockets(func(body []byte) error {
-		if same, err := parseInetDiag(body); err != nil || same.End != socket.End {
+	readAnswer := func(body []byte) error {
+		same, err := parseInetDiag(body)
+		if err != nil || same.End != socket.End {
 			return answered
 		}
 		for rest := body[messageSize:]; len(rest) >= 4; {
@@ -74,13 +81,16 @@ func lookUpTraffic(socket proc.Socket) (count uint64, found bool) {
 			if size < 4 || size > len(rest) {
 				break
 			}
-			if info := rest[4:size]; hostOrder.Uint16(rest[2:]) == infoAttribute && len(info) >= receivedAt+8 {
-				count, found = hostOrder.Uint64(info[ackedAt:])+hostOrder.Uint64(info[receivedAt:]), true
+			info := rest[4:size]
+			if hostOrder.Uint16(rest[2:]) == infoAttribute && len(info) >= receivedAt+8 {
+				count = hostOrder.Uint64(info[ackedAt:]) + hostOrder.Uint64(info[receivedAt:])
+				found = true
 			}
 			rest = rest[min(align4(size), len(rest)):]
 		}
 		return answered
-	}, tcpInfoRequest(socket.Local, socket.Remote, infoAttribute))
+	}
+	_ = dumpSockets(readAnswer, tcpInfoRequest(socket.Local, socket.Remote, infoAttribute))
 	return count, found
 }
 

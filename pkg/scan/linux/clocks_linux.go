@@ -12,7 +12,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-// cpuClock reads the nanoseconds for which a process has run. Anyone may, and it takes a twentieth of a read of stat.
+// cpuClock returns the nanoseconds of CPU that a process has used. It needs no privilege, and costs a twentieth of a
+// read of /proc/PID/stat.
 func cpuClock(pid int) (uint64, error) {
 	const schedulerClock = 2 // as clock_getcpuclockid(3) builds it
 	var used unix.Timespec
@@ -20,8 +21,9 @@ func cpuClock(pid int) (uint64, error) {
 	return uint64(used.Nano()), err
 }
 
-// cpuClockIsFine is false where the clock is missing or counts in ticks, between which a process could do anything.
-var cpuClockIsFine = sync.OnceValue(func() bool {
+// cpuClockIsPrecise reports whether the CPU clock advances between any two reads. A clock that counts in ticks is of no
+// use, because a process could run between two ticks without changing it.
+var cpuClockIsPrecise = sync.OnceValue(func() bool {
 	var last uint64
 	for range 4 {
 		now, err := cpuClock(os.Getpid())
@@ -34,7 +36,7 @@ var cpuClockIsFine = sync.OnceValue(func() bool {
 })
 
 func (*System) RunTime(pid int) (uint64, error) {
-	if pid <= 0 || !cpuClockIsFine() {
+	if pid <= 0 || !cpuClockIsPrecise() {
 		return 0, nil
 	}
 	used, err := cpuClock(pid)

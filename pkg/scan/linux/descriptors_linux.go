@@ -18,7 +18,8 @@ type descriptor struct {
 
 func (d descriptor) path() string { return procPath(d.pid, "fd/"+strconv.Itoa(d.fd)) }
 
-// descriptors falls back on the later threads, since a process can run on without its first, which then shows none.
+// descriptors lists the open files of a process. A process can go on running after its first thread has exited. That
+// thread then shows no descriptors, so the other threads are tried.
 func (s *System) descriptors(pid int) ([]descriptor, error) {
 	descriptors, err := s.descriptorsOfThread(pid)
 	if err != nil || len(descriptors) > 0 {
@@ -29,7 +30,8 @@ func (s *System) descriptors(pid int) ([]descriptor, error) {
 		if thread == pid {
 			continue
 		}
-		if descriptors, err := s.descriptorsOfThread(thread); len(descriptors) > 0 || (err != nil && !errors.Is(err, proc.ErrGone)) {
+		descriptors, err := s.descriptorsOfThread(thread)
+		if len(descriptors) > 0 || (err != nil && !errors.Is(err, proc.ErrGone)) {
 			return descriptors, err
 		}
 	}
@@ -115,7 +117,8 @@ func (d descriptor) borrow(inode uint64) (int, error) {
 	return fd, d.confirm(fd, inode)
 }
 
-// confirm closes fd unless it is still the pipe or socket that the link named. The process can swap it at any time.
+// confirm checks that fd is still the pipe or socket that the link named, since the process can replace its descriptor
+// at any time. If it is not, confirm closes fd and returns an error.
 func (d descriptor) confirm(fd int, inode uint64) error {
 	var file unix.Stat_t
 	var filesystem unix.Statfs_t
@@ -127,8 +130,8 @@ func (d descriptor) confirm(fd int, inode uint64) error {
 	return describe(d.path(), errors.New("it changed while it was read"))
 }
 
-// peerLost asks the kernel, without reading or writing. A pipe with no reader polls as an error, one with no writer
-// and a socket with no peer as hung up.
+// peerLost reports whether the other end of a pipe or socket is closed, without reading or writing. A pipe with no
+// reader polls as an error. A pipe with no writer, and a socket with no peer, poll as hung up.
 func peerLost(fd int, lostWhen int16) (bool, error) {
 	polled := []unix.PollFd{{Fd: int32(fd)}}
 	if _, err := retryInterrupted(func() (int, error) { return unix.Poll(polled, 0) }); err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-// Each watched process takes a descriptor, and the reads need some of the usual 1,024 too.
+// maxWatchedExits leaves descriptors free for reading. Each watched process takes one, and the usual limit is 1,024.
 const maxWatchedExits = 512
 
 // exitWatcher holds a pidfd for each process in one epoll set, on which a goroutine waits.
@@ -36,12 +36,14 @@ func (s *System) Exits(ids []proc.ID) <-chan struct{} {
 	before := w.watched
 	w.watched = make(map[proc.ID]int, len(before))
 	for _, id := range ids {
-		if _, twice := w.watched[id]; twice || len(w.watched) == limit {
+		_, twice := w.watched[id]
+		if twice || len(w.watched) == limit {
 			continue
 		}
 		fd, known := before[id]
 		if !known {
-			if fd = w.watch(id.PID); fd >= 0 {
+			fd = w.watch(id.PID)
+			if fd >= 0 {
 				added = append(added, id)
 			}
 		}
@@ -59,16 +61,19 @@ func (s *System) Exits(ids []proc.ID) <-chan struct{} {
 	return w.ready
 }
 
-// wakeIfReplaced comes after the descriptors were opened, so that each is known to name the process that was meant.
+// wakeIfReplaced reports an exit if another process has taken one of the pids, in which case its pidfd watches the
+// wrong process. It must run after the pidfds were opened.
 func (s *System) wakeIfReplaced(ids []proc.ID) {
 	for _, id := range ids {
-		if stat, err := s.readStat(id.PID); err == nil && stat.process.ID != id {
+		stat, err := s.readStat(id.PID)
+		if err == nil && stat.process.ID != id {
 			s.exits.wake()
 		}
 	}
 }
 
-// watch returns -1 where polling has to do, as before Linux 5.3.
+// watch adds the process to the epoll set and returns its pidfd. It returns -1 if that fails, as it does before Linux
+// 5.3, and the exit is then noticed by the next scan.
 func (w *exitWatcher) watch(pid int) int {
 	fd, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
@@ -85,12 +90,13 @@ func (w *exitWatcher) watch(pid int) int {
 }
 
 func (w *exitWatcher) start() {
-	w.ready, w.epoll = make(chan struct{}, 1), -1
+	w.ready = make(chan struct{}, 1)
+	w.epoll = -1
 	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return
 	}
-	// Without blocking, the set can wait in Go's own poller and takes no thread.
+	// A non-blocking epoll set can wait in Go's own poller, so it does not occupy a thread.
 	err = unix.SetNonblock(epoll, true)
 	set, connErr := os.NewFile(uintptr(epoll), "exits").SyscallConn()
 	if err != nil || connErr != nil {
@@ -101,7 +107,8 @@ func (w *exitWatcher) start() {
 		var events [32]unix.EpollEvent
 		_ = set.Read(func(uintptr) (done bool) { // never returns
 			for {
-				if n, _ := retryInterrupted(func() (int, error) { return unix.EpollWait(epoll, events[:], 0) }); n <= 0 {
+				n, _ := retryInterrupted(func() (int, error) { return unix.EpollWait(epoll, events[:], 0) })
+				if n <= 0 {
 					return false
 				}
 				w.wake()

@@ -23,15 +23,16 @@ var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 type shortRead bool
 
 const (
-	// isEnd holds for stat, status, cmdline and environ, and saves one system call in four.
+	// isEnd means that the file has ended. That is so for stat, status, cmdline and environ, and relying on it saves
+	// one system call in four.
 	isEnd shortRead = true
-	// isNotEnd holds for tables, which come a page at a time.
+	// isNotEnd means that more may follow. The kernel returns tables a page at a time.
 	isNotEnd shortRead = false
 )
 
 func procPath(pid int, file string) string { return strconv.Itoa(pid) + "/" + file }
 
-// describe names the file and maps the causes that callers tell apart.
+// describe adds the file's name to an error, and turns the kernel's error numbers into ErrGone and ErrDenied.
 func describe(path string, err error) error {
 	switch {
 	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ESRCH):
@@ -129,7 +130,7 @@ func listNumbers(fd int) ([]int, error) {
 	}
 }
 
-// readShortLink cuts off a long target. It is for links such as "pipe:[123]".
+// readShortLink reads a link such as "pipe:[123]". A target longer than 64 bytes is cut off.
 func (s *System) readShortLink(path string) (string, error) {
 	target, err := readShortLinkAt(s.root, path)
 	if err != nil {

@@ -39,7 +39,8 @@ func netlinkRequest(body []byte) []byte {
 
 func inetDiagRequest(family byte, states uint32) []byte {
 	body := make([]byte, 56)
-	body[0], body[1] = family, linuxTCP
+	body[0] = family
+	body[1] = linuxTCP
 	hostOrder.PutUint32(body[4:], states)
 	return netlinkRequest(body)
 }
@@ -65,7 +66,9 @@ func parseNetlink(data []byte, use func(body []byte) error) (done bool, err erro
 		if size < netlinkHeaderSize || uint64(size) > uint64(len(data)) {
 			return false, errors.New("netlink: wrong length")
 		}
-		kind, flags, body := hostOrder.Uint16(data[4:]), hostOrder.Uint16(data[6:]), data[netlinkHeaderSize:size]
+		kind := hostOrder.Uint16(data[4:])
+		flags := hostOrder.Uint16(data[6:])
+		body := data[netlinkHeaderSize:size]
 		switch {
 		case flags&netlinkInterrupted != 0:
 			return false, errors.New("netlink: the table changed during the dump")
@@ -75,7 +78,8 @@ func parseNetlink(data []byte, use func(body []byte) error) (done bool, err erro
 			}
 		case (kind == netlinkDone || kind == netlinkError) && len(body) >= 4:
 			// A kernel without the protocol's module ends the dump with an error code in its "done" message.
-			if code := int32(hostOrder.Uint32(body)); code != 0 || kind == netlinkError {
+			code := int32(hostOrder.Uint32(body))
+			if code != 0 || kind == netlinkError {
 				return false, fmt.Errorf("netlink: %w", syscall.Errno(-code))
 			}
 			return true, nil
@@ -136,7 +140,9 @@ func parseUnixDiag(body []byte) (unixDiag, error) {
 		if size < 4 || size > len(rest) {
 			return unixDiag{}, malformed
 		}
-		switch kind, value := hostOrder.Uint16(rest[2:]), rest[4:size]; {
+		kind := hostOrder.Uint16(rest[2:])
+		value := rest[4:size]
+		switch {
 		case kind == nameAttribute:
 			socket.Name = string(bytes.TrimSuffix(value, []byte{0})) // a path comes with its NUL
 		case kind == peerAttribute && len(value) == 4:
@@ -146,5 +152,9 @@ func parseUnixDiag(body []byte) (unixDiag, error) {
 		}
 		rest = rest[min(align4(size), len(rest)):]
 	}
-	return unixDiag{socket, body[1] == linuxDatagram, shutDown && socket.Peer == 0 && !socket.Listening}, nil
+	return unixDiag{
+		socket:   socket,
+		datagram: body[1] == linuxDatagram,
+		peerLost: shutDown && socket.Peer == 0 && !socket.Listening,
+	}, nil
 }

@@ -30,7 +30,11 @@ func (*System) ConnectionOwner(client, server netip.AddrPort) (uint32, error) {
 
 // connectionRequest asks only for the sockets with the connection's two ports.
 func connectionRequest(family byte, client, server netip.AddrPort) []byte {
-	const localPortAt, remotePortAt = netlinkHeaderSize + 8, netlinkHeaderSize + 10 // in struct inet_diag_req_v2
+	const (
+		// in struct inet_diag_req_v2
+		localPortAt  = netlinkHeaderSize + 8
+		remotePortAt = netlinkHeaderSize + 10
+	)
 	request := inetDiagRequest(family, 1<<tcpEstablished)
 	binary.BigEndian.PutUint16(request[localPortAt:], client.Port())
 	binary.BigEndian.PutUint16(request[remotePortAt:], server.Port())

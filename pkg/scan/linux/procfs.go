@@ -1,4 +1,5 @@
-// Package linux reads processes and sockets from /proc and sock_diag.
+// Package linux implements proc.System for Linux. It reads processes from /proc, and sockets from the kernel's
+// sock_diag interface or, failing that, from /proc too.
 package linux
 
 import (
@@ -25,10 +26,10 @@ const (
 // hangupBit is SIGHUP in a mask of signals.
 const hangupBit = 1
 
-// procStat is /proc/PID/stat. Its process lacks Age and has RSS in pages.
+// procStat holds what /proc/PID/stat says. In its process field, Age is not set and RSS is counted in pages.
 type procStat struct {
 	process proc.Process
-	// noMemory is set for what will never have arguments again.
+	// noMemory is set for a zombie, an exiting process or a kernel thread, none of which will ever show arguments.
 	noMemory bool
 	// zombieLeader is set when only the first thread has exited. The process may run on, with unreadable arguments.
 	zombieLeader bool
@@ -37,7 +38,8 @@ type procStat struct {
 
 // parseStat takes the name to end at the last ")", because a name can hold any byte.
 func parseStat(data []byte) (procStat, error) {
-	open, end := bytes.IndexByte(data, '('), bytes.LastIndexByte(data, ')')
+	open := bytes.IndexByte(data, '(')
+	end := bytes.LastIndexByte(data, ')')
 	if open < 2 || end < open {
 		return procStat{}, errors.New("stat: no name")
 	}
@@ -46,7 +48,8 @@ func parseStat(data []byte) (procStat, error) {
 	fields[1] = data[:open-1]
 	rest := bytes.TrimPrefix(data[end+1:], []byte{' '})
 	for i := 3; i < len(fields); i++ {
-		if fields[i], rest, _ = bytes.Cut(rest, []byte{' '}); len(fields[i]) == 0 {
+		fields[i], rest, _ = bytes.Cut(rest, []byte{' '})
+		if len(fields[i]) == 0 {
 			return procStat{}, fmt.Errorf("stat: no field %d", i)
 		}
 	}
@@ -86,13 +89,15 @@ func parseStat(data []byte) (procStat, error) {
 	case state == 'Z' && number(20) <= 1:
 		stat.process.State = proc.Zombie
 	case state == 'Z':
-		stat.noMemory, stat.zombieLeader = false, true
+		stat.noMemory = false
+		stat.zombieLeader = true
 	}
 	return stat, err
 }
 
-// imageOf mixes the addresses of the code and the stack, which every exec draws anew. That of the arguments is left
-// out, since a process can move it to set a title. The kernel shows 0 or 1 where there is none or the caller may not see.
+// imageOf computes Process.Image from the addresses of the code and the stack, which the kernel randomises at every
+// exec. The address of the arguments is left out, since a process can move them to set its title. The kernel shows an
+// address as 0 or 1 if there is none or the caller may not see it.
 func imageOf(codeStart, codeEnd, stackStart uint64) uint64 {
 	if codeStart <= 1 || stackStart == 0 {
 		return 0
@@ -115,9 +120,12 @@ func parseStatus(data []byte) (proc.Credentials, error) {
 			}
 			uid, uidErr := strconv.ParseUint(ids[0], 10, 32)
 			euid, euidErr := strconv.ParseUint(ids[1], 10, 32)
-			found.UID, found.EUID, haveUID = uint32(uid), uint32(euid), uidErr == nil && euidErr == nil
+			found.UID = uint32(uid)
+			found.EUID = uint32(euid)
+			haveUID = uidErr == nil && euidErr == nil
 		case "TracerPid":
-			found.Traced, haveTracer = string(bytes.TrimSpace(value)) != "0", true
+			found.Traced = string(bytes.TrimSpace(value)) != "0"
+			haveTracer = true
 		case "Pid", "NSpid":
 			// NSpid lists the pid in each namespace, the innermost last.
 			found.Init = found.Init || bytes.HasSuffix(bytes.TrimRight(value, "\n"), []byte("\t1"))
@@ -129,7 +137,7 @@ func parseStatus(data []byte) (proc.Credentials, error) {
 	return found, nil
 }
 
-// parseCmdline keeps empty arguments.
+// parseCmdline splits /proc/PID/cmdline into arguments, and keeps the empty ones.
 func parseCmdline(data []byte) []string {
 	if len(data) == 0 {
 		return nil

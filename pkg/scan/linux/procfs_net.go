@@ -62,8 +62,8 @@ func parseHexAddress(text string) (netip.AddrPort, error) {
 	return netip.AddrPortFrom(address.Unmap(), uint16(port)), nil
 }
 
-// parseNetUnix reads /proc/PID/net/unix, which names no peers. It skips malformed rows: the kernel prints a socket's
-// path as it is, so any user can make some with a line break.
+// parseNetUnix reads /proc/PID/net/unix, which does not name a socket's peer. It skips malformed rows, because any user
+// can make one by putting a line break in a socket's path.
 func parseNetUnix(data []byte) ([]proc.Socket, error) {
 	const (
 		listeningFlags = "00010000"

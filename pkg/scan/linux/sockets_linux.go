@@ -53,17 +53,20 @@ func (s *System) Sockets(pid int) ([]proc.Socket, error) {
 			continue
 		}
 		if tcp == nil {
-			if tcp, err = s.table(d.pid, tcpSockets); err != nil {
+			tcp, err = s.table(d.pid, tcpSockets)
+			if err != nil {
 				return nil, err
 			}
-			if local, err = s.table(d.pid, unixSockets); err != nil {
+			local, err = s.table(d.pid, unixSockets)
+			if err != nil {
 				return nil, err
 			}
 		}
 		end := inodeEnd(inode, socketEnd)
 		sockets = append(sockets, tcp.byEnd[end]...)
 		for _, socket := range local.byEnd[end] {
-			if peers := local.byEnd[socket.Peer]; socket.Peer != 0 && len(peers) == 1 {
+			peers := local.byEnd[socket.Peer]
+			if socket.Peer != 0 && len(peers) == 1 {
 				socket.PeerName = peers[0].Name
 			}
 			if socket.Listening || socket.Peer != 0 || d.tracePeer(inode, &socket) {
@@ -74,7 +77,8 @@ func (s *System) Sockets(pid int) ([]proc.Socket, error) {
 	return sockets, nil
 }
 
-// tracePeer adds what /proc/PID/net/unix leaves out. It returns false only if the peer is known to be gone.
+// tracePeer fills in socket.PeerPID, which /proc/PID/net/unix leaves out. It returns false only if the peer is known to
+// be gone.
 func (d descriptor) tracePeer(inode uint64, socket *proc.Socket) bool {
 	fd, err := d.borrow(inode)
 	if err != nil {
@@ -96,21 +100,24 @@ func (s *System) table(pid int, kind tableKind) (*socketTable, error) {
 	if err != nil {
 		return nil, err
 	}
-	key := tableKey{network, kind}
+	key := tableKey{network: network, kind: kind}
 	if table, known := scan.tables.Load(key); known {
 		return table.(*socketTable), nil
 	}
 
 	var table *socketTable
-	if own, ownErr := s.networkIn(scan, os.Getpid()); ownErr == nil && own == network {
+	own, ownErr := s.networkIn(scan, os.Getpid())
+	if ownErr == nil && own == network {
 		table, _ = diagTable(kind)
 	}
 	if table == nil {
-		if table, err = s.procTable(pid, kind); err != nil {
+		table, err = s.procTable(pid, kind)
+		if err != nil {
 			return nil, err
 		}
 		// The table is shared with others in the namespace, so it must not be that of a process that has just moved.
-		if after, err := s.Network(pid); err != nil || after != network {
+		networkAfter, err := s.Network(pid)
+		if err != nil || networkAfter != network {
 			return nil, errors.Join(err, errors.New("it left its network namespace while that was read"))
 		}
 	}
@@ -128,7 +135,8 @@ func indexBy[K comparable](sockets []proc.Socket, keyOf func(*proc.Socket) K) ma
 	for i := range sockets {
 		key := keyOf(&sockets[i])
 		if index[key] == nil {
-			index[key] = sockets[i : i+1 : i+1] // as nearly always, with no copy
+			// Nearly every key has one socket, and slicing saves a copy.
+			index[key] = sockets[i : i+1 : i+1]
 		} else {
 			index[key] = append(index[key], sockets[i])
 		}
@@ -160,14 +168,15 @@ func (s *System) procTable(pid int, kind tableKind) (*socketTable, error) {
 		return &socketTable{all: sockets}, err
 	}
 	parse := func(data []byte) ([]proc.Socket, error) { return parseNetTCP(data, kind.tcpStates()) }
-	// tcp6 is missing without IPv6. It comes first so that a read of tcp shows that the process was still there.
+	// tcp6 is missing on a host without IPv6, which looks the same as a process that has gone. It is read first, so
+	// that a successful read of tcp then rules out the second case.
 	six, err := readFile(s, procPath(pid, "net/tcp6"), isNotEnd, parse)
 	if err != nil && !errors.Is(err, proc.ErrGone) {
 		return nil, err
 	}
 	four, err := readFile(s, procPath(pid, "net/tcp"), isNotEnd, parse)
 	if errors.Is(err, proc.ErrGone) {
-		if _, stillThere := s.Network(pid); stillThere == nil {
+		if _, networkErr := s.Network(pid); networkErr == nil {
 			err = fmt.Errorf("/proc/%d/net/tcp is missing", pid)
 		}
 	}
@@ -229,7 +238,8 @@ func dumpSockets(use func(body []byte) error, requests ...[]byte) error {
 			if n == 0 || n > bufferSize {
 				return errors.New("netlink: cut-off reply")
 			}
-			if done, err = parseNetlink(buffer[:n], use); err != nil {
+			done, err = parseNetlink(buffer[:n], use)
+			if err != nil {
 				return err
 			}
 		}

@@ -12,7 +12,8 @@ import (
 
 func (s *System) Streams(pid int) (streams [3]proc.Stream, err error) {
 	for fd := range streams {
-		if streams[fd], err = s.Stream(pid, fd); err != nil {
+		streams[fd], err = s.Stream(pid, fd)
+		if err != nil {
 			return [3]proc.Stream{}, err
 		}
 	}
@@ -22,7 +23,8 @@ func (s *System) Streams(pid int) (streams [3]proc.Stream, err error) {
 func (s *System) Stream(pid, fd int) (proc.Stream, error) {
 	d := descriptor{pid: pid, fd: fd}
 	var err error
-	if d.target, err = s.readShortLink(d.path()); errors.Is(err, proc.ErrGone) {
+	d.target, err = s.readShortLink(d.path())
+	if errors.Is(err, proc.ErrGone) {
 		return proc.Stream{Kind: proc.Inert}, nil // closed
 	}
 	if err != nil {
@@ -38,7 +40,8 @@ func (s *System) Stream(pid, fd int) (proc.Stream, error) {
 	if err != nil {
 		return proc.Stream{}, describe(d.path(), err)
 	}
-	if devNull := unix.Mkdev(1, 3); kind == unix.S_IFREG || (kind == unix.S_IFCHR && device == devNull) {
+	devNull := unix.Mkdev(1, 3)
+	if kind == unix.S_IFREG || (kind == unix.S_IFCHR && device == devNull) {
 		return proc.Stream{Kind: proc.Inert}, nil
 	}
 	// The kernel removes a pseudo-terminal's file when its master closes.
@@ -46,7 +49,8 @@ func (s *System) Stream(pid, fd int) (proc.Stream, error) {
 	return proc.Stream{Kind: proc.Device, HungUp: hungUp}, nil
 }
 
-// fileKind avoids asking the file system, which may be a dead network mount, wherever the kernel has statx.
+// fileKind returns the type and device of an open file. If the kernel has statx, it uses the cached values and does not
+// ask the file system, which may be a dead network mount.
 func (s *System) fileKind(d descriptor) (kind uint32, device uint64, err error) {
 	var cached unix.Statx_t
 	err = unix.Statx(s.root, d.path(), unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE, &cached)
@@ -63,9 +67,12 @@ func (s *System) pipeStream(d descriptor, inode uint64) (proc.Stream, error) {
 	if err != nil || reads == writes {
 		return proc.Stream{Kind: proc.Device}, err
 	}
-	direction, near, far := unix.O_RDONLY, inodeEnd(inode, pipeReadEnd), inodeEnd(inode, pipeWriteEnd)
+	direction := unix.O_RDONLY
+	near := inodeEnd(inode, pipeReadEnd)
+	far := inodeEnd(inode, pipeWriteEnd)
 	if writes {
-		direction, near, far = unix.O_WRONLY, far, near
+		direction = unix.O_WRONLY
+		near, far = far, near
 	}
 	fd, err := s.reopenPipe(d, inode, direction)
 	if errors.Is(err, proc.ErrDenied) {
@@ -80,7 +87,8 @@ func (s *System) pipeStream(d descriptor, inode uint64) (proc.Stream, error) {
 	return proc.Stream{Kind: proc.Channel, Lost: lost, Far: far, End: near}, err
 }
 
-// reopenPipe pins the file before it opens it, so that a process cannot make root open a device in its place.
+// reopenPipe opens the same end of another process's pipe. It first opens it with O_PATH and checks that it is the
+// pipe, so that the process cannot swap in a device for root to open.
 func (s *System) reopenPipe(d descriptor, inode uint64, direction int) (int, error) {
 	pinned, err := s.open(d.path(), unix.O_PATH)
 	if err == nil {
@@ -99,7 +107,8 @@ func (s *System) socketStream(d descriptor, inode uint64) (proc.Stream, error) {
 		if table.lost[end] {
 			return proc.Stream{Kind: proc.Channel, Lost: true, End: end}, nil
 		}
-		if found := table.byEnd[end]; len(found) == 1 && found[0].Peer != 0 {
+		found := table.byEnd[end]
+		if len(found) == 1 && found[0].Peer != 0 {
 			return proc.Stream{Kind: proc.Channel, Far: found[0].Peer, End: end}, nil
 		}
 	}

@@ -23,11 +23,13 @@ const (
 	// The arguments are empty for a moment in the middle of an exec.
 	execRetries    = 5
 	execRetryPause = time.Millisecond
-	// A list of children that changed while it was read is read this often, and then every process is asked.
+	// childrenAttempts is how often a list of children is read while it keeps changing. After that, every process is
+	// asked for its parent instead.
 	childrenAttempts = 3
 )
 
-// procRoot is opened once for the life of the program, and saves every later open a step.
+// procRoot is /proc, opened once for the life of the program. Every later open is relative to it, which is a little
+// cheaper.
 var procRoot struct {
 	sync.Mutex
 	fd int
@@ -38,13 +40,14 @@ type System struct {
 	root          int
 	listsChildren bool // the kernel has /proc/PID/task/TID/children
 
-	lastPID atomic.Int64 // the last one given out at the previous list or born; 0 if the kernel does not tell
+	// lastPID is the kernel's latest pid as of the previous call of List or Born, or 0 if the kernel does not tell.
+	lastPID atomic.Int64
 	// scan is replaced for each scan, so that an abandoned call can only write to the one that it began with.
 	scan  atomic.Pointer[scanCache]
 	exits exitWatcher
 }
 
-// scanCache is what one scan reads only once.
+// scanCache holds what is read at most once in each scan.
 type scanCache struct {
 	tables   sync.Map // tableKey to *socketTable
 	networks sync.Map // pid to uint64
@@ -65,7 +68,8 @@ func New() (*System, error) {
 	s := &System{root: procRoot.fd}
 	// Pids from another namespace's /proc would name other processes when signalled.
 	self := strconv.Itoa(os.Getpid())
-	if shown, err := s.readShortLink("self"); err != nil || shown != self {
+	shown, err := s.readShortLink("self")
+	if err != nil || shown != self {
 		return nil, errors.New("/proc is not mounted, or belongs to another PID namespace")
 	}
 	var info unix.Stat_t
@@ -78,7 +82,8 @@ func (s *System) Begin() { s.scan.Store(&scanCache{}) }
 
 // advanceLastPID returns the previous and the present value of the kernel's pid counter.
 func (s *System) advanceLastPID() (before, now int) {
-	if pids, err := readFile(s, "sys/kernel/ns_last_pid", isEnd, parsePIDs); err == nil && len(pids) == 1 {
+	pids, err := readFile(s, "sys/kernel/ns_last_pid", isEnd, parsePIDs)
+	if err == nil && len(pids) == 1 {
 		now = pids[0]
 	}
 	return int(s.lastPID.Swap(int64(now))), now
@@ -124,16 +129,18 @@ func (s *System) BootID() (string, error) {
 	})
 }
 
-// readStat tells a process that is gone from one that hidepid hides, which looks the same in /proc.
+// readStat reads /proc/PID/stat. A process that the hidepid mount option hides looks gone in /proc, so readStat asks
+// getpgid too, and returns ErrDenied for a process that is only hidden.
 func (s *System) readStat(pid int) (procStat, error) {
 	path := procPath(pid, "stat")
 	stat, err := readFile(s, path, isEnd, parseStat)
 	if errors.Is(err, proc.ErrGone) {
 		if _, groupErr := s.Group(pid); groupErr == nil {
-			// It may have been collected or forked between the two calls, so look again.
+			// The process may have exited, or a new one may have got the pid, between the two calls. So look again.
 			var info unix.Stat_t
 			hidden := unix.Fstatat(s.root, path, &info, 0) != nil
-			if _, groupErr = s.Group(pid); hidden && groupErr == nil {
+			_, groupErr = s.Group(pid)
+			if hidden && groupErr == nil {
 				err = describe(path, unix.EACCES)
 			}
 		}
@@ -183,7 +190,8 @@ func (s *System) Args(pid int) ([]string, error) {
 			break
 		}
 	}
-	if row, err := s.Stat(pid); err == nil && row.Age < proc.SettleTime {
+	row, err := s.Stat(pid)
+	if err == nil && row.Age < proc.SettleTime {
 		return nil, proc.ErrStarting
 	}
 	return nil, errors.New("it shows no arguments")
@@ -201,7 +209,8 @@ func (s *System) Env(pid int, names []string) (map[string]string, error) {
 	if err != nil || !empty {
 		return values, err
 	}
-	// In the middle of an exec it reads as empty, which would lose an opt-out. Once there are arguments, that is over.
+	// In the middle of an exec the environment reads as empty, which would hide a variable that tells reaperd to leave
+	// the process alone. Args waits until the exec is over.
 	if _, err := s.Args(pid); err != nil {
 		return nil, err
 	}
@@ -220,8 +229,8 @@ func (s *System) Directory(pid int) (string, error) {
 	return strings.TrimSuffix(directory, " (deleted)"), nil
 }
 
-// Children does not trust a list of which any entry has gone since. The kernel finds its place in the lists of threads
-// and of children by counting, and so skips a live entry for each earlier one that goes while they are read.
+// Children reads the kernel's lists of children, and reads them again if any entry has gone meanwhile. The kernel finds
+// its place in those lists by counting, so it skips a live entry for each earlier one that goes while they are read.
 func (s *System) Children(pid int) ([]int, error) {
 	hasGone := func(pid int) bool {
 		_, err := s.Group(pid)
@@ -235,13 +244,15 @@ func (s *System) Children(pid int) ([]int, error) {
 		}
 		listed = append(listed, children...)
 	}
-	// The table lacks what hidepid hides, and what was forked since this scan read it.
+	// The lists are kept as well, because the table lacks what hidepid hides and what was forked since this scan read
+	// it.
 	children, err := s.childrenFromTable(pid)
 	return slices.Compact(slices.Sorted(slices.Values(append(listed, children...)))), err
 }
 
 func (s *System) listChildren(pid int) (threads, children []int, err error) {
-	if threads, err = s.readNumbers(procPath(pid, "task")); err != nil {
+	threads, err = s.readNumbers(procPath(pid, "task"))
+	if err != nil {
 		return nil, nil, err
 	}
 	// A thread that exits leaves its children to the oldest one, which is therefore read last.
@@ -257,8 +268,9 @@ func (s *System) listChildren(pid int) (threads, children []int, err error) {
 
 func (s *System) childrenFromTable(parent int) ([]int, error) {
 	kept := &s.scan.Load().byParent
-	if byParent := kept.Load(); byParent != nil {
-		return (*byParent)[parent], nil
+	cached := kept.Load()
+	if cached != nil {
+		return (*cached)[parent], nil
 	}
 	pids, err := s.PIDs()
 	if err != nil {

@@ -10,8 +10,9 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-// Written adds up two signs, since each misses something. The kernel's count of stored bytes misses tmpfs, and a page
-// that is dirty already. The offsets miss a file that has been closed again, and pwrite.
+// Written adds the kernel's count of stored bytes to the offsets of the open files, because each of the two misses some
+// writes. The count misses tmpfs, and pages that were already dirty. The offsets miss pwrite, and files that have been
+// closed again.
 func (s *System) Written(pid int) (uint64, error) {
 	written, err := readFile(s, procPath(pid, "io"), isEnd, parseStoredBytes)
 	// A kernel without I/O accounting has no such file. If the process is gone, the next read says so.

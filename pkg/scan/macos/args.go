@@ -42,12 +42,13 @@ func (k kernel) procArgs(pid int) (procArgs, error) {
 	return parseArgs(raw)
 }
 
-// whyNoArgs finds the cause of a failure. The kernel says EINVAL alike for a process that is gone, a zombie,
-// another user's, or yet to run its first instruction.
+// whyNoArgs finds out why the arguments could not be read. The kernel answers EINVAL whether the process is gone, is a
+// zombie, belongs to another user, or has not yet run its first instruction.
 func (k kernel) whyNoArgs(pid int, failure error) error {
 	row, err := k.row(pid)
 	_, self := k.Caller()
-	switch now, _ := k.Clocks(); {
+	now, _ := k.Clocks()
+	switch {
 	case err != nil:
 		return err
 	case row.State == proc.Zombie || row.exiting:
@@ -73,10 +74,11 @@ func parseArgs(raw []byte) (procArgs, error) {
 	if len(raw) < 4 {
 		return procArgs{}, errors.New("the arguments have no count")
 	}
-	count, rest := int(int32(order.Uint32(raw))), raw[4:]
+	count := int(int32(order.Uint32(raw)))
+	rest := raw[4:]
 
-	// The padding is measured, not skipped: an empty first argument looks just like it, and skipping that would shift
-	// a variable of the environment into the arguments.
+	// The length of the padding is computed. Skipping NULs instead would also skip an empty first argument, and the
+	// first variable of the environment would then be taken for an argument.
 	pathEnd := bytes.IndexByte(rest, 0)
 	start := (pathEnd + 8) &^ 7
 	if pathEnd < 0 || start > len(rest) || len(bytes.TrimLeft(rest[pathEnd:start], "\x00")) > 0 {
@@ -102,21 +104,23 @@ func (a procArgs) env(names []string) (map[string]string, error) {
 	if a.envWithheld() {
 		return nil, proc.ErrWithheld
 	}
-	// An empty string does not end the environment: a process that sets a short title leaves many in front of it.
+	// An empty string does not end the environment, because a process that sets a short title leaves many empty strings
+	// in front of it.
 	found := proc.ParseEnviron(a.rest, names)
 	// A long title overwrites the NULs between the arguments, and then the first variables are counted among them.
 	for _, arg := range a.args {
 		name, _, ok := strings.Cut(arg, "=")
-		if _, seen := found[name]; ok && !seen && slices.Contains(names, name) {
+		_, seen := found[name]
+		if ok && !seen && slices.Contains(names, name) {
 			return nil, fmt.Errorf("cannot tell whether %s is an argument or a variable", name)
 		}
 	}
 	return found, nil
 }
 
-// envWithheld reports whether the kernel cut the answer after the arguments, as it does for restricted programs. Even
-// an empty environment is followed by Apple's strings. The kernel takes leading empty arguments for padding, and so
-// lets one more string through for each.
+// envWithheld reports whether the kernel left the environment out, as it does for restricted programs. A whole answer
+// always has strings after the arguments, since Apple's own follow even an empty environment. The kernel takes each
+// leading empty argument for padding, and so lets one more string through for each.
 func (a procArgs) envWithheld() bool {
 	empty := 0
 	for empty < len(a.args) && a.args[empty] == "" {

@@ -11,7 +11,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/xnu"
 )
 
-// kernel adds the checks that every answer needs.
+// kernel wraps the raw system calls with the checks that every answer needs.
 type kernel struct{ xnu.Kernel }
 
 // PROC_INFO_CALL_*
@@ -24,8 +24,8 @@ const (
 
 const (
 	ctlKern = 1 // CTL_KERN
-	// maxList is room for two million descriptors, far past kern.maxfilesperproc, or for 25,000 processes, where
-	// kern.maxproc is at most 16,000.
+	// maxList is the largest answer that is read. It has room for two million descriptors, far more than
+	// kern.maxfilesperproc, or for 25,000 processes, where kern.maxproc is at most 16,000.
 	maxList = 16 << 20
 )
 
@@ -42,8 +42,9 @@ func readError(what string, err error) error {
 	return fmt.Errorf("read %s: %w", what, err)
 }
 
-// readAll reads an answer of unknown length. Most are cut, without a word, to fit the buffer, so only a buffer with room
-// to spare is known to hold all of one. The process table gives ENOMEM.
+// readAll reads an answer of unknown length, with larger buffers until it fits. The kernel silently cuts most answers
+// to the size of the buffer, so an answer is known to be whole only if it leaves room to spare. Only the process table
+// reports a small buffer, with ENOMEM.
 func readAll(size, limit int, read func(buffer []byte) (int, error)) ([]byte, error) {
 	for {
 		buffer := make([]byte, size)
@@ -61,7 +62,7 @@ func readAll(size, limit int, read func(buffer []byte) (int, error)) ([]byte, er
 	}
 }
 
-// readArray reads any number of structures of one size, with room for the expected number at the first try.
+// readArray reads any number of structures of one size. Its first buffer has room for the expected number.
 func readArray(size, expected int, read func(buffer []byte) (int, error)) ([]byte, error) {
 	raw, err := readAll(size*(expected+1), maxList, read)
 	if err == nil && len(raw)%size != 0 {

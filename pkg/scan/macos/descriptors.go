@@ -30,7 +30,12 @@ type descriptor struct {
 }
 
 func (k kernel) descriptors(pid int) ([]descriptor, error) {
-	const flavor, size, kindAt = 1, 8, 4 // PROC_PIDLISTFDS
+	const (
+		// PROC_PIDLISTFDS
+		flavor = 1
+		size   = 8
+		kindAt = 4
+	)
 	raw, err := k.list(callPIDInfo, pid, flavor, size)
 	if err != nil {
 		return nil, readError("the open files", err)
@@ -51,23 +56,33 @@ func (k kernel) socket(pid, fd int) (anySocket, error) {
 }
 
 func (k kernel) pipe(pid, fd int) (proc.Stream, error) {
-	const handleAt, peerAt, statusAt, atEOF = 160, 168, 176, 0x80
+	const (
+		handleAt = 160
+		peerAt   = 168
+		statusAt = 176
+		atEOF    = 0x80
+	)
 	raw, err := k.record(callFDInfo, pid, pipeInfo, fd, pipeSize)
 	if err != nil {
 		return proc.Stream{}, readError("a pipe", err)
 	}
-	near, far := proc.End(order.Uint64(raw[handleAt:])), proc.End(order.Uint64(raw[peerAt:]))
-	// The last close of one end clears the other's peer and sets its EOF flag, under one lock. Both are required, so
-	// that a kernel which blanks the handles does not make every pipe look lost.
+	near := proc.End(order.Uint64(raw[handleAt:]))
+	far := proc.End(order.Uint64(raw[peerAt:]))
+	// When the last holder closes one end, the kernel clears the other end's peer and sets its EOF flag, under one
+	// lock. Both are required here, so that a kernel which hides the handles does not make every pipe look lost.
 	if near == 0 || far == 0 && order.Uint32(raw[statusAt:])&atEOF == 0 {
 		return proc.Stream{}, errors.New("the kernel hides the handles of pipes")
 	}
 	return proc.Stream{Kind: proc.Channel, Lost: far == 0, Far: far, End: near}, nil
 }
 
-// vnode tells regular files and the null device from terminals, named FIFOs and the rest.
+// vnode describes an open file as a stream. Regular files and the null device are Inert. Terminals, named FIFOs and the
+// rest are Devices.
 func (s *System) vnode(pid, fd int) (proc.Stream, error) {
-	const modeAt, deviceAt = 28, 140
+	const (
+		modeAt   = 28
+		deviceAt = 140
+	)
 	raw, err := s.kernel.record(callFDInfo, pid, vnodeInfo, fd, vnodeSize)
 	if errors.Is(err, syscall.ENOENT) { // revoked, as a terminal is when its window closes
 		return proc.Stream{Kind: proc.Device, HungUp: true}, nil
@@ -99,7 +114,8 @@ func (s *System) Stream(pid, fd int) (proc.Stream, error) {
 	return one[0], nil
 }
 
-// describe fills in a stream for each open descriptor from the first on.
+// describe fills in streams, whose element i stands for descriptor first+i. It leaves those of closed descriptors
+// alone.
 func (s *System) describe(pid, first int, streams []proc.Stream) error {
 	descriptors, err := s.kernel.descriptors(pid)
 	if err != nil {
@@ -120,7 +136,7 @@ func (s *System) describe(pid, first int, streams []proc.Stream) error {
 		case typeVnode:
 			stream, err = s.vnode(pid, d.fd)
 		}
-		// A stream that was replaced meanwhile is an error too: what replaced it may have a peer.
+		// A descriptor that was replaced meanwhile is an error too, because its replacement may have a peer.
 		if err != nil {
 			return fmt.Errorf("descriptor %d: %w", d.fd, err)
 		}
@@ -129,7 +145,8 @@ func (s *System) describe(pid, first int, streams []proc.Stream) error {
 	return nil
 }
 
-// eachChannel visits every socket of the process and, if asked, every pipe, of which it gives only the End.
+// eachChannel visits every socket of the process. If withPipes is set it also visits every pipe, as a socket that has
+// only its End set.
 func (k kernel) eachChannel(pid int, withPipes bool, visit func(anySocket)) error {
 	descriptors, err := k.descriptors(pid)
 	if err != nil {

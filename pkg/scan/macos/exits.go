@@ -9,7 +9,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/xnu"
 )
 
-// exitWatcher takes nothing out of the queue again: an entry ends with its process, and until then costs no descriptor.
+// exitWatcher waits on a kqueue for processes to exit. It never removes an entry, because the kernel does so when the
+// process exits, and an entry takes no descriptor.
 type exitWatcher struct {
 	once  sync.Once
 	ready chan struct{}
@@ -37,7 +38,7 @@ func (s *System) Exits(ids []proc.ID) <-chan struct{} {
 	before := w.watched
 	w.watched = make(map[proc.ID]bool, len(ids))
 	for _, id := range ids {
-		if !before[id] && !w.watched[id] && s.exitedOnceWatched(id) {
+		if !before[id] && !w.watched[id] && s.watchAndCheckExited(id) {
 			w.wake()
 		}
 		w.watched[id] = true
@@ -45,8 +46,9 @@ func (s *System) Exits(ids []proc.ID) <-chan struct{} {
 	return w.ready
 }
 
-// exitedOnceWatched reads the identity after it has added the pid, so that the entry is known to be for this process.
-func (s *System) exitedOnceWatched(id proc.ID) bool {
+// watchAndCheckExited starts to watch a process, and reports whether it has exited already. It checks the identity after
+// it has added the pid, so that the entry is known to be for this process and not for a later one.
+func (s *System) watchAndCheckExited(id proc.ID) bool {
 	if err := s.exits.queue.Add(id.PID); err != nil {
 		return errors.Is(err, syscall.ESRCH)
 	}
@@ -58,7 +60,8 @@ func (w *exitWatcher) wait() {
 	for {
 		pid, err := w.queue.Wait()
 		if err != nil {
-			return // scans go on without the hint
+			// Exits are then noticed by the regular scans alone.
+			return
 		}
 		w.mu.Lock()
 		for id := range w.watched {

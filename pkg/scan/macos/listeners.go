@@ -10,9 +10,11 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-// ports answers for one scan who listens where. macOS has no table of listeners that can be trusted: newer versions
-// show a caller only its own sockets in net.inet.tcp.pcblist_n, without an error. So the descriptors of all readable
-// processes show that a port is held, and only a refused connection shows that it is not.
+// ports finds out, for one scan, who listens on an address.
+//
+// macOS has no table of listeners that can be trusted: newer versions show a caller only its own sockets in
+// net.inet.tcp.pcblist_n, without an error. So ports walks the descriptors of all readable processes to show that a
+// port is held. Only a refused connection shows that it is not.
 type ports struct {
 	kernel kernel
 
@@ -35,13 +37,14 @@ type dialAnswer struct {
 
 func (p *ports) listeners(address netip.AddrPort, mayDial bool) ([]proc.Socket, error) {
 	address = netip.AddrPortFrom(address.Addr().Unmap().WithZone(""), address.Port())
-	// The walk comes first so that a listener in plain sight is never dialled. A probe on every scan would fill the
-	// queue of a stopped engine, and would look like a client of an orphan that listens itself.
+	// The walk comes first so that a listener that can be seen is never dialled. A connection on every scan would fill
+	// the queue of a stopped engine, and would make an orphan that listens look as if it had a client.
 	walk, err := p.walk()
 	if err != nil {
 		return nil, err
 	}
-	if found := walk.covering(address); len(found) > 0 {
+	found := walk.covering(address)
+	if len(found) > 0 {
 		return found, nil
 	}
 	if !mayDial {
@@ -55,8 +58,9 @@ func (p *ports) listeners(address netip.AddrPort, mayDial bool) ([]proc.Socket, 
 }
 
 func (p *ports) walk() (*listenerSet, error) {
-	if walk := p.walked.Load(); walk != nil {
-		return walk, nil
+	cached := p.walked.Load()
+	if cached != nil {
+		return cached, nil
 	}
 	pids, err := p.kernel.pids(allPIDs, 0)
 	if err != nil {
@@ -78,7 +82,8 @@ func (p *ports) walk() (*listenerSet, error) {
 	return walk, nil
 }
 
-// covering leaves out other listeners on the same port, which must not pass for the one that answers.
+// covering returns the listeners that would accept a connection to the address. It leaves out those on the same port of
+// another address.
 func (w *listenerSet) covering(address netip.AddrPort) []proc.Socket {
 	var found []proc.Socket
 	exact := false
@@ -88,8 +93,9 @@ func (w *listenerSet) covering(address netip.AddrPort) []proc.Socket {
 			exact = exact || listener.Local == address
 		}
 	}
-	// BSD lets a listener on the very address stand beside a wildcard one, and it takes the connections. A process that
-	// could not be read may hold one, and no dial would tell.
+	// On BSD, a listener on the exact address can exist beside a wildcard one, and gets the connections. A process that
+	// could not be read may hold such a listener, and dialling would not tell the two apart. So one with an unknown
+	// holder is added.
 	if len(found) > 0 && !exact && w.partial {
 		found = append(found, proc.Socket{Listening: true, Local: address})
 	}

@@ -9,9 +9,10 @@ import (
 
 // ConnectionOwner returns the user who made the client's end of a TCP connection on this Mac.
 //
-// The process that holds a socket need not have made it: anyone can hand one to a setuid program. The TCP table names
-// the maker, but newer versions of macOS are reported to leave other processes' sockets out of it. So the two must agree
-// where the table has the socket, and root is believed only then.
+// The process that holds a socket need not have made it, since anyone can hand one to a setuid program. The TCP table
+// names the user who made it, but newer versions of macOS are reported to leave other processes' sockets out of that
+// table. So if the table has the socket, it must agree with the holder. If it does not, the holder is believed unless
+// it is root.
 func (s *System) ConnectionOwner(client, server netip.AddrPort) (uint32, error) {
 	socket, holder, err := s.kernel.findConnection(client, server)
 	if err != nil {

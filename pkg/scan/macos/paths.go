@@ -13,13 +13,19 @@ const maxPath = 1024 // MAXPATHLEN
 
 // Directory implements proc.System.
 func (s *System) Directory(pid int) (string, error) {
-	const flavor, size, pathAt, maxName = 9, 2352, 152, 255 // PROC_PIDVNODEPATHINFO
+	const (
+		// PROC_PIDVNODEPATHINFO
+		flavor  = 9
+		size    = 2352
+		pathAt  = 152
+		maxName = 255
+	)
 	raw, err := s.kernel.record(callPIDInfo, pid, flavor, 0, size)
 	if err != nil {
 		return "", readError("the working directory", err)
 	}
-	// The kernel builds the path from its end, and when the next name does not fit it hands over what it has. Such a
-	// tail looks like an absolute path, and would slip past a `protect` selector.
+	// The kernel builds the path from its end, and returns what it has when the next name does not fit. Such a tail
+	// looks like an absolute path, and a `protect` selector would miss it. So a path that may have been cut is refused.
 	directory := cString(raw[pathAt : pathAt+maxPath])
 	if !path.IsAbs(directory) || len(directory) >= maxPath-maxName-1 {
 		return "", errors.New("the kernel cannot give the whole path of the working directory")
@@ -29,7 +35,12 @@ func (s *System) Directory(pid int) (string, error) {
 
 // HoldsFile implements proc.System.
 func (s *System) HoldsFile(pid int, suffix string) (bool, error) {
-	const flavor, size, pathAt = 2, 1200, 176 // PROC_PIDFDVNODEPATHINFO
+	const (
+		// PROC_PIDFDVNODEPATHINFO
+		flavor = 2
+		size   = 1200
+		pathAt = 176
+	)
 	descriptors, err := s.kernel.descriptors(pid)
 	if err != nil {
 		return false, err
@@ -53,14 +64,21 @@ func (s *System) HoldsFile(pid int, suffix string) (bool, error) {
 	return false, doubt
 }
 
-// TrueSpelling returns a path as the kernel gives it for a working directory: in the case and the Unicode form in which
-// its folders were named. What cannot be looked up stays as it is. It opens nothing, so it sets off no privacy prompt.
+// TrueSpelling returns a path as the kernel reports it for a working directory, with the case and Unicode form that its
+// folders were created with. A path that cannot be looked up is returned unchanged. Nothing is opened, so macOS shows
+// no privacy prompt.
 func TrueSpelling(k xnu.Kernel, given string) string {
 	const (
-		requestSize, groups, commonAt, fullPath = 24, 5, 4, 0x08000000 // struct attrlist; ATTR_CMN_FULLPATH
-		referenceAt                             = 4                    // of an offset from there to the path
+		// struct attrlist; ATTR_CMN_FULLPATH
+		requestSize = 24
+		groups      = 5
+		commonAt    = 4
+		fullPath    = 0x08000000
+
+		referenceAt = 4 // of an offset from there to the path
 	)
-	request, answer := make([]byte, requestSize), make([]byte, 2*maxPath)
+	request := make([]byte, requestSize)
+	answer := make([]byte, 2*maxPath)
 	order.PutUint16(request, groups)
 	order.PutUint32(request[commonAt:], fullPath)
 	if k.Getattrlist(given, request, answer) != nil {

@@ -8,7 +8,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-// Stat gives a process that has begun to exit no session: getsid does not find it.
+// Stat implements proc.System. The session of a process that has begun to exit is left at zero, because getsid no
+// longer finds it.
 func (s *System) Stat(pid int) (proc.Process, error) {
 	row, err := s.kernel.row(pid)
 	if err != nil {
@@ -20,7 +21,10 @@ func (s *System) Stat(pid int) (proc.Process, error) {
 	} else if !errors.Is(err, syscall.ESRCH) {
 		return proc.Process{}, readError("the session", err)
 	}
-	if err := errors.Join(s.addLineage(&process, row.traced), s.addUsage(&process)); err != nil {
+	if err := s.addLineage(&process, row.traced); err != nil {
+		return proc.Process{}, err
+	}
+	if err := s.addUsage(&process); err != nil {
 		return proc.Process{}, err
 	}
 	return process, nil
@@ -43,39 +47,52 @@ func (s *System) Group(pid int) (int, error) {
 
 // identifiers are the numbers that the kernel never gives out twice.
 type identifiers struct {
-	// serial counts forks. parentSerial is the parent's at the fork or, from macOS 13, at the latest exec.
+	// serial is taken from a counter of all forks. parentSerial is the parent's serial at the time of the fork or, from
+	// macOS 13, of the latest exec.
 	serial, parentSerial uint64
-	// version counts forks and execs. firstParentVersion is the parent's at the fork, and zero before macOS 15.4.
+	// version is taken from a counter of all forks and execs. firstParentVersion is the parent's version at the time of
+	// the fork. It is zero before macOS 15.4.
 	version, firstParentVersion uint32
 }
 
 func (k kernel) identifiers(pid int) (identifiers, error) {
 	const (
-		flavor, size, ofZombiesToo                              = 17, 56, 1 // PROC_PIDUNIQIDENTIFIERINFO
-		serialAt, parentSerialAt, versionAt, firstParentVersion = 16, 24, 32, 36
+		// PROC_PIDUNIQIDENTIFIERINFO
+		flavor       = 17
+		size         = 56
+		ofZombiesToo = 1
+
+		serialAt           = 16
+		parentSerialAt     = 24
+		versionAt          = 32
+		firstParentVersion = 36
 	)
 	raw, err := k.record(callPIDInfo, pid, flavor, ofZombiesToo, size)
 	if err != nil {
 		return identifiers{}, readError("the identifiers", err)
 	}
 	return identifiers{
-		order.Uint64(raw[serialAt:]), order.Uint64(raw[parentSerialAt:]),
-		order.Uint32(raw[versionAt:]), order.Uint32(raw[firstParentVersion:]),
+		serial: order.Uint64(raw[serialAt:]), parentSerial: order.Uint64(raw[parentSerialAt:]),
+		version: order.Uint32(raw[versionAt:]), firstParentVersion: order.Uint32(raw[firstParentVersion:]),
 	}, nil
 }
 
-// addLineage tells launchd's orphans from its jobs, which have the same parent.
+// addLineage fills in Serial, Image, and whether the present parent started the process. That tells an orphan which
+// launchd adopted from a job which launchd started.
 func (s *System) addLineage(process *proc.Process, traced bool) error {
 	own, err := s.kernel.identifiers(process.PID)
-	if errors.Is(err, proc.ErrDenied) { // by a sandbox; the kernel itself refuses nobody
+	// Only a sandbox denies this. The kernel itself refuses nobody.
+	if errors.Is(err, proc.ErrDenied) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	process.Serial, process.Image = own.serial, uint64(own.version)
+	process.Serial = own.serial
+	process.Image = uint64(own.version)
 	parent, err := s.kernel.identifiers(process.PPID)
-	if err != nil || traced { // a debugger is the parent while it is attached, which proves nothing either way
+	// A debugger becomes the parent while it is attached, so the parent of a traced process proves nothing.
+	if err != nil || traced {
 		return nil
 	}
 	started := own.parentSerial == parent.serial
@@ -83,7 +100,8 @@ func (s *System) addLineage(process *proc.Process, traced bool) error {
 		process.OriginalParent = started
 		return nil
 	}
-	// An orphan that has run another program since has launchd's serial for its parent's, but not launchd's version.
+	// An orphan that execs after its adoption gets launchd's serial as its parentSerial. Its firstParentVersion still
+	// shows that launchd did not start it.
 	process.OriginalParent = started && (own.firstParentVersion == 0 || own.firstParentVersion == parent.version)
 	process.Reparented = !process.OriginalParent
 	return nil
@@ -92,9 +110,18 @@ func (s *System) addLineage(process *proc.Process, traced bool) error {
 // addUsage fills in the ages, CPU, memory and ChildWork. All but Age stay zero for another user's process.
 func (s *System) addUsage(process *proc.Process) error {
 	const (
-		version, size                              = 1, 144 // RUSAGE_INFO_V1, the first with the children's counters
-		userAt, systemAt, footprintAt, startedAt   = 16, 24, 72, 80
-		childUserAt, childSystemAt, childElapsedAt = 96, 104, 136
+		// RUSAGE_INFO_V1, the first with the children's counters
+		version = 1
+		size    = 144
+
+		userAt      = 16
+		systemAt    = 24
+		footprintAt = 72
+		startedAt   = 80
+
+		childUserAt    = 96
+		childSystemAt  = 104
+		childElapsedAt = 136
 	)
 	wall, awake := s.kernel.Clocks()
 	process.Age = max(0, wall.Sub(time.UnixMicro(int64(process.Start))))
@@ -112,14 +139,17 @@ func (s *System) addUsage(process *proc.Process) error {
 	process.Awake = max(0, awake-s.duration(field(startedAt)))
 	// The clock may have been set back since.
 	process.Age = max(process.Age, process.Awake)
-	if process.State != proc.Zombie { // whose figure is the one saved at exit
-		// Unlike the resident size, this counts the pages that were compressed, as an idle orphan's soon are.
+	// A zombie shows the figure that was saved at its exit.
+	if process.State != proc.Zombie {
+		// The footprint is used because, unlike the resident size, it counts compressed pages. The pages of an idle
+		// orphan are soon compressed.
 		process.RSS = field(footprintAt)
 	}
 	return nil
 }
 
-// duration takes whole seconds first: at Intel's 1 GHz, ticks times a billion overflows after 18 s.
+// duration converts the kernel's ticks. It takes the whole seconds first, because at Intel's 1 GHz, ticks times a
+// billion overflows after 18 s.
 func (s *System) duration(ticks uint64) time.Duration {
 	rate := s.ticksPerSecond
 	return time.Duration(ticks/rate)*time.Second + time.Duration(ticks%rate)*time.Second/time.Duration(rate)

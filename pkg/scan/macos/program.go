@@ -12,7 +12,7 @@ func (s *System) Program(pid int) (proc.Program, error) {
 		pathFlavor = 11  // PROC_PIDPATHINFO
 		ignoredAt  = 232 // p_sigignore in struct kinfo_proc
 		caughtAt   = 236 // p_sigcatch
-		sigusr1    = 30  // which Linux numbers otherwise
+		sigusr1    = 30  // Linux has another number for it.
 	)
 	// This flavor gives no length, only a terminated string.
 	path := make([]byte, maxPath)

@@ -24,9 +24,14 @@ type anySocket struct {
 
 func parseSocket(raw []byte) (anySocket, error) {
 	const (
-		handleAt, stateAt, kindAt = 160, 192, 256
-		kindTCP, kindUnix         = 2, 3
-		isDisconnected            = 0x2000
+		handleAt = 160
+		stateAt  = 192
+		kindAt   = 256
+
+		kindTCP  = 2
+		kindUnix = 3
+
+		isDisconnected = 0x2000
 	)
 	if len(raw) != socketSize {
 		return anySocket{}, fmt.Errorf("a socket's description has %d bytes", len(raw))
@@ -51,11 +56,21 @@ func parseSocket(raw []byte) (anySocket, error) {
 
 func (s *anySocket) parseTCP(raw []byte) error {
 	const (
-		remotePortAt, localPortAt, versionsAt, remoteAt, localAt, stateAt = 264, 268, 288, 296, 312, 344
-		listening, established                                            = 1, 4
-		ipv4, ipv6                                                        = 1, 2
+		remotePortAt = 264
+		localPortAt  = 268
+		versionsAt   = 288
+		remoteAt     = 296
+		localAt      = 312
+		stateAt      = 344
+
+		listening   = 1
+		established = 4
+
+		ipv4 = 1
+		ipv6 = 2
 	)
-	state, versions := order.Uint32(raw[stateAt:]), raw[versionsAt]
+	state := order.Uint32(raw[stateAt:])
+	versions := raw[versionsAt]
 	if state != listening && state != established {
 		return nil
 	}
@@ -70,7 +85,9 @@ func (s *anySocket) parseTCP(raw []byte) error {
 		}
 		return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(raw[portAt:]))
 	}
-	s.active, s.Listening, s.ipv4 = true, state == listening, versions&ipv4 != 0
+	s.active = true
+	s.Listening = state == listening
+	s.ipv4 = versions&ipv4 != 0
 	s.Local = address(localAt, localPortAt)
 	if !s.Listening {
 		s.Remote = address(remoteAt, remotePortAt)
@@ -80,9 +97,17 @@ func (s *anySocket) parseTCP(raw []byte) error {
 
 func (s *anySocket) parseUnix(raw []byte) {
 	const (
-		typeAt, optionsAt, stateAt, peerAt      = 176, 188, 192, 264
-		addressAt, peerAddressAt                = 280, 535
-		stream, acceptsConnections, isConnected = 1, 0x2, 0x2
+		typeAt    = 176
+		optionsAt = 188
+		stateAt   = 192
+		peerAt    = 264
+
+		addressAt     = 280
+		peerAddressAt = 535
+
+		stream             = 1
+		acceptsConnections = 0x2
+		isConnected        = 0x2
 	)
 	if order.Uint32(raw[typeAt:]) != stream {
 		return
@@ -91,7 +116,8 @@ func (s *anySocket) parseUnix(raw []byte) {
 	s.Listening = order.Uint16(raw[optionsAt:])&acceptsConnections != 0
 	s.active = s.Listening || order.Uint16(raw[stateAt:])&isConnected != 0
 	s.Peer = proc.End(order.Uint64(raw[peerAt:]))
-	s.Name, s.PeerName = unixAddress(raw[addressAt:]), unixAddress(raw[peerAddressAt:])
+	s.Name = unixAddress(raw[addressAt:])
+	s.PeerName = unixAddress(raw[peerAddressAt:])
 }
 
 // unixAddress reads a sockaddr_un: its length, its family, and a path that need not end in a NUL.

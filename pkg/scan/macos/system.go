@@ -1,4 +1,5 @@
-// Package macos reads the processes of a Mac. It builds everywhere, so that tests can give it a simulated kernel.
+// Package macos implements proc.System for macOS, with sysctl and proc_info. It makes its calls through xnu.Kernel and
+// builds on every system, so that tests can give it a simulated kernel.
 //
 // Numbers and offsets are those of xnu's headers in bsd/sys, which are the same on amd64 and arm64.
 package macos
@@ -43,8 +44,9 @@ func New(k xnu.Kernel) (*System, error) {
 	if len(frequency) != 8 || order.Uint64(frequency) == 0 {
 		return nil, fmt.Errorf("hw.tbfrequency is % x, which is no frequency", frequency)
 	}
-	s := &System{kernel: kernel{k}, ticksPerSecond: order.Uint64(frequency)}
-	if s.nullDevice, err = k.NullDevice(); err != nil {
+	s := &System{kernel: kernel{Kernel: k}, ticksPerSecond: order.Uint64(frequency)}
+	s.nullDevice, err = k.NullDevice()
+	if err != nil {
 		return nil, fmt.Errorf("read /dev/null: %w", err)
 	}
 	s.Begin()
@@ -69,7 +71,7 @@ func (s *System) BootID() (string, error) {
 	return cString(raw), nil
 }
 
-// FoldsPathCase is true of APFS and HFS+ as a Mac comes formatted.
+// FoldsPathCase implements proc.System. APFS and HFS+ ignore case unless they were formatted otherwise.
 func (*System) FoldsPathCase() bool { return true }
 
 // Network is the same for every process: macOS has no network namespaces.

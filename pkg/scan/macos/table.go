@@ -21,25 +21,45 @@ const (
 	launchdPID = 1
 )
 
-// row is one of the process table. Anyone may read it, and zombies have one.
+// row is one entry of the process table. Any user may read it, and zombies have one too.
 type row struct {
 	proc.Process
 	traced, exiting bool
 }
 
-// rowID takes the start in microseconds. It is the wall time saved at the fork, and is never adjusted afterwards.
+// rowID returns a row's identity. Its Start is the time of day at the fork, in microseconds, which the kernel never
+// adjusts afterwards.
 func rowID(raw []byte) proc.ID {
-	const secondsAt, microsecondsAt, pidAt = 0, 8, 40
+	const (
+		secondsAt      = 0
+		microsecondsAt = 8
+		pidAt          = 40
+	)
 	return proc.ID{PID: intAt(raw, pidAt), Start: order.Uint64(raw[secondsAt:])*1e6 + uint64(intAt(raw, microsecondsAt))}
 }
 
 func parseRow(raw []byte) row {
 	const (
-		flagsAt, statusAt, ignoredAt, nameAt, nameSize = 32, 36, 232, 243, 17
-		uidAt, euidAt, parentAt, groupAt               = 392, 420, 560, 564
-		stopped, zombie                                = 4, 5          // SSTOP, SZOMB
-		traced, exiting                                = 0x800, 0x2000 // P_TRACED, P_WEXIT
-		hasExeced                                      = 0x4000        // P_EXEC
+		flagsAt   = 32
+		statusAt  = 36
+		ignoredAt = 232
+		nameAt    = 243
+		nameSize  = 17
+
+		uidAt    = 392
+		euidAt   = 420
+		parentAt = 560
+		groupAt  = 564
+
+		// SSTOP, SZOMB
+		stopped = 4
+		zombie  = 5
+
+		// P_TRACED, P_WEXIT
+		traced  = 0x800
+		exiting = 0x2000
+
+		hasExeced = 0x4000 // P_EXEC
 	)
 	flags := order.Uint32(raw[flagsAt:])
 	r := row{traced: flags&traced != 0, exiting: flags&exiting != 0, Process: proc.Process{
@@ -56,7 +76,8 @@ func parseRow(raw []byte) row {
 	switch raw[statusAt] {
 	case stopped:
 		r.State = proc.Stopped
-	case zombie: // and not one that has only begun to exit, whose sockets are still open
+	// A process that has only begun to exit is not a zombie: its sockets are still open.
+	case zombie:
 		r.State = proc.Zombie
 	}
 	return r
@@ -89,7 +110,10 @@ func (k kernel) row(pid int) (row, error) {
 
 // relist reads the table and remembers it. It returns the processes that are not among the known ones, newest first.
 func (s *System) relist(known map[proc.ID]bool) ([]int, error) {
-	const usualCount, spare = 1000, 32
+	const (
+		usualCount = 1000
+		spare      = 32
+	)
 	raw, err := s.kernel.rows(cmp.Or(len(known), usualCount)+spare, kernProcAll)
 	if err != nil {
 		return nil, err
@@ -97,14 +121,18 @@ func (s *System) relist(known map[proc.ID]bool) ([]int, error) {
 	if len(raw) == 0 {
 		return nil, errors.New("the process table is empty")
 	}
-	listed, serials := make(map[proc.ID]bool, len(raw)/rowSize), map[int]uint64{}
+	listed := make(map[proc.ID]bool, len(raw)/rowSize)
+	serials := map[int]uint64{}
 	var pids []int
 	for raw := range slices.Chunk(raw, rowSize) {
 		id := rowID(raw)
-		if listed[id] = true; id.PID > 0 && !known[id] { // pid 0 is the kernel
-			// Start times go back with the clock. One that has gone since is taken for the oldest.
+		listed[id] = true
+		if id.PID > 0 && !known[id] { // pid 0 is the kernel
+			// The order is by serial, because start times go backwards when the clock is set back. A process that has
+			// gone meanwhile gets serial zero and sorts last.
 			ids, _ := s.kernel.identifiers(id.PID)
-			pids, serials[id.PID] = append(pids, id.PID), ids.serial
+			pids = append(pids, id.PID)
+			serials[id.PID] = ids.serial
 		}
 	}
 	s.listed.Store(&listed)
@@ -122,7 +150,8 @@ func (s *System) Born() ([]int, bool) {
 		return nil, false
 	}
 	pids, err := s.relist(*known)
-	return pids, err == nil // the caller lists next, and meets the error there
+	// After an error the caller calls List, which reports it.
+	return pids, err == nil
 }
 
 // PIDs implements proc.System.
@@ -145,7 +174,8 @@ func (k kernel) pids(filter, value int) ([]int, error) {
 	}
 	var pids []int
 	for raw := range slices.Chunk(raw, 4) {
-		if pid := intAt(raw, 0); pid > 0 {
+		pid := intAt(raw, 0)
+		if pid > 0 {
 			pids = append(pids, pid)
 		}
 	}

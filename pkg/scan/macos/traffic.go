@@ -23,7 +23,8 @@ func (s *System) Traffic(pid int) (map[proc.End]uint64, error) {
 			return nil, readError("the TCP table", err)
 		}
 		// Zero may as well mean that this kernel does not count.
-		if bytes := table[socket.End].bytes; bytes != 0 {
+		bytes := table[socket.End].bytes
+		if bytes != 0 {
 			traffic[socket.End] = bytes
 		}
 	}
@@ -32,8 +33,9 @@ func (s *System) Traffic(pid int) (map[proc.End]uint64, error) {
 
 func (s *System) trafficTable() (map[proc.End]tcpEntry, error) {
 	kept := &s.scan.Load().traffic
-	if table := kept.Load(); table != nil {
-		return *table, nil
+	cached := kept.Load()
+	if cached != nil {
+		return *cached, nil
 	}
 	table, err := s.kernel.tcpTable()
 	if err == nil {
@@ -56,17 +58,35 @@ func (k kernel) tcpTable() (map[proc.End]tcpEntry, error) {
 	return parseTraffic(raw)
 }
 
-// parseTraffic reads the TCP table. That is a row of records, each led by its length and kind and padded to eight
-// bytes, between a header and a trailer that start with a length too.
+// parseTraffic reads the TCP table. The table is a series of records between a header and a trailer. Each record starts
+// with its length and kind, and is padded to eight bytes. The header and the trailer start with a length too.
 //
-// What was sent is taken from the sequence numbers, since macOS 12 to 14 add every keep-alive packet to the bytes sent.
+// The bytes sent are computed from the sequence numbers, because macOS 12 to 14 add every keep-alive packet to their
+// own count.
 func parseTraffic(raw []byte) (map[proc.End]tcpEntry, error) {
 	const (
-		edgeSize, headSize, kindAt     = 24, 8, 4     // struct xinpgen
-		socketKind, handleAt, ownerAt  = 0x1, 8, 64   // struct xsocket_n
-		statisticsKind, statisticsSize = 0x8, 136     // struct xsockstat_n
-		classSize, receivedAt          = 32, 8        // struct data_stats, one for each class of traffic
-		tcpKind, highestAt, initialAt  = 0x20, 52, 72 // struct xtcpcb_n: snd_max and iss
+		// struct xinpgen
+		edgeSize = 24
+		headSize = 8
+		kindAt   = 4
+
+		// struct xsocket_n
+		socketKind = 0x1
+		handleAt   = 8
+		ownerAt    = 64
+
+		// struct xsockstat_n
+		statisticsKind = 0x8
+		statisticsSize = 136
+
+		// struct data_stats, one for each class of traffic
+		classSize  = 32
+		receivedAt = 8
+
+		// struct xtcpcb_n: snd_max and iss
+		tcpKind   = 0x20
+		highestAt = 52
+		initialAt = 72
 	)
 	garbled := errors.New("it has a layout that is not known")
 	if len(raw) < edgeSize || intAt(raw, 0) != edgeSize {
@@ -75,7 +95,8 @@ func parseTraffic(raw []byte) (map[proc.End]tcpEntry, error) {
 	table := map[proc.End]tcpEntry{}
 	var socket proc.End
 	for raw = raw[edgeSize:]; len(raw) > edgeSize; {
-		length, kind := intAt(raw, 0), intAt(raw, kindAt)
+		length := intAt(raw, 0)
+		kind := intAt(raw, kindAt)
 		padded := (length + 7) &^ 7
 		if length < 2*headSize || padded > len(raw) || kind == statisticsKind && length != statisticsSize {
 			return nil, garbled

@@ -8,7 +8,12 @@ import (
 // Written adds the offsets of the files that are open for writing to the kernel's count of logical writes, which covers
 // the files that have been closed again.
 func (s *System) Written(pid int) (uint64, error) {
-	const version, size, logicalWritesAt = 4, 296, 232 // RUSAGE_INFO_V4
+	const (
+		// RUSAGE_INFO_V4
+		version         = 4
+		size            = 296
+		logicalWritesAt = 232
+	)
 	usage := make([]byte, size)
 	if _, err := s.kernel.ProcInfo(callUsage, pid, version, 0, usage); err != nil {
 		return 0, readError("the resource usage", err)
@@ -30,7 +35,11 @@ func (s *System) Written(pid int) (uint64, error) {
 
 // writeOffset returns zero for anything but a regular file that is open for writing.
 func (s *System) writeOffset(pid int, d descriptor) (uint64, error) {
-	const flagsAt, offsetAt, modeAt = 0, 8, 28
+	const (
+		flagsAt  = 0
+		offsetAt = 8
+		modeAt   = 28
+	)
 	const forWriting = 0x2 // FWRITE
 	if d.kind != typeVnode {
 		return 0, nil

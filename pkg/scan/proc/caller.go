@@ -8,13 +8,15 @@ import (
 	"github.com/shirou/gopsutil/v3/process"
 )
 
-// Caller is the process that reads: what it knows of itself without a System, and what it can open for one to find.
+// Caller stands for the process that runs the scanner. The self-test compares what this process knows about itself, and
+// the sockets and pipes that it opens, with what a System reports about it.
 type Caller interface {
 	PID() int
 	EUID() uint32
 	Args() []string
 	Parent() int
-	// ParentByAnotherReader shares no code with any System, so a layout that both misread alike is unlikely.
+	// ParentByAnotherReader reads the parent's pid with code that no System shares. If the kernel's data has an
+	// unexpected layout, the two are unlikely to misread it in the same way.
 	ParentByAnotherReader() (int, error)
 	// Listen opens a TCP listener on loopback.
 	Listen() (address netip.AddrPort, closeIt func() error, err error)
@@ -22,12 +24,13 @@ type Caller interface {
 	Pipe() (reader, writer int, closeBoth func(), err error)
 }
 
-// Impersonate makes a scanner take another process for its own, as it must on a simulated system.
+// Impersonate makes a scanner treat another process as its own. A scanner of a simulated system needs this.
 func Impersonate(scanner slotted, caller Caller) { scanner.slot().caller = caller }
 
-// CallerOf returns the process that a scanner takes for its own.
+// CallerOf returns the process that a scanner treats as its own.
 func CallerOf(scanner slotted) Caller {
-	if caller := scanner.slot().caller; caller != nil {
+	caller := scanner.slot().caller
+	if caller != nil {
 		return caller
 	}
 	return thisProcess{}
@@ -58,5 +61,10 @@ func (thisProcess) Pipe() (int, int, func(), error) {
 	if err != nil {
 		return 0, 0, nil, err
 	}
-	return int(reader.Fd()), int(writer.Fd()), func() { _, _ = reader.Close(), writer.Close() }, nil // nothing was written
+	closeBoth := func() {
+		// Nothing was written, so an error loses nothing.
+		_ = reader.Close()
+		_ = writer.Close()
+	}
+	return int(reader.Fd()), int(writer.Fd()), closeBoth, nil
 }

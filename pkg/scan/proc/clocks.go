@@ -8,7 +8,8 @@ type RunClock interface {
 	RunTime(pid int) (uint64, error)
 }
 
-// Threads is implemented by a System that can tell a read that is blocked from one that waits for a core.
+// Threads is implemented by a System that can tell whether a slow read is blocked in the kernel or only waits for a
+// CPU.
 type Threads interface {
 	// Thread names the calling thread.
 	Thread() int

@@ -21,8 +21,8 @@ func DecodeWaitStatus(encoded int) ExitStatus {
 
 // ExitWatch learns how a process ends, although that process is not the caller's child. It is not safe for concurrent use.
 type ExitWatch interface {
-	// Status does not wait. It is false while the process runs. On Linux it is false until the parent has collected the
-	// process, and for ever before Linux 6.15.
+	// Status returns the exit status without waiting, and false while the process runs. On Linux it also returns false
+	// until the parent has waited for the process, and always on kernels older than 6.15.
 	Status() (ExitStatus, bool)
 	// Close frees the descriptor that the watch holds. Call it once.
 	Close()

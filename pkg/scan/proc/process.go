@@ -1,5 +1,6 @@
-// Package proc is what pkg/scan shares with the readers in the folders below: the facts, and the interface that
-// supplies them. pkg/scan exports the types of this file under the same names, so they are public API.
+// Package proc defines the facts that reaperd reads about a process, and System, the interface through which it reads
+// them. The linux and macos packages implement System, and pkg/scan builds on it. pkg/scan exports the types of this
+// file under the same names.
 package proc
 
 import (
@@ -17,7 +18,7 @@ var (
 	ErrWithheld = errors.New("the system withholds it")
 )
 
-// ID names one process for the length of a boot. A pid alone does not: it is given out again.
+// ID identifies one process until the machine restarts. A pid alone does not, because the kernel reuses pids.
 type ID struct {
 	PID int
 	// Start is the kernel's raw start time, which no change of the clock moves. On Linux, later processes have larger
@@ -52,7 +53,8 @@ type Process struct {
 	// Awake is Age without the time for which the machine slept. It is zero where that is not known.
 	Awake time.Duration
 	CPU   time.Duration
-	// ChildWork changes whenever the process collects a child, so it reveals children too brief for any scan.
+	// ChildWork changes whenever the process waits for a child that has exited. It reveals children that lived too
+	// briefly for any scan to see them.
 	ChildWork uint64
 	RSS       uint64 // bytes; on macOS the footprint, which counts compressed pages too
 	// Image changes when the process execs, and not when it rewrites its title. Zero is unknown.
@@ -68,7 +70,8 @@ type Process struct {
 	OriginalParent, Reparented bool
 }
 
-// End is an opaque name for one end of a pipe or for a socket, equal in every process that holds it. Zero is unknown.
+// End identifies a socket or one end of a pipe. Every process that holds that end sees the same value, which has no
+// other meaning. Zero means unknown.
 type End uint64
 
 // Socket is a TCP or Unix socket that listens or has an established connection.
@@ -80,7 +83,8 @@ type Socket struct {
 	Local, Remote netip.AddrPort
 	// Name is the address of a Unix listener. The connections that it accepted carry it too.
 	Name string
-	// Peer is the other end of a Unix connection. Where the system does not tell, PeerPID may name who made that end.
+	// Peer is the other end of a Unix connection. If the system does not tell, PeerPID may be the process that made
+	// that end.
 	Peer    End
 	PeerPID int
 	// PeerName is the address that a Unix connection was made to. It is empty where the system does not tell.
@@ -100,11 +104,12 @@ const (
 // Stream is a descriptor of a process, such as stdin, stdout or stderr.
 type Stream struct {
 	Kind StreamKind
-	// Lost is set only when the kernel says that the far end of a Channel is closed everywhere.
+	// Lost is set only when the kernel says that every process has closed the other end of a Channel.
 	Lost bool
-	// Far is the far end of a Channel that is not lost. On Linux a lost pipe, unlike a socket, keeps it.
+	// Far is the other end of a Channel that is not lost. On Linux it is also set for a lost pipe, but not for a lost
+	// socket.
 	Far End
-	// End is the process's own end of a Channel, lost or not. Processes that share the stream have the same.
+	// End is the process's own end of a Channel, lost or not. Processes that share the stream have the same End.
 	End End
 	// HungUp is set for a Device that is a terminal which has gone.
 	HungUp bool

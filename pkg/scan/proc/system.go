@@ -6,17 +6,20 @@ import (
 	"time"
 )
 
-// SettleTime is the age until which a process is read on every scan, because version managers' shims exec late.
+// SettleTime is how long a new process is read again on every scan. A version manager's shim can take that long to exec
+// the real program.
 const SettleTime = 10 * time.Second
 
-// ErrStarting is a doubt like any other, but no fault to count: on a busy host an exec can take a while.
+// ErrStarting means that a young process has no arguments yet. The process is left alone, as after any failed read, but
+// no error is counted, because an exec can take a while on a busy host.
 var ErrStarting = errors.New("it is still starting")
 
-// System is all that the scanner knows of an operating system.
+// System is everything that the scanner knows about an operating system.
 //
-// A call that hangs is abandoned and may return at any later time, so every method must be safe for concurrent use
-// and must hold no lock while it reads from one process. A method returns ErrGone or ErrDenied (wrapped or not) where
-// they apply. It never answers with less than the truth: what it could read only in part is an error.
+// The scanner abandons a call that hangs, and that call may return at any later time. Every method must therefore be
+// safe for concurrent use, and must hold no lock while it reads from one process. A method returns ErrGone or ErrDenied
+// (wrapped or not) where they apply. It never returns a partial answer: if it could read only a part, it returns an
+// error.
 type System interface {
 	// Begin starts a scan, and forgets whatever was kept for the previous one.
 	Begin()
@@ -25,15 +28,17 @@ type System interface {
 	// Born returns the pids that may have been given out since the previous call of List or Born. Some may be gone or
 	// be threads. It returns false when it cannot tell, and the caller then lists everything.
 	Born() ([]int, bool)
-	// PIDs returns every pid above zero, and has no bearing on Born.
+	// PIDs returns every pid above zero. Unlike List, it does not affect what Born returns next.
 	PIDs() ([]int, error)
 	// BootID differs between boots.
 	BootID() (string, error)
 	// FoldsPathCase reports whether paths that differ only in case usually name one file.
 	FoldsPathCase() bool
-	// Exits replaces the set of watched processes. It always returns the same channel, which has room for one value and
-	// gets one when a watched process exits, or is found to have exited when it is first passed. Each exit is reported
-	// once. It is a hint: a system may watch only the first so many, or none. One goroutine calls it.
+	// Exits replaces the set of processes whose exits are watched. It always returns the same channel, which has room
+	// for one value. The channel gets a value, once, when a watched process exits or turns out to have exited already.
+	//
+	// This is only a hint, since a system may watch only some of the processes, or none. Only one goroutine may call
+	// Exits.
 	Exits(ids []ID) <-chan struct{}
 	// WatchExit holds on to whichever process has the pid now, to learn later how it ended. It does not block.
 	WatchExit(pid int) (ExitWatch, error)
@@ -50,7 +55,7 @@ type System interface {
 	Children(pid int) ([]int, error)
 	// Group returns the process group, cheaply enough to ask it of every process.
 	Group(pid int) (int, error)
-	// Network tells network namespaces apart.
+	// Network returns a number that identifies the process's network namespace.
 	Network(pid int) (uint64, error)
 
 	// Ends returns every pipe end and socket that the process holds.
@@ -64,9 +69,10 @@ type System interface {
 	// Writes to pipes, sockets and devices leave it as it is. So may, for half a minute, those to a file that is opened
 	// for each write.
 	Written(pid int) (uint64, error)
-	// Listeners returns the TCP listeners in the process's network that may cover the address; others on the same port
-	// may be among them. An empty answer is proof that there is none. One whose holder cannot be found has a zero End.
-	// Only with mayDial may the system connect to the address to find out.
+	// Listeners returns the TCP listeners in the process's network namespace that could accept a connection to the
+	// address. It may also return other listeners on the same port. An empty answer proves that nothing listens there.
+	// A listener whose holder cannot be found has a zero End. The system may connect to the address to find out only if
+	// mayDial is set.
 	Listeners(pid int, address netip.AddrPort, mayDial bool) ([]Socket, error)
 }
 

@@ -13,7 +13,8 @@ import (
 // dialTimeout is ample: on loopback the kernel accepts or refuses at once, and is silent only if the queue is full.
 const dialTimeout = 500 * time.Millisecond
 
-// dial connects to a loopback address and hangs up. Only a refusal gives false without an error.
+// dial connects to a loopback address and hangs up. It returns false without an error only if the connection was
+// refused.
 func dial(address netip.AddrPort) (answered bool, err error) {
 	// The address comes from another process's arguments, which must not make a root daemon connect anywhere else.
 	if !address.Addr().IsLoopback() || address.Port() == 0 {
@@ -31,8 +32,8 @@ func dialOutcome(conn net.Conn, err error) (answered bool, _ error) {
 	if err != nil {
 		return false, fmt.Errorf("neither answered nor refused: %w", err)
 	}
-	// A dial to a free port connects to itself if the kernel picks that very port as the source. Go tries twice more,
-	// and then hands over such a connection.
+	// A connection to a free port connects to itself if the kernel picks that same port as its source. Go retries
+	// twice, and then returns such a connection.
 	itself := conn.LocalAddr().String() == conn.RemoteAddr().String()
 	_ = conn.Close() // nothing was written, so nothing can be lost
 	if itself {

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// posix is the part of a Kernel that is called alike on every Unix.
+// posix implements the methods of Kernel that are the same on every Unix.
 type posix struct{}
 
 func (posix) Getsid(pid int) (int, error)               { return unix.Getsid(pid) }

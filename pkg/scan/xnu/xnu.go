@@ -1,5 +1,6 @@
-// Package xnu is the narrow place where reaperd meets the macOS kernel. Only the calls themselves build for macOS
-// alone. Whatever gives their bytes a meaning builds everywhere, and is tested against the simulated kernel below.
+// Package xnu makes the raw system calls to the macOS kernel, behind the interface Kernel. Only these calls build for
+// macOS alone. The code that interprets their bytes, in package macos, builds everywhere and is tested against a
+// simulated Kernel.
 package xnu
 
 import (
@@ -8,7 +9,7 @@ import (
 	"time"
 )
 
-// Kernel makes the calls, and interprets nothing. An error of the kernel's is a syscall.Errno.
+// Kernel makes the system calls and does not interpret their answers. It returns the kernel's errors as syscall.Errno.
 type Kernel interface {
 	// Sysctl reads a node by its numbers, and returns the length of the answer.
 	Sysctl(name []int32, buffer []byte) (int, error)
@@ -19,7 +20,7 @@ type Kernel interface {
 	Getattrlist(path string, request, buffer []byte) error
 	Getsid(pid int) (int, error)
 	Getpgid(pid int) (int, error)
-	// Kill is for pkg/kill alone.
+	// Kill is kill(2). Only pkg/kill may call it.
 	Kill(pid int, signal syscall.Signal) error
 	NewExitQueue() (ExitQueue, error)
 	// NewStatusQueue gives ESRCH for a process that has begun to exit, and EACCES for one that the caller may not signal.
@@ -30,13 +31,14 @@ type Kernel interface {
 	Caller() (pid int, euid uint32)
 	// NullDevice returns the device number of /dev/null.
 	NullDevice() (uint32, error)
-	// Dial connects to a loopback address and hangs up. Only a refusal gives false without an error.
+	// Dial connects to a loopback address and hangs up. It returns false without an error only if the connection was
+	// refused.
 	Dial(address netip.AddrPort) (answered bool, err error)
 }
 
 // ExitQueue is a kqueue that waits for NOTE_EXIT.
 type ExitQueue interface {
-	// Add watches a process until it exits. It gives ESRCH for one that has begun to.
+	// Add watches a process until it exits. It returns ESRCH if the process has already begun to exit.
 	Add(pid int) error
 	// Wait returns the pid of the next one that exits.
 	Wait() (int, error)

@@ -11,15 +11,19 @@ import (
 // From bsd/kern/syscalls.master; the same on amd64 and arm64. These three are direct traps, because x/sys lacks them in a
 // usable form and libproc cannot be linked without cgo. Apple does not promise to keep the numbers, so the start-up
 // self-test tries the readers on reaperd's own process before anything is signalled.
-const trapSysctl, trapGetattrlist, trapProcInfo = 202, 220, 336
+const (
+	trapSysctl      = 202
+	trapGetattrlist = 220
+	trapProcInfo    = 336
+)
 
 // Host is the kernel of this Mac.
 var Host Kernel = host{}
 
 type host struct{ posix }
 
-// Sysctl does without unix.SysctlRaw, which asks for the size first and allocates no more. After an exec between its two
-// calls, that returns the tail of the arguments, which cannot be told from a whole answer.
+// Sysctl avoids unix.SysctlRaw, which asks for the size first and allocates only that much. If the process execs
+// between its two calls, it returns the tail of the arguments, which looks like a whole answer.
 func (host) Sysctl(name []int32, buffer []byte) (int, error) {
 	size := uintptr(len(buffer))
 	_, _, errno := unix.Syscall6(trapSysctl, uintptr(unsafe.Pointer(&name[0])), uintptr(len(name)),
