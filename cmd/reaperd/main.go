@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	exitFailure = 1
-	exitUsage   = 2
+	exitFailure  = 1
+	exitUsage    = 2
+	exitTimedOut = 124
 )
 
 // usageError is a mistake in the command line or the configuration.

@@ -42,6 +42,7 @@ Exit status: 0 success, 1 failure, 2 a mistake in the command line or the config
 		newScanCommand(flags),
 		newReapCommand(flags),
 		newExecCommand(flags),
+		newWaitCommand(flags),
 		newRunCommand(flags),
 		newExplainCommand(flags),
 		newDiagnoseCommand(flags),

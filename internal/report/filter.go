@@ -21,6 +21,9 @@ type Filter struct {
 // IsZero reports whether it selects everything.
 func (f Filter) IsZero() bool { return f.Stack == "" && f.Within == nil && f.User == "" }
 
+// SelectsRun reports whether it selects a run by the run's own labels.
+func (f Filter) SelectsRun(run Run) bool { return f.selects(run, nil) }
+
 func (f Filter) selects(run Run, members []Subject) bool {
 	members = append(members, Subject{Project: run.Project, Stack: run.Stack, Directory: run.Directory, UID: run.UID, User: run.User})
 	ofStack := func(s Subject) bool {

@@ -126,10 +126,11 @@ func (a *assessment) gather(outlying []*table.Process) bool {
 	if a.Members, a.unread = append(below, outlying...), err; a.CLI.Err != nil {
 		a.unread = a.CLI.Err
 	}
-	matched := a.anyMember(func(p *table.Process) bool { return p.Match != nil })
 	if a.CheckAll {
-		return matched || !a.anyMember(func(p *table.Process) bool { return p.Engine != nil })
+		isOwnPlugin := func(p *table.Process) bool { return p.Match != nil && (p.EngineAbove == a.CLI || p.EngineAbove == nil) }
+		return a.anyMember(isOwnPlugin) || !a.anyMember(func(p *table.Process) bool { return p.Engine != nil })
 	}
+	matched := a.anyMember(func(p *table.Process) bool { return p.Match != nil })
 	return matched || (a.Run.Operation != "" && !a.anyMember(isCLI))
 }
 

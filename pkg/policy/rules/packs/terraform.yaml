@@ -3,11 +3,11 @@ action: report
 
 engines:
   - name: terraform
-    also: [.terraform-wrapped, "terraform[-_][0-9]*", "terraform[0-9]*"]
+    also: [.terraform-wrapped, "terraform[-_][0-9]*", "terraform[0-9]*", terraform-bin] # setup-terraform renames it so
     arguments: &arguments {switches: ["-*"]}
     operations: &operations {apply: apply, plan: plan, destroy: destroy, refresh: refresh, import: import, test: test}
   - name: tofu
-    also: [.tofu-wrapped, "tofu[-_][0-9]*", "tofu[0-9]*"]
+    also: [.tofu-wrapped, "tofu[-_][0-9]*", "tofu[0-9]*", tofu-bin]
     arguments: *arguments
     operations: *operations
 
@@ -27,4 +27,6 @@ rules:
 - {line: ./terraform-provider-null -debug}
 - {engine: terraform, line: tofu -chdir=infra apply}
 - {engine: terraform, line: /opt/terraform_1.9.8 plan}
+- {engine: terraform, line: /runner/_temp/7f3a/terraform-bin apply}
+- {engine: terraform, line: /runner/_temp/7f3a/tofu-bin apply}
 - {line: terraform-ls serve}
