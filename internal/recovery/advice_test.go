@@ -38,6 +38,19 @@ func TestTheStepsWaitThenUnlockThenSettle(t *testing.T) {
 	}
 }
 
+func TestStepsForAnotherMachineHoldNothingOfThisOne(t *testing.T) {
+	s := newScene(t)
+	s.lock("dev", deadPID)
+	s.checkpoint("dev", "updating")
+	status := withProvider(statusOf(s.run("a", "crashed", "dev")), "a", 77)
+	advice := NewSurvey(t.Context(), status, Sources{Config: "/etc/mine.yaml", Elsewhere: true}, Scope{}).Advice()
+	const backend = "PULUMI_BACKEND_URL=file:///state "
+	s.expect(advice, "dev stale 1 [77]", fmt.Sprint(backend, unlock, " --lock ", deadPID), backend+"pulumi refresh "+dev)
+	if strings.Contains(fmt.Sprint(advice.Runs[0].Steps), "PULUMI_HOME") {
+		t.Errorf("got %+v", advice.Runs[0].Steps)
+	}
+}
+
 func TestAWorkingChildIsWaitedForAndNeverEnded(t *testing.T) {
 	s := newScene(t)
 	status := withProvider(statusOf(s.run("a", "crashed", "dev")), "a", 77)

@@ -19,7 +19,7 @@ func (s *Survey) describe(f *finding) report.StackRecovery {
 		Tool: run.Tool, Organization: run.Organization, Project: run.Project, Stack: run.Stack, Directory: run.Directory,
 		Backend: f.Backend, UID: run.UID, User: run.User, Cause: f.cause(s.now), Summary: f.summary(s.now),
 		Checked: f.notChecked() == nil, PendingOperations: f.State.Pending, Pending: append([]report.Operation{}, f.State.Operations...),
-		UnsavedState: f.Unsaved, LostWork: f.lostWork, WaitFor: []int{}, Steps: stepWriter{finding: f, config: s.sources.Config}.steps(),
+		UnsavedState: f.Unsaved, LostWork: f.lostWork, WaitFor: []int{}, Steps: s.stepsFor(f),
 	}
 	if err := f.notChecked(); err != nil {
 		described.NotChecked = err.Error()
@@ -31,6 +31,13 @@ func (s *Survey) describe(f *finding) report.StackRecovery {
 		described.WaitFor = append(described.WaitFor, worker.PID)
 	}
 	return described
+}
+
+func (s *Survey) stepsFor(f *finding) []report.Step {
+	if s.sources.Elsewhere {
+		return stepWriter{finding: f}.stepsElsewhere()
+	}
+	return stepWriter{finding: f, config: s.sources.Config}.steps()
 }
 
 func (f *finding) notChecked() error { return cmp.Or(f.Unchecked, f.StateErr) }

@@ -16,6 +16,8 @@ import (
 // guardOfWork is the guard that keeps a working child, and the parent that waits for it.
 const guardOfWork = "not-working"
 
+const findLostWork = "See in the cloud what the run created, and import it or delete it. A refresh cannot find it"
+
 // stepWriter puts a finding's steps in order. The order matters: unlocking while a provider is still creating lets the next
 // update create the same resource again.
 type stepWriter struct {
@@ -37,7 +39,7 @@ func (w stepWriter) steps() []report.Step {
 		return append(steps, report.Step{Why: "Leave the live lock alone, and look again when its update has finished", Command: w.reaperd("recover")})
 	}
 	if w.lostWork {
-		steps = append(steps, report.Step{Why: "See in the cloud what the run created, and import it or delete it. A refresh cannot find it"})
+		steps = append(steps, report.Step{Why: findLostWork})
 	}
 	steps = append(steps, w.asOwner(w.Settle)...)
 	if (w.lostWork || w.notChecked() != nil) && len(w.records) > 0 {
@@ -45,6 +47,25 @@ func (w stepWriter) steps() []report.Step {
 		steps = append(steps, report.Step{Why: why, Command: w.reaperd("recover", "--dismiss", w.name())})
 	}
 	return steps
+}
+
+// stepsElsewhere are for a person who has neither this machine's processes, nor its records, nor a state that it never saved.
+func (w stepWriter) stepsElsewhere() []report.Step {
+	steps := []report.Step{{Why: "Wait until the machine that ran it has gone, or has finished. Then go to the project's folder in a checkout of your own"}}
+	for _, lock := range w.Locks {
+		// The lock of an update that was still running is dead too, once its machine has gone.
+		if lock.ID != "" && (lock.State != report.LockUnknown || lock.Suspected) {
+			unlock := w.reaperd("unlock", w.name(), tool.Option("--lock", "--lock", lock.ID))
+			steps = append(steps, report.Step{
+				Why: "Remove this lock if it is still there, and no other", Command: strings.Join(append(slices.Clone(w.Environment), unlock), " "),
+			})
+		}
+	}
+	steps = append(steps, w.UnlockByHand...)
+	if w.lostWork || w.Unsaved != "" || w.abandoned != nil {
+		steps = append(steps, report.Step{Why: findLostWork})
+	}
+	return append(steps, w.Settle...)
 }
 
 // reaperd gives a command of reaperd's own, for the caller.

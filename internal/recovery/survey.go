@@ -25,6 +25,9 @@ type Sources struct {
 	Tell func([]Record) error
 	// Config is the policy's file, if a pasted reaperd command would not find it by itself.
 	Config string
+	// Elsewhere asks for steps that a person takes on another machine, in the project's folder there. They name the lock,
+	// and hold no path and no pid of this machine.
+	Elsewhere bool
 }
 
 // Scope says which stacks a survey reads. The zero value is those of every recorded run and orphan, on this machine's disks.
@@ -61,7 +64,7 @@ func NewSurvey(ctx context.Context, status *report.Status, sources Sources, scop
 	s.gather(machine)
 
 	name := tool.ParseName(scope.Name)
-	host := tool.Host{Now: s.now, Online: scope.Online, Thorough: true, Name: name, Processes: machine}
+	host := tool.Host{Now: s.now, Online: scope.Online, Thorough: true, Name: name, Elsewhere: sources.Elsewhere, Processes: machine}
 	host.Running = runningIn(status, func(uid uint32) *ledger { return s.ledgers[uid] })
 	for i, live := range host.Running {
 		if live.Self.PID == 0 {

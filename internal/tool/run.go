@@ -99,7 +99,7 @@ func (h Host) MayReadRemotely(run *report.Run) error {
 		// Its URL could send the caller's credentials anywhere.
 		return errors.New("its backend is remote, and only the user who ran it can read that")
 	case !h.Online:
-		return errors.New("its backend is remote, and reaperd was asked to stay offline")
+		return errors.New("its backend is remote, and was not contacted")
 	}
 	return nil
 }

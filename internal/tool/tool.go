@@ -42,6 +42,8 @@ type Host struct {
 	Online bool
 	// Thorough allows every stack of a project to be read where a run's own is not known. The daemon reads only locked ones.
 	Thorough bool
+	// Elsewhere asks for steps that a person takes on another machine, in a checkout of the project there.
+	Elsewhere bool
 	// Name narrows the stacks of a project to those that it may mean.
 	Name Name
 	// Running holds the runs that have a live engine, of every user.

@@ -40,7 +40,7 @@ func paste(t *testing.T, w *h.World, command string, env ...string) {
 	t.Helper()
 	shell := exec.Command("bash", "-c", command)
 	shell.Dir = "/"
-	shell.Env = slices.Concat(w.Environ(), []string{"PATH=" + filepath.Dir(h.Binary()) + ":" + os.Getenv("PATH")}, env)
+	shell.Env = slices.Concat(w.Environ(), env, []string{"PATH=" + filepath.Dir(h.Binary()) + ":" + os.Getenv("PATH")})
 	if result := w.RunCommand(shell); result.Code != 0 {
 		t.Fatalf("%s: %v", command, result)
 	}

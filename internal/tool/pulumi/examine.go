@@ -84,7 +84,7 @@ func (p *projectRuns) examine(ctx context.Context, host tool.Host) []tool.Stack 
 		stack.Run.Organization = project.Organization
 		stack.Run.Project = cmp.Or(project.Project, stack.Run.Project)
 		stack.Run.Stack = stackName
-		advise(&stack, opened != nil && opened.isLegacy())
+		adviser{Stack: &stack, legacy: opened != nil && opened.isLegacy(), elsewhere: host.Elsewhere}.advise()
 		stacks = append(stacks, stack)
 	}
 	return stacks

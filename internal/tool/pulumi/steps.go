@@ -15,19 +15,19 @@ import (
 // selection cannot send it elsewhere. Where either is not known, there is no command.
 type adviser struct {
 	*tool.Stack
-	legacy bool
+	legacy    bool
+	elsewhere bool
 }
 
-func advise(stack *tool.Stack, legacy bool) {
-	a := adviser{Stack: stack, legacy: legacy}
-	if stack.Run.Operation != "" {
-		stack.Command = name + " " + stack.Run.Operation
+func (a adviser) advise() {
+	if a.Run.Operation != "" {
+		a.Command = name + " " + a.Run.Operation
 	}
-	stack.Environment = tool.Assignments(a.variables())
-	if stack.Unchecked != nil {
-		stack.UnlockByHand = a.unlockByHand()
+	a.Environment = tool.Assignments(a.variables())
+	if a.Unchecked != nil {
+		a.UnlockByHand = a.unlockByHand()
 	}
-	stack.Settle = a.settle()
+	a.Settle = a.settle()
 }
 
 func (a adviser) variables() map[string]string {
@@ -36,6 +36,10 @@ func (a adviser) variables() map[string]string {
 	if strings.HasPrefix(backend.URL, "s3:") {
 		variables["AWS_PROFILE"] = backend.Profile
 		variables["AWS_REGION"] = backend.Region
+	}
+	if a.elsewhere {
+		delete(variables, "AWS_PROFILE") // Each machine has its own names for them.
+		return variables
 	}
 	// The home holds the token of Pulumi Cloud, and the providers that a refresh runs.
 	if backend.Home != tool.Below(accountHome(a.Run.UID), ".pulumi") {
@@ -85,6 +89,9 @@ func (a adviser) step(why, operation string) report.Step {
 	}
 	words = append(words, name)
 	stack := tool.Option("-s", "--stack", a.reference())
+	if a.elsewhere {
+		return report.Step{Why: why, Command: strings.Join(append(words, operation, stack), " ")}
+	}
 	found, err := findProject(run.Directory, run.UID)
 	if err == nil && found.name == run.Project {
 		words = append(words, tool.Option("-C", "--cwd", run.Directory), operation, stack)

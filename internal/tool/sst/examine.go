@@ -92,13 +92,13 @@ func examineStage(ctx context.Context, runs []tool.Run, host tool.Host) []tool.S
 	stack := tool.Stack{Run: run, Runs: runs, Noun: "stage", Command: commands[run.Operation]}
 	if err := checkReadable(&run.Run); err != nil {
 		stack.Unchecked = err
-		return []tool.Stack{advise(stack)}
+		return []tool.Stack{advise(stack, host)}
 	}
 	opened, err := openHome(ctx, &run.Run, host)
 	if err != nil {
 		stack.Unchecked = err
 		examineWithoutHome(&stack, host)
-		return []tool.Stack{advise(stack)}
+		return []tool.Stack{advise(stack, host)}
 	}
 	defer opened.Close()
 	stack.Backend = opened.label
@@ -111,7 +111,7 @@ func examineStage(ctx context.Context, runs []tool.Run, host tool.Host) []tool.S
 		one := stack
 		one.Run.Stack = stage
 		opened.examine(&one, host)
-		stacks = append(stacks, advise(one))
+		stacks = append(stacks, advise(one, host))
 	}
 	if err != nil {
 		stack.Unchecked = err

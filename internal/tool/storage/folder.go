@@ -49,6 +49,9 @@ func (f Folder) Upwards() iter.Seq[Folder] {
 
 // Resolved names the folder as the kernel does, without links, or as it is if that cannot be done. Never show the result.
 func (f Folder) Resolved() string {
+	if !f.Has("") {
+		return f.Path
+	}
 	resolved, err := inTime(f.UID, readTimeout, func() (string, error) { return filepath.EvalSymlinks(f.Path) })
 	if err != nil {
 		return f.Path
