@@ -128,3 +128,32 @@ func TestBusySSTInAnotherSessionCanBeAskedToStop(t *testing.T) {
 	w.connect(sst, nil, "192.0.2.1:443")
 	w.look().expect(Orphaned, sst)
 }
+
+func TestLeftoverThatMayOnlyPauseIsWatchedForLonger(t *testing.T) {
+	w, job := underExec(t)
+	uploader, idler := w.spawn(job, "python3", "upload.py"), w.spawn(job, "sleep", "600")
+	npm := w.spawn(job, "npm", "run", "dev")
+	server := w.spawn(npm, "vite")
+	w.listen(server, loopback(3000))
+	uploader.CPU, npm.CPU = time.Second, time.Second
+	uploader.PPID, idler.PPID, npm.PPID = w.self, w.self, w.self
+	w.kill(job)
+	w.look().expectGuarded(uploader, "not-working")
+	w.expect(Orphaned, idler, npm, server)
+	w.pass(time.Minute, func() {})
+	w.expect(Orphaned, uploader)
+}
+
+func TestScriptIsWaitedForThroughAShortSleep(t *testing.T) {
+	for pause, want := range map[string]Verdict{"0.5": Protected, "20": Protected, "20s": Protected, "60": Orphaned, "1h": Orphaned, "infinity": Orphaned} {
+		t.Run(pause, func(t *testing.T) {
+			w, job := underExec(t)
+			script := w.spawn(job, "bash", "upload.sh")
+			sleep := w.spawn(script, "sleep", pause)
+			script.PPID = w.self
+			w.kill(job)
+			w.pass(2*time.Minute, func() {})
+			w.expect(want, script, sleep)
+		})
+	}
+}

@@ -33,12 +33,16 @@ type row struct {
 	openFile  string
 	traced    bool
 	written   uint64
+	progress  uint64
 	writes    scan.WriteCount
 	network   uint64
 	// A stream with a Far is lost once no row holds that end.
 	streams [3]scan.Stream
 	sockets []scan.Socket
 	pipes   []scan.End
+	// otherPipes are those that are no standard stream.
+	otherPipes    []scan.Pipe
+	datagramPeers []netip.AddrPort
 }
 
 // fact names one read. The key is a pid, or the group, user or end that the read is about.
@@ -338,8 +342,14 @@ func (tb *host) WriteCount(pid int) (scan.WriteCount, error) {
 	return inspect(tb, "WriteCount", pid, func(r *row) scan.WriteCount { return r.writes })
 }
 
-func (tb *host) Written(pid int) (uint64, error) {
-	return inspect(tb, "Written", pid, func(r *row) uint64 { return r.written })
+func (tb *host) FileUse(pid int) (scan.FileUse, error) {
+	return inspect(tb, "FileUse", pid, func(r *row) scan.FileUse {
+		return scan.FileUse{Written: r.written, Progress: r.progress, Writes: r.writes, Pipes: r.otherPipes}
+	})
+}
+
+func (tb *host) DatagramPeers(pid int) ([]netip.AddrPort, error) {
+	return inspect(tb, "DatagramPeers", pid, func(r *row) []netip.AddrPort { return r.datagramPeers })
 }
 
 func (tb *host) HoldsFile(pid int, suffix string) (bool, error) {

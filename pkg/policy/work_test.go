@@ -1,11 +1,13 @@
 package policy
 
 import (
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -38,6 +40,19 @@ func (w *world) expectGrace(r *row, want time.Duration) {
 	}
 }
 
+// wrote counts the writes of one minute.
+func (r *row) wrote(calls, bytes uint64) {
+	r.Age += time.Minute
+	r.writes.Calls += calls
+	r.writes.Bytes += bytes
+}
+
+func (r *row) openFIFO(writes bool) { r.otherPipes = append(r.otherPipes, proc.NamedPipe(900, writes)) }
+
+func (r *row) connectUDP(address string) {
+	r.datagramPeers = append(r.datagramPeers, netip.MustParseAddrPort(address))
+}
+
 func TestWhatCountsAsWork(t *testing.T) {
 	for name, c := range map[string]struct {
 		act   func(w *world, d deployment, child *row)
@@ -51,6 +66,14 @@ func TestWhatCountsAsWork(t *testing.T) {
 		"a silent connection": {func(w *world, _ deployment, r *row) { w.connect(r, nil, database) }, "connection to " + database},
 		"a Unix connection":   {func(w *world, d deployment, r *row) { w.connectUnix(r, d.shell, "/run/docker.sock") }, "Unix socket"},
 		"a write":             {func(_ *world, _ deployment, r *row) { r.written++ }, "writing"},
+		"a read":              {func(_ *world, _ deployment, r *row) { r.progress++ }, "through a file"},
+		"an append":           {func(_ *world, _ deployment, r *row) { r.wrote(3, 60) }, "writing"},
+		"wake-ups":            {func(_ *world, _ deployment, r *row) { r.wrote(3, 24) }, ""},
+		"a flood":             {func(_ *world, _ deployment, r *row) { r.wrote(1e8, 1e11) }, ""},
+		"a FIFO":              {func(_ *world, _ deployment, r *row) { r.openFIFO(false) }, "named pipe"},
+		"reaperd's FIFO":      {func(w *world, _ deployment, r *row) { r.openFIFO(true); w.rows[w.self].openFIFO(true) }, ""},
+		"UDP":                 {func(_ *world, _ deployment, r *row) { r.connectUDP("192.0.2.1:69") }, "UDP"},
+		"a name server":       {func(_ *world, _ deployment, r *row) { r.connectUDP("192.0.2.1:53") }, ""},
 		"a new child":         {func(w *world, _ deployment, r *row) { w.spawn(r, "sleep") }, "other programs"},
 		"a collected child":   {func(_ *world, _ deployment, r *row) { r.ChildWork++ }, "other programs"},
 	} {
@@ -137,6 +160,48 @@ func TestParentWaitsForAWorkingChildsChannel(t *testing.T) {
 	w.connectUnix(job, d.program, "")
 	w.connect(job, nil, database)
 	w.look().expectGuarded(d.program, "not-working")
+}
+
+func TestWorkingChildKeepsTheFarEndOfEachPipe(t *testing.T) {
+	w, d := crashed(t, "")
+	dump, sort := w.quietChild(d.provider, "dump"), w.quietChild(d.provider, "sort")
+	dump.openFIFO(true)
+	sort.openFIFO(false)
+	worker := w.quietChild(d.program, "worker")
+	results := scan.Pipe{End: w.newEnd(), Far: w.newEnd()}
+	worker.otherPipes = []scan.Pipe{results}
+	d.program.otherPipes = []scan.Pipe{{End: results.Far, Far: results.End}}
+	w.look().expect(Orphaned, dump, sort, d.program)
+	dump.written++
+	worker.written++
+	w.look().expectGuarded(sort, "not-working")
+	w.expectGuarded(d.program, "not-working")
+}
+
+func TestClientOfAServerAmongTheLeftoversFinishes(t *testing.T) {
+	for name, answerer := range map[string]func(w *world, server *row) *row{
+		"a backend in its own session": func(w *world, server *row) *row { return w.spawn(server, "postgres").setsid() },
+		"a server that is working":     func(_ *world, server *row) *row { server.written++; return server },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, d := crashed(t, "")
+			server, client := w.quietChild(d.program, "server"), w.quietChild(d.program, "client")
+			w.pipe(client, d.program, 1)
+			w.listen(server, tunnelAt)
+			w.connect(client, answerer(w, server), tunnelAt)
+			w.look().expectGuarded(client, "not-working")
+			w.expectGuarded(d.program, "not-working")
+		})
+	}
+}
+
+func TestWorkingServerDoesNotKeepAProgramThatIsItsClient(t *testing.T) {
+	w, d := crashed(t, "")
+	server := w.quietChild(d.program, "server")
+	server.written++
+	w.listen(server, tunnelAt)
+	w.connect(d.program, server, tunnelAt)
+	w.look().expectGrace(d.program, 10*time.Second)
 }
 
 func TestLauncherOfAProgramDelaysNothing(t *testing.T) {
@@ -288,7 +353,7 @@ func TestServerThatHasClosedItsListenerKeepsItsClients(t *testing.T) {
 func TestWorkIsReadOnlyOfWhatIsProved(t *testing.T) {
 	w, d := running(t, "")
 	child := w.spawn(d.program, "job")
-	if w.look(); w.asked[fact{"Written", child.PID}] || w.asked[fact{"Streams", child.PID}] {
+	if w.look(); w.asked[fact{"FileUse", child.PID}] || w.asked[fact{"Streams", child.PID}] {
 		t.Error("a live update's child was asked for its work")
 	}
 }

@@ -1,6 +1,18 @@
 package scan
 
-import "errors"
+import (
+	"errors"
+	"net/netip"
+
+	"github.com/reaperd/reaperd/pkg/scan/proc"
+)
+
+type (
+	// FileUse holds the signs that a process is working with files and pipes.
+	FileUse = proc.FileUse
+	// Pipe is one end of a pipe.
+	Pipe = proc.Pipe
+)
 
 // Traffic returns, for each established TCP connection of the process, a number that changes whenever data is sent or
 // received. Keep-alive probes are no data. Of a connection that is left out, the system does not tell.
@@ -25,8 +37,14 @@ func (s *Snapshot) HoldsFile(pid int, suffix string) (bool, error) {
 	return ask(s, "files", pid, func(pid int) (bool, error) { return system.HoldsFile(pid, suffix) })
 }
 
-// Written returns a number that changes as the process writes to regular files, and is zero if it has written to none.
-func (s *Snapshot) Written(pid int) (uint64, error) {
-	return recall(s, pid, func(f *facts) *kept[uint64] { return &f.written }, untilItRuns,
-		func() (uint64, error) { return ask(s, "written", pid, s.scanner.system().Written) })
+// FileUse returns the signs of the process's work with files and pipes. The caller must not change its list of pipes.
+func (s *Snapshot) FileUse(pid int) (FileUse, error) {
+	return recall(s, pid, func(f *facts) *kept[FileUse] { return &f.files }, untilItRuns,
+		func() (FileUse, error) { return ask(s, "file use", pid, s.scanner.system().FileUse) })
+}
+
+// DatagramPeers returns the addresses that the process's UDP sockets are connected to. The caller must not change them.
+func (s *Snapshot) DatagramPeers(pid int) ([]netip.AddrPort, error) {
+	return recall(s, pid, func(f *facts) *kept[[]netip.AddrPort] { return &f.datagrams }, untilItRuns,
+		func() ([]netip.AddrPort, error) { return ask(s, "datagrams", pid, s.scanner.system().DatagramPeers) })
 }

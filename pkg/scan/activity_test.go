@@ -4,6 +4,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -102,4 +103,30 @@ func TestHoldsFile(t *testing.T) {
 	expect("/"+name, true)
 	_ = file.Close()
 	expect("/"+name, false)
+}
+
+func TestConnectionsThatAreNotEstablishedTCP(t *testing.T) {
+	client, _ := connectedPair(t, "tcp", "127.0.0.1:0")
+	if err := client.(*net.TCPConn).CloseWrite(); err != nil {
+		t.Fatal(err)
+	}
+	sockets, err := freshSnapshot(t).Sockets(os.Getpid())
+	if !slices.ContainsFunc(sockets, func(s Socket) bool { return s.Local.String() == client.LocalAddr().String() }) {
+		t.Errorf("a half-closed connection is not in %+v (%v)", sockets, err)
+	}
+
+	server, err := net.ListenPacket("udp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	sender, err := net.Dial("udp", server.LocalAddr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer sender.Close()
+	peers, err := freshSnapshot(t).DatagramPeers(os.Getpid())
+	if len(peers) != 1 || peers[0].String() != server.LocalAddr().String() {
+		t.Errorf("the UDP peers are %v (%v)", peers, err)
+	}
 }

@@ -3,6 +3,7 @@ package scan
 import (
 	"errors"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -43,7 +44,8 @@ type facts struct {
 	traced    kept[bool]
 	streams   kept[[3]Stream]
 	sockets   kept[[]Socket]
-	written   kept[uint64]
+	files     kept[FileUse]
+	datagrams kept[[]netip.AddrPort]
 	briefFrom moment // when the one fact that can be kept briefly was read
 }
 

@@ -113,7 +113,13 @@ func readEveryFact(o options) error {
 		{End: ends[7], Unix: true, PeerName: resolver, Peer: ends[6]},
 	})
 	same("the traffic", note(m.snapshot().Traffic(p.PID)), map[scan.End]uint64{ends[4]: 1234 + 1}) // with the SYN
-	same("the writes", note(system.Written(p.PID)), uint64(4096+70))
+	fifo, _ := m.NamedPipe(900)
+	p.Hold(fifo, m.ConnectUDP("198.51.100.9:69"))
+	same("the file use", note(system.FileUse(p.PID)), scan.FileUse{
+		Written: 4096 + 70, Progress: 70 + 5,
+		Pipes: []scan.Pipe{{End: ends[0]}, {End: ends[2], Far: far[0]}, proc.NamedPipe(900, false)},
+	})
+	same("the UDP peers", note(system.DatagramPeers(p.PID)), []netip.AddrPort{netip.MustParseAddrPort("198.51.100.9:69")})
 	same("the open file", note(m.snapshot().HoldsFile(p.PID, "/tmp/out.log")), true)
 
 	shell.Attach(p)

@@ -23,6 +23,25 @@ func TestAWorkingChildFinishesAndItsParentWaits(t *testing.T) {
 			job.Hold(dump)
 			return func() { dump.Write(100) }
 		},
+		"a half-closed connection": func(m *mac, job *process) func() {
+			request := m.ConnectOut("198.51.100.9:7000")
+			job.Hold(request)
+			return request.ShutDown
+		},
+		"a UDP connection": func(m *mac, job *process) func() {
+			job.Hold(m.ConnectUDP("198.51.100.9:69"))
+			return func() {}
+		},
+		"a file that it reads": func(m *mac, job *process) func() {
+			image := m.OpenToRead("/tmp/disk.img", 0)
+			job.Hold(image)
+			return func() { image.Write(100) }
+		},
+		"a named pipe": func(m *mac, job *process) func() {
+			read, _ := m.NamedPipe(900)
+			job.Hold(read)
+			return func() {}
+		},
 		"a file that it closes again": func(_ *mac, job *process) func() { return func() { job.Save(100) } },
 	} {
 		t.Run(name, func(t *testing.T) {

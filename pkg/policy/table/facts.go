@@ -30,7 +30,8 @@ type Facts interface {
 	Listeners(pid int, address netip.AddrPort, mayDial bool) ([]scan.Socket, error)
 	Holders(end scan.End, near int) iter.Seq2[int, error]
 	Traffic(pid int) (map[scan.End]uint64, error)
-	Written(pid int) (uint64, error)
+	FileUse(pid int) (scan.FileUse, error)
+	DatagramPeers(pid int) ([]netip.AddrPort, error)
 	WriteCount(pid int) (scan.WriteCount, error)
 	HoldsFile(pid int, suffix string) (bool, error)
 }

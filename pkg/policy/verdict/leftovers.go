@@ -36,6 +36,10 @@ type leftovers struct {
 	socketsErr map[*table.Process]error
 	unixEnds   map[scan.End][]*table.Process
 	tcpEnds    map[[2]netip.AddrPort][]*table.Process // by local and remote address
+
+	files    map[*table.Process]scan.FileUse
+	filesErr map[*table.Process]error
+	pipeEnds map[scan.End][]*table.Process
 }
 
 // spareWorkAndUse applies the two guards, and returns what the next look should know. It reads nothing of a run that has
@@ -50,6 +54,7 @@ func spareWorkAndUse(in Input, decided map[*table.Process]*Decision) Activities 
 	for _, l := range gatherLeftovers(in, decided) {
 		if slices.ContainsFunc(l.members, isChild) && slices.ContainsFunc(l.members, l.goes) {
 			l.readSockets()
+			l.readFiles()
 			l.spareWhatIsNeeded(l.watchChildren(activity))
 		}
 	}
@@ -120,6 +125,18 @@ func (l *leftovers) readSockets() {
 				pair := [2]netip.AddrPort{socket.Local, socket.Remote}
 				l.tcpEnds[pair] = append(l.tcpEnds[pair], p)
 			}
+		}
+	}
+}
+
+func (l *leftovers) readFiles() {
+	l.files = map[*table.Process]scan.FileUse{}
+	l.filesErr = map[*table.Process]error{}
+	l.pipeEnds = map[scan.End][]*table.Process{}
+	for _, p := range l.members {
+		l.files[p], l.filesErr[p] = l.FileUse(p.PID)
+		for _, pipe := range l.files[p].Pipes {
+			l.pipeEnds[pipe.End] = append(l.pipeEnds[pipe.End], p)
 		}
 	}
 }

@@ -255,6 +255,18 @@ func (k *keeping) needsWhileActive(p *table.Process) ([]need, error) {
 			}
 		}
 	}
+	if err := k.filesErr[p]; err != nil && !errors.Is(err, scan.ErrGone) {
+		return nil, err
+	}
+	needs = append(needs, k.pipePeers(p)...)
+	// A client that waits for the answer to a long request shows no work of its own.
+	for _, connection := range k.connections(p) {
+		for _, peer := range k.peers(connection) {
+			if isChild(peer) {
+				needs = append(needs, need{needed: peer, why: "it is connected to " + p.String() + ", which stays", active: true})
+			}
+		}
+	}
 	// Node gives a forked child a socket pair for messages, besides its streams.
 	for _, socket := range k.sockets[p] {
 		for _, peer := range k.peers(socket) {
@@ -277,6 +289,28 @@ func (k *keeping) needsWhileActive(p *table.Process) ([]need, error) {
 		}
 	}
 	return needs, nil
+}
+
+// pipePeers returns the leftovers at the far ends of the process's pipes. Beyond the standard streams, those are FIFOs
+// and the likes of the pipe on which a worker returns its result.
+func (k *keeping) pipePeers(p *table.Process) []need {
+	pipes := k.files[p].Pipes
+	if len(pipes) == 0 {
+		return nil
+	}
+	var needs []need
+	for _, other := range k.members {
+		holdsFarEnd := func(pipe scan.Pipe) bool { return slices.Contains(k.pipeEnds[pipe.Far], other) }
+		err := k.filesErr[other]
+		switch {
+		case other == p:
+		case slices.ContainsFunc(pipes, holdsFarEnd):
+			needs = append(needs, need{needed: other, why: "it waits for " + p.String() + ", with which it shares a pipe", active: true})
+		case err != nil && !errors.Is(err, scan.ErrGone):
+			needs = append(needs, need{needed: other, why: "it may share a pipe with " + p.String() + ", which stays", active: true})
+		}
+	}
+	return needs
 }
 
 // shareGrace makes what a leftover needs wait for as long as that leftover does.

@@ -14,7 +14,7 @@ import (
 const (
 	notWorking = "not-working"
 	// execQuiet is how long a leftover of exec's command must have done nothing before it counts as idle.
-	execQuiet = 2 * time.Second
+	execQuiet = 5 * time.Second
 )
 
 // Activities is what looks have seen the children of crashed runs do.
@@ -29,15 +29,6 @@ type activity struct {
 	workedAt time.Duration
 	// ending is set once it has had SIGTERM.
 	ending bool
-}
-
-// counters change when a process works.
-type counters struct {
-	written   uint64
-	collected uint64
-	// newestChild is the start of the latest child that any look saw it have.
-	newestChild uint64
-	cpu         time.Duration
 }
 
 // NoteEnding records that a child has had SIGTERM. What it does on its way out is no work, or it could never be killed.
@@ -121,23 +112,26 @@ func (l *leftovers) isRecent(history activity) bool {
 
 // ownWork compares the child with what the previous look saw of it.
 func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, seen Activities) Condition {
-	written, err := l.Written(p.PID)
-	if err := errors.Join(err, l.socketsErr[p], p.Err, p.ChildrenErr); err != nil {
+	doing, err := l.presentWork(p, helpers)
+	if err := errors.Join(err, l.filesErr[p], l.socketsErr[p], p.Err, p.ChildrenErr); err != nil {
 		return Unreadable("whether it is working", err)
 	}
 	history, known := seen[p.ID]
-	now := counters{written: written, collected: p.ChildWork, newestChild: history.newestChild, cpu: p.CPU}
+	files := l.files[p]
+	now := counters{
+		written: files.Written, progress: files.Progress, writes: files.Writes,
+		collected: p.ChildWork, newestChild: history.newestChild, cpu: p.CPU,
+	}
 	for _, child := range p.Children {
 		if !helpers[child] && (known || child.Age < l.quietPeriod()) {
 			now.newestChild = max(now.newestChild, child.Order())
 		}
 	}
-	doing := l.outsideConnection(p, helpers)
 	switch {
 	case doing != "":
 	case known:
-		doing = l.change(history.counters, now)
-	case !l.CommandExited:
+		doing = l.change(p, history.counters, now)
+	default:
 		doing = l.pastWork(p, now)
 	}
 	if !known {
@@ -154,7 +148,7 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 	seen[p.ID] = history
 
 	if !l.isRecent(history) {
-		return Held("it has no connection to the outside, writes to no file and starts no process")
+		return Held("it has no connection to the outside, works on no file and starts no process")
 	}
 	evidence := history.doing
 	ago := (l.Now - history.workedAt).Truncate(time.Minute)
@@ -162,48 +156,4 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 		evidence += ", as of " + rules.FormatDuration(ago) + " ago"
 	}
 	return Failed(evidence)
-}
-
-// outsideConnection describes a connection that leaves the leftovers, directly or through a tunnel among them.
-func (l *leftovers) outsideConnection(p *table.Process, helpers map[*table.Process]bool) string {
-	for _, connection := range l.connections(p) {
-		peers := l.peers(connection)
-		throughHelper := slices.ContainsFunc(peers, func(peer *table.Process) bool { return helpers[peer] })
-		switch {
-		case len(peers) > 0 && !throughHelper:
-		case connection.Unix:
-			return "it has a connection on a Unix socket" // whose path is free text
-		default:
-			return "it has a connection to " + connection.Remote.String()
-		}
-	}
-	return ""
-}
-
-func (l *leftovers) change(before, now counters) string {
-	switch {
-	case now.collected != before.collected, now.newestChild != before.newestChild:
-		return "it is running other programs"
-	case now.written != before.written:
-		return "it is writing to a file"
-	case now.cpu != before.cpu && l.CommandExited:
-		return "it is using the CPU"
-	}
-	return ""
-}
-
-// pastWork stands in for the history of a child that no look has seen yet. The counters do not say when it worked, so
-// that may have been a moment ago. This makes a single reaping as safe as a daemon.
-func (l *leftovers) pastWork(p *table.Process, now counters) string {
-	switch {
-	case now.newestChild != 0:
-		return "it is running other programs"
-	case now.collected != 0:
-		return "it has run other programs, and may not be done"
-	case now.written != 0:
-		return "it has written to a file, and may not be done"
-	case l.Members[p.PID] != nil && l.Members[p.PID].Working:
-		return "it was seen at work, and may not be done"
-	}
-	return ""
 }

@@ -68,7 +68,7 @@ func checkWrites(t *trial) {
 	_, pipe := t.Pipe()
 	toFile := t.Start(nil, nil, t.Create("written.log"))
 	toPipe := t.Start(nil, nil, pipe)
-	written := func(child Child) uint64 { return readFact(t, child.PID(), (*scan.Snapshot).Written) }
+	written := func(child Child) uint64 { return readFact(t, child.PID(), (*scan.Snapshot).FileUse).Written }
 	for range 2 {
 		before := written(toFile)
 		toFile.Do(Write)

@@ -15,6 +15,8 @@ import (
 // The kernel's TCP states, which Unix sockets borrow.
 const (
 	tcpEstablished = 1
+	tcpFinWait1    = 4
+	tcpFinWait2    = 5
 	tcpListen      = 10
 )
 

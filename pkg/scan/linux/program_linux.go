@@ -33,14 +33,16 @@ func (s *System) Program(pid int) (proc.Program, error) {
 
 // WriteCount reads /proc/PID/io.
 func (s *System) WriteCount(pid int) (proc.WriteCount, error) {
-	return readFile(s, procPath(pid, "io"), isEnd, func(data []byte) (proc.WriteCount, error) {
-		calls, err := numberAfter(data, "syscw:", 10)
-		if err != nil {
-			return proc.WriteCount{}, err
-		}
-		written, err := numberAfter(data, "wchar:", 10)
-		return proc.WriteCount{Calls: calls, Bytes: written}, err
-	})
+	return readFile(s, procPath(pid, "io"), isEnd, parseWriteCount)
+}
+
+func parseWriteCount(data []byte) (proc.WriteCount, error) {
+	calls, err := numberAfter(data, "syscw:", 10)
+	if err != nil {
+		return proc.WriteCount{}, err
+	}
+	written, err := numberAfter(data, "wchar:", 10)
+	return proc.WriteCount{Calls: calls, Bytes: written}, err
 }
 
 // numberAfter parses the rest of the line that starts with the key.

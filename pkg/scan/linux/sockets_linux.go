@@ -159,7 +159,8 @@ func (k tableKind) tcpStates() uint32 {
 	if k == tcpListeners {
 		return 1 << tcpListen
 	}
-	return 1<<tcpListen | 1<<tcpEstablished
+	// A client that has shut down its sending side still waits for the answer.
+	return 1<<tcpListen | 1<<tcpEstablished | 1<<tcpFinWait1 | 1<<tcpFinWait2
 }
 
 func (s *System) procTable(pid int, kind tableKind) (*socketTable, error) {

@@ -36,30 +36,38 @@ func (s *System) Stream(pid, fd int) (proc.Stream, error) {
 	if inode, isSocket := parseInodeLink(d.target, "socket"); isSocket {
 		return s.socketStream(d, inode)
 	}
-	kind, device, err := s.fileKind(d)
+	file, err := s.fileStatus(d)
 	if err != nil {
 		return proc.Stream{}, describe(d.path(), err)
 	}
 	devNull := unix.Mkdev(1, 3)
-	if kind == unix.S_IFREG || (kind == unix.S_IFCHR && device == devNull) {
+	if file.kind == unix.S_IFREG || (file.kind == unix.S_IFCHR && file.device == devNull) {
 		return proc.Stream{Kind: proc.Inert}, nil
 	}
 	// The kernel removes a pseudo-terminal's file when its master closes.
-	hungUp := kind == unix.S_IFCHR && strings.Contains(d.target, "/pts/") && strings.HasSuffix(d.target, " (deleted)")
+	hungUp := file.kind == unix.S_IFCHR && strings.Contains(d.target, "/pts/") && strings.HasSuffix(d.target, " (deleted)")
 	return proc.Stream{Kind: proc.Device, HungUp: hungUp}, nil
 }
 
-// fileKind returns the type and device of an open file. If the kernel has statx, it uses the cached values and does not
-// ask the file system, which may be a dead network mount.
-func (s *System) fileKind(d descriptor) (kind uint32, device uint64, err error) {
+type fileStatus struct {
+	kind   uint32
+	device uint64 // that a device file stands for
+	inode  uint64
+}
+
+// fileStatus describes an open file. If the kernel has statx, it uses the cached values and does not ask the file
+// system, which may be a dead network mount.
+func (s *System) fileStatus(d descriptor) (fileStatus, error) {
 	var cached unix.Statx_t
-	err = unix.Statx(s.root, d.path(), unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE, &cached)
+	err := unix.Statx(s.root, d.path(), unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_INO, &cached)
 	if !errors.Is(err, unix.ENOSYS) && !errors.Is(err, unix.EPERM) {
-		return uint32(cached.Mode) & unix.S_IFMT, unix.Mkdev(cached.Rdev_major, cached.Rdev_minor), err
+		device := unix.Mkdev(cached.Rdev_major, cached.Rdev_minor)
+		return fileStatus{kind: uint32(cached.Mode) & unix.S_IFMT, device: device, inode: cached.Ino}, err
 	}
 	var file unix.Stat_t
 	err = unix.Fstatat(s.root, d.path(), &file, 0)
-	return file.Mode & unix.S_IFMT, uint64(file.Rdev), err //nolint:unconvert // narrower on some architectures
+	device := uint64(file.Rdev) //nolint:unconvert // narrower on some architectures
+	return fileStatus{kind: file.Mode & unix.S_IFMT, device: device, inode: file.Ino}, err
 }
 
 func (s *System) pipeStream(d descriptor, inode uint64) (proc.Stream, error) {

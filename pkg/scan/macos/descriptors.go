@@ -3,6 +3,7 @@ package macos
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"syscall"
 
@@ -192,6 +193,17 @@ func (s *System) Sockets(pid int) ([]proc.Socket, error) {
 		sockets = append(sockets, socket.Socket)
 	}
 	return sockets, err
+}
+
+// DatagramPeers implements proc.System.
+func (s *System) DatagramPeers(pid int) ([]netip.AddrPort, error) {
+	var peers []netip.AddrPort
+	err := s.kernel.eachChannel(pid, false, func(socket anySocket) {
+		if socket.datagramPeer.Port() != 0 {
+			peers = append(peers, socket.datagramPeer)
+		}
+	})
+	return peers, err
 }
 
 // activeSockets returns the listening and connected TCP and Unix stream sockets, each once.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
@@ -20,6 +21,8 @@ type anySocket struct {
 	ipv4 bool
 	// disconnected is set once a connection is over in both directions. A shutdown alone does not set it.
 	disconnected bool
+	// datagramPeer is where a UDP socket is connected to. Its port is zero if it is not.
+	datagramPeer netip.AddrPort
 }
 
 func parseSocket(raw []byte) (anySocket, error) {
@@ -28,6 +31,7 @@ func parseSocket(raw []byte) (anySocket, error) {
 		stateAt  = 192
 		kindAt   = 256
 
+		kindIP   = 1
 		kindTCP  = 2
 		kindUnix = 3
 
@@ -46,6 +50,8 @@ func parseSocket(raw []byte) (anySocket, error) {
 	}
 	var err error
 	switch order.Uint32(raw[kindAt:]) {
+	case kindIP:
+		socket.datagramPeer = ipAddress(raw, remoteAt, remotePortAt)
 	case kindTCP:
 		err = socket.parseTCP(raw)
 	case kindUnix:
@@ -54,45 +60,52 @@ func parseSocket(raw []byte) (anySocket, error) {
 	return socket, err
 }
 
+// The places and flags of in_sockinfo, which TCP and UDP sockets share.
+const (
+	remotePortAt = 264
+	localPortAt  = 268
+	versionsAt   = 288
+	remoteAt     = 296
+	localAt      = 312
+
+	speaksIPv4 = 1
+	speaksIPv6 = 2
+)
+
 func (s *anySocket) parseTCP(raw []byte) error {
 	const (
-		remotePortAt = 264
-		localPortAt  = 268
-		versionsAt   = 288
-		remoteAt     = 296
-		localAt      = 312
-		stateAt      = 344
+		stateAt = 344
 
 		listening   = 1
 		established = 4
-
-		ipv4 = 1
-		ipv6 = 2
+		finWait1    = 6
+		finWait2    = 9
 	)
 	state := order.Uint32(raw[stateAt:])
-	versions := raw[versionsAt]
-	if state != listening && state != established {
+	// A client that has shut down its sending side still waits for the answer.
+	if !slices.Contains([]uint32{listening, established, finWait1, finWait2}, state) {
 		return nil
 	}
-	if versions&(ipv4|ipv6) == 0 {
+	if raw[versionsAt]&(speaksIPv4|speaksIPv6) == 0 {
 		return errors.New("a TCP socket has no IP version")
-	}
-	// The version flags decide, not the family: an IPv6 socket keeps an IPv4 address in the last four bytes.
-	address := func(ipAt, portAt int) netip.AddrPort {
-		ip := netip.AddrFrom4([4]byte(raw[ipAt+12:]))
-		if versions&ipv6 != 0 {
-			ip = netip.AddrFrom16([16]byte(raw[ipAt:])).Unmap()
-		}
-		return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(raw[portAt:]))
 	}
 	s.active = true
 	s.Listening = state == listening
-	s.ipv4 = versions&ipv4 != 0
-	s.Local = address(localAt, localPortAt)
+	s.ipv4 = raw[versionsAt]&speaksIPv4 != 0
+	s.Local = ipAddress(raw, localAt, localPortAt)
 	if !s.Listening {
-		s.Remote = address(remoteAt, remotePortAt)
+		s.Remote = ipAddress(raw, remoteAt, remotePortAt)
 	}
 	return nil
+}
+
+// ipAddress goes by the version flags, not the family: an IPv6 socket keeps an IPv4 address in the last four bytes.
+func ipAddress(raw []byte, ipAt, portAt int) netip.AddrPort {
+	ip := netip.AddrFrom4([4]byte(raw[ipAt+12:]))
+	if raw[versionsAt]&speaksIPv6 != 0 {
+		ip = netip.AddrFrom16([16]byte(raw[ipAt:])).Unmap()
+	}
+	return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(raw[portAt:]))
 }
 
 func (s *anySocket) parseUnix(raw []byte) {

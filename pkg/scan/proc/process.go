@@ -74,7 +74,7 @@ type Process struct {
 // other meaning. Zero means unknown.
 type End uint64
 
-// Socket is a TCP or Unix socket that listens or has an established connection.
+// Socket is a TCP or Unix socket that listens or has a connection. One that has only stopped sending still has it.
 type Socket struct {
 	End       End
 	Unix      bool

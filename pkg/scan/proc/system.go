@@ -65,10 +65,10 @@ type System interface {
 	Stream(pid, fd int) (Stream, error)
 	// Sockets returns the listening and established TCP and Unix stream sockets of the process.
 	Sockets(pid int) ([]Socket, error)
-	// Written returns a number that changes as the process writes to regular files, and is zero if it has written to none.
-	// Writes to pipes, sockets and devices leave it as it is. So may, for half a minute, those to a file that is opened
-	// for each write.
-	Written(pid int) (uint64, error)
+	// FileUse returns the signs of the process's work with files and pipes.
+	FileUse(pid int) (FileUse, error)
+	// DatagramPeers returns the addresses that the process's UDP sockets are connected to.
+	DatagramPeers(pid int) ([]netip.AddrPort, error)
 	// Listeners returns the TCP listeners in the process's network namespace that could accept a connection to the
 	// address. It may also return other listeners on the same port. An empty answer proves that nothing listens there.
 	// A listener whose holder cannot be found has a zero End. The system may connect to the address to find out only if

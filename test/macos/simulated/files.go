@@ -14,6 +14,7 @@ const (
 	vnodeFile fileKind = iota
 	pipeFile
 	tcpFile
+	udpFile
 	unixFile
 )
 
@@ -33,14 +34,17 @@ type File struct {
 	peer       *File
 	peerClosed bool
 
-	path     string // of a vnode, or the address of a Unix socket
-	mode     uint16
-	device   uint32
-	revoked  bool
-	readOnly bool
-	offset   int64
+	path      string // of a vnode, or the address of a Unix socket
+	mode      uint16
+	device    uint32
+	revoked   bool
+	readOnly  bool
+	writeOnly bool
+	offset    int64
+	inode     uint64
 
 	listening, dualStack bool
+	halfClosed           bool
 	local, remote        netip.AddrPort
 	unaccepted           int
 	received, sent       uint64
@@ -83,15 +87,24 @@ func (k *Kernel) OpenToRead(path string, offset int64) *File {
 	return k.newFile(File{path: path, mode: syscall.S_IFREG | 0o644, readOnly: true, offset: offset})
 }
 
+// NamedPipe returns the ends of a new FIFO.
+func (k *Kernel) NamedPipe(inode uint64) (read, write *File) {
+	const mode = syscall.S_IFIFO | 0o644
+	return k.newFile(File{mode: mode, inode: inode, readOnly: true}), k.newFile(File{mode: mode, inode: inode, writeOnly: true})
+}
+
 func (f *File) openFlags() uint32 {
 	const forReading, forWriting = 0x1, 0x2
 	if f.readOnly {
 		return forReading
 	}
+	if f.writeOnly {
+		return forWriting
+	}
 	return forReading | forWriting
 }
 
-// Write moves the file's offset on, as a write by any of its holders does.
+// Write moves the file's offset on, as a read or a write by any of its holders does.
 func (f *File) Write(bytes int64) {
 	defer f.kernel.lock()()
 	f.offset += bytes
@@ -154,6 +167,19 @@ func (f *File) Accept() (client, server *File) {
 func (k *Kernel) ConnectOut(address string) *File {
 	local := k.freePort(netip.AddrFrom4([4]byte{192, 0, 2, 7}))
 	return k.newFile(File{kind: tcpFile, local: local, remote: netip.MustParseAddrPort(address)})
+}
+
+// ConnectUDP returns a UDP socket that is connected to another host.
+func (k *Kernel) ConnectUDP(address string) *File {
+	file := k.ConnectOut(address)
+	file.kind = udpFile
+	return file
+}
+
+// ShutDown closes the sending side of a TCP connection.
+func (f *File) ShutDown() {
+	defer f.kernel.lock()()
+	f.halfClosed = true
 }
 
 // Transfer counts bytes of data on a connection.

@@ -144,8 +144,8 @@ type fileStat struct{ _ [17]uint64 }
 type vnodeInfo struct {
 	_      uint32 // the containing device
 	Mode   uint16
-	_      uint16      // links
-	_      uint64      // inode
+	_      uint16 // links
+	Inode  uint64
 	_      [2]uint32   // owner, group
 	_      [4][2]int64 // times
 	_      [2]int64    // size, blocks

@@ -81,7 +81,7 @@ func (k *Kernel) pidInfo(pid, flavor, arg int, buffer []byte) (int, error) {
 	case flavor != listDescriptors:
 		return 0, syscall.EINVAL
 	}
-	types := map[fileKind]uint32{vnodeFile: 1, tcpFile: 2, unixFile: 2, pipeFile: 6}
+	types := map[fileKind]uint32{vnodeFile: 1, tcpFile: 2, udpFile: 2, unixFile: 2, pipeFile: 6}
 	var list []byte
 	for _, fd := range slices.Sorted(maps.Keys(p.files)) {
 		list = append(list, encode(k, func(d *descriptor) { d.Number, d.Type = int32(fd), types[p.files[fd].kind] })...)
@@ -124,7 +124,7 @@ func (k *Kernel) descriptorInfo(pid, flavor, fd int, buffer []byte) (int, error)
 	switch file := p.files[fd]; {
 	case file == nil:
 		return 0, syscall.EBADF
-	case flavor == socket && (file.kind == tcpFile || file.kind == unixFile):
+	case flavor == socket && (file.kind == tcpFile || file.kind == udpFile || file.kind == unixFile):
 		return whole(buffer, k.socketInfo(file))
 	case flavor == socket:
 		return 0, syscall.ENOTSOCK
@@ -137,6 +137,7 @@ func (k *Kernel) descriptorInfo(pid, flavor, fd int, buffer []byte) (int, error)
 	case flavor == vnode:
 		return whole(buffer, encode(k, func(d *vnodeDescriptor) {
 			d.Vnode.Mode, d.Vnode.Device = file.mode, file.device
+			d.Vnode.Inode = file.inode
 			d.File.Flags, d.File.Offset = file.openFlags(), file.offset
 		}))
 	default:
@@ -163,13 +164,16 @@ func (k *Kernel) pipeInfo(file *File) []byte {
 func (k *Kernel) socketInfo(file *File) []byte {
 	const (
 		stream, acceptsConnections                         = 1, 0x2
-		kindTCP, kindUnix                                  = 2, 3
+		kindIP, kindTCP, kindUnix                          = 1, 2, 3
 		connected, cannotSend, cannotReceive, disconnected = 0x2, 0x10, 0x20, 0x2000
 	)
 	head := encode(k, func(d *socketDescriptor) {
 		d.Handle, d.Type, d.Kind, d.Options, d.State = file.handle, stream, kindTCP, 0, connected
 		if file.kind == unixFile {
 			d.Kind = kindUnix
+		}
+		if file.kind == udpFile {
+			d.Kind = kindIP
 		}
 		switch {
 		case file.listening:
@@ -183,7 +187,7 @@ func (k *Kernel) socketInfo(file *File) []byte {
 	union := encode(k, func(u *unixInfo) {
 		u.Peer, u.Address, u.PeerAddress = file.peerHandle(), unixAddress(file), unixAddress(file.peer)
 	})
-	if file.kind == tcpFile {
+	if file.kind == tcpFile || file.kind == udpFile { // in_sockinfo is the start of tcp_sockinfo
 		clear(union)
 		copy(union, k.tcpInfo(file))
 	}
@@ -200,7 +204,7 @@ func unixAddress(file *File) (address [255]byte) {
 }
 
 func (k *Kernel) tcpInfo(file *File) []byte {
-	const listening, established, closeWait, ipv4, ipv6 = 1, 4, 5, 1, 2
+	const listening, established, closeWait, finWait2, ipv4, ipv6 = 1, 4, 5, 9, 1, 2
 	put := func(address netip.AddrPort) (ip [16]byte, port [4]byte) {
 		raw := address.Addr().AsSlice()
 		copy(ip[len(ip)-len(raw):], raw)
@@ -219,6 +223,8 @@ func (k *Kernel) tcpInfo(file *File) []byte {
 			t.State = listening
 		} else if file.peerClosed {
 			t.State = closeWait
+		} else if file.halfClosed {
+			t.State = finWait2
 		}
 	})
 }

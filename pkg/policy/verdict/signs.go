@@ -1,0 +1,168 @@
+package verdict
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/scan"
+)
+
+// This file holds the signs by which one look tells that one child is working. Each function returns what the child is
+// doing, or an empty string.
+
+const (
+	// wakeUpSize is the most that a runtime writes to wake its own event loop.
+	wakeUpSize = 8
+	// floodRate, in writes a second over a process's whole life, is the mark of a spin such as `yes >/dev/null`.
+	floodRate = 1000
+	// noticeableCPU is more than it takes to start sleep, cat or a shell.
+	noticeableCPU = 10 * time.Millisecond
+	// longestPause is the longest sleep of a script that exec can wait out.
+	longestPause = 30 * time.Second
+)
+
+// servicePorts are the UDP ports of DNS and syslog. A process connects to one once, and stays connected.
+var servicePorts = []uint16{53, 514}
+
+// counters change when a process works.
+type counters struct {
+	written   uint64
+	progress  uint64
+	writes    scan.WriteCount
+	collected uint64
+	// newestChild is the start of the latest child that any look saw it have.
+	newestChild uint64
+	cpu         time.Duration
+}
+
+// presentWork finds the signs that need no earlier look.
+func (l *leftovers) presentWork(p *table.Process, helpers map[*table.Process]bool) (string, error) {
+	if doing := l.outsideConnection(p, helpers); doing != "" {
+		return doing, nil
+	}
+	if l.hasOutsideNamedPipe(p) {
+		return "it has a named pipe open to another process", nil
+	}
+	if l.CommandExited && l.isPausing(p) {
+		return "it is a script that sleeps between two steps", nil
+	}
+	peers, err := l.DatagramPeers(p.PID)
+	for _, peer := range peers {
+		if !slices.Contains(servicePorts, peer.Port()) {
+			return "it has a UDP connection to " + peer.String(), nil
+		}
+	}
+	return "", err
+}
+
+// outsideConnection describes a connection that leaves the leftovers, directly or through a tunnel among them.
+func (l *leftovers) outsideConnection(p *table.Process, helpers map[*table.Process]bool) string {
+	// A process can be below the leftovers without being one, as the backends of PostgreSQL are.
+	leadsOutside := func(peer *table.Process) bool { return helpers[peer] || !l.isProved(peer) }
+	for _, connection := range l.connections(p) {
+		peers := l.peers(connection)
+		switch {
+		case len(peers) > 0 && !slices.ContainsFunc(peers, leadsOutside):
+		case connection.Unix:
+			return "it has a connection on a Unix socket" // whose path is free text
+		default:
+			return "it has a connection to " + connection.Remote.String()
+		}
+	}
+	return ""
+}
+
+func (l *leftovers) isProved(p *table.Process) bool {
+	d := l.decided[p]
+	return d != nil && d.Proved()
+}
+
+// hasOutsideNamedPipe reports whether the process holds a FIFO whose far end no leftover holds. One that reaperd holds
+// too collects the output of the whole job.
+func (l *leftovers) hasOutsideNamedPipe(p *table.Process) bool {
+	for _, pipe := range l.files[p].Pipes {
+		if !pipe.Named || len(l.pipeEnds[pipe.Far]) > 0 {
+			continue
+		}
+		own, _ := l.FileUse(l.Reaperd.PID) // if it cannot be read, that only spares more
+		if !slices.Contains(own.Pipes, pipe) {
+			return true
+		}
+	}
+	return false
+}
+
+// isPausing recognises `(sleep 10; upload) &`. A longer sleep is taken for a watchdog or a keep-alive loop.
+func (l *leftovers) isPausing(p *table.Process) bool {
+	return p.Shell && slices.ContainsFunc(p.Children, func(child *table.Process) bool {
+		if child.Executable != "sleep" {
+			return false
+		}
+		args, err := l.Args(child.PID)
+		if err != nil || len(args) != 2 {
+			return errors.Is(err, scan.ErrGone) // then the next step is about to start
+		}
+		pause, err := parseSleep(args[1])
+		return err == nil && pause < longestPause
+	})
+}
+
+// parseSleep reads an argument of sleep, such as 3, 0.5 or 10s.
+func parseSleep(text string) (time.Duration, error) {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	return time.ParseDuration(text)
+}
+
+// change compares the counters of two looks.
+func (l *leftovers) change(p *table.Process, before, now counters) string {
+	switch {
+	case now.collected != before.collected, now.newestChild != before.newestChild:
+		return "it is running other programs"
+	case now.written != before.written:
+		return "it is writing to a file"
+	case now.progress != before.progress:
+		return "it is working through a file"
+	case wroteData(p, before.writes, now.writes):
+		return "it is writing data"
+	case now.cpu != before.cpu && l.CommandExited:
+		return "it is using the CPU"
+	}
+	return ""
+}
+
+// wroteData catches an append to a file that is closed again at once, which Linux shows nowhere but in the count of all
+// writes. That count does not say where they went, so a child that prints its progress is working too.
+func wroteData(p *table.Process, before, now scan.WriteCount) bool {
+	floods := float64(now.Calls) > floodRate*p.Age.Seconds()
+	return !floods && now.Bytes-before.Bytes > wakeUpSize*(now.Calls-before.Calls)
+}
+
+// pastWork stands in for the history of a child that no look has seen yet. The counters do not say when it worked, so
+// that may have been a moment ago. This makes a single reaping as safe as a daemon.
+func (l *leftovers) pastWork(p *table.Process, now counters) string {
+	switch {
+	case l.CommandExited && l.runsDevServer(p):
+		return "" // What `npm run dev` has done was to start that server.
+	case now.newestChild != 0:
+		return "it is running other programs"
+	case now.collected != 0:
+		return "it has run other programs, and may not be done"
+	case now.written != 0:
+		return "it has written to a file, and may not be done"
+	case l.CommandExited && now.cpu >= noticeableCPU:
+		return "it has used the CPU, and may not be done"
+	case l.Members[p.PID] != nil && l.Members[p.PID].Working:
+		return "it was seen at work, and may not be done"
+	}
+	return ""
+}
+
+func (l *leftovers) runsDevServer(p *table.Process) bool {
+	d := l.decided[p]
+	return (d != nil && d.idleServer) || slices.ContainsFunc(p.Children, l.runsDevServer)
+}
