@@ -31,6 +31,8 @@ type Options struct {
 	// Descendants judges what descends from the calling process, and nothing else.
 	// With CommandExited too, that descent is their proof.
 	Descendants, CommandExited bool
+	// Job, with Descendants, puts the processes of a CI job in the place of those descendants.
+	Job *table.Job
 	// Force names the processes that, with their descendants, are not spared for work in progress.
 	Force []int
 }
@@ -89,6 +91,7 @@ func (j *Judge) look(p *Policy, facts table.Facts, options Options, runIDs []str
 	}
 	j.memory().Expire(options.Time)
 	request := j.runs.Request(&p.rules, watched, focus)
+	request.Job = options.Job
 	if request.Descendants = options.Descendants; options.Explain > 0 {
 		request.PIDs = append(request.PIDs, options.Explain)
 	}

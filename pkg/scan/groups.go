@@ -45,7 +45,7 @@ func (s *Scanner) noteGroup(pid int) {
 func (s *Snapshot) Group(pgid int) ([]int, error) {
 	scanner := s.scanner
 	if scanner.groups == nil || (s.fresh && scanner.groups.of(pgid).grown) {
-		pids, err := s.everyPID()
+		pids, err := s.PIDs()
 		if err != nil {
 			return nil, err
 		}

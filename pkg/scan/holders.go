@@ -139,7 +139,7 @@ func (s *Snapshot) indexHolders() (*holderIndex, error) {
 	if s.everyEnd != nil {
 		return s.everyEnd, nil
 	}
-	pids, err := s.everyPID()
+	pids, err := s.PIDs()
 	if err != nil {
 		return nil, err
 	}

@@ -201,7 +201,8 @@ func (s *Snapshot) Children(pid int) ([]int, error) {
 	return slices.Sorted(maps.Keys(e.children)), nil
 }
 
-func (s *Snapshot) everyPID() ([]int, error) {
+// PIDs lists every process.
+func (s *Snapshot) PIDs() ([]int, error) {
 	pids, err := s.scanner.system().PIDs()
 	s.count(err)
 	return pids, err

@@ -8,6 +8,7 @@ import (
 	"github.com/reaperd/reaperd/internal/tool/tools"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
@@ -35,6 +36,8 @@ type Looker struct {
 	engines  engineWatches
 	clock    watchClock
 	latest   *Look
+	// findJob is nil unless it follows a CI job.
+	findJob func(*scan.Snapshot) (*table.Job, error)
 }
 
 // NewLooker returns a Looker for this machine that has not looked yet.
@@ -135,6 +138,9 @@ func (l *Looker) read(read func() (*scan.Snapshot, error), options policy.Option
 	options.Time = l.host.Now().UTC()
 	l.engines.tell(&l.judge, l.policy)
 	snapshot, err := read()
+	if err == nil && options.Descendants && l.findJob != nil {
+		options.Job, err = l.findJob(snapshot)
+	}
 	return snapshot, options, err
 }
 

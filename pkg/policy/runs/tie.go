@@ -35,9 +35,9 @@ func (a *advance) tieOf(p *table.Process, earlier Tie) Tie {
 	switch {
 	case earlier == OfSharedDaemon, parent == SharedDaemon, parent == OfSharedDaemon:
 		return OfSharedDaemon
-	case earlier == NoTie && parent == NoTie && p.Parent != a.table.Reaperd:
+	case earlier == NoTie && parent == NoTie && !a.table.StartsCommand(p), a.table.IsOfOtherJob(p):
 		return NoTie
-	case p.Session == a.table.Reaperd.Session:
+	case a.table.InCommandsSession(p):
 		return OfCommand
 	case a.isSharedDaemon(p):
 		a.terminalServed = a.terminalServed || a.servesTerminals(p)

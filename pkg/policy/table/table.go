@@ -29,6 +29,7 @@ type Table struct {
 
 	recall func(pid int) (Earlier, bool)
 	byPID  map[int]*Process
+	job    *Job
 }
 
 // Request says where a look starts.
@@ -39,6 +40,8 @@ type Request struct {
 	Groups []int
 	// Descendants also reads everything below reaperd itself.
 	Descendants bool
+	// Job, if set, makes that the processes of the job instead.
+	Job *Job
 	// Recall returns what an earlier look knew of a pid.
 	Recall func(pid int) (Earlier, bool)
 }
@@ -48,7 +51,10 @@ func Read(facts Facts, set *rules.Set, request Request) *Table {
 	t := &Table{Facts: facts, Rules: set, recall: request.Recall, byPID: make(map[int]*Process, 2*len(request.PIDs))}
 	t.Reaperd = t.Get(facts.Self())
 	t.list(t.Reaperd)
-	if request.Descendants {
+	t.job = request.Job
+	if t.job != nil {
+		t.expandJob()
+	} else if request.Descendants {
 		t.expand(t.Reaperd)
 	}
 	for _, pid := range request.PIDs {

@@ -45,6 +45,9 @@ func (e *evaluation) decideByDescent(p *table.Process, member *runs.Member) *Dec
 		if engine := e.Engines[member.Run]; engine != nil {
 			return Failed("it belongs to the live update of " + engine.String())
 		}
+		if e.IsOfJob() {
+			return Held("a CI job started it, and that job is over")
+		}
 		return Held("the command of reaperd exec (" + strconv.Itoa(e.Reaperd.PID) + ") started it, and has exited or was cancelled")
 	}}}
 	// An engine that goes by another name, or runs outside the command, still shows in its port.
@@ -67,7 +70,7 @@ func (e *evaluation) isDevServer(p *table.Process) bool {
 	}
 	sockets, _ := e.Sockets(p.PID) // Its guards meet the same error.
 	hasPort := slices.ContainsFunc(sockets, func(socket scan.Socket) bool { return socket.Listening && !socket.Unix })
-	return hasPort && p.Session == e.Reaperd.Session
+	return hasPort && e.InCommandsSession(p)
 }
 
 // decideShared spares a daemon that the command of `reaperd exec` happened to start, and all that runs below it.

@@ -23,8 +23,11 @@ const (
 	flagKernelThread = 0x200000
 )
 
-// hangupBit is SIGHUP in a mask of signals.
-const hangupBit = 1
+// SIGHUP and SIGTERM in a mask of signals.
+const (
+	hangupBit = 1
+	termBit   = 1 << 14
+)
 
 // procStat holds what /proc/PID/stat says. In its process field, Age is not set and RSS is counted in pages.
 type procStat struct {
@@ -79,6 +82,7 @@ func parseStat(data []byte) (procStat, error) {
 			Image:         imageOf(number(26), number(27), number(28)),
 			Forked:        number(9)&flagForkedNoExec != 0,
 			IgnoresHangup: number(33)&hangupBit != 0,
+			CatchesTerm:   number(34)&termBit != 0,
 		},
 		noMemory: state == 'Z' || number(9)&(flagExiting|flagKernelThread) != 0,
 		thread:   string(fields[38]) == "-1",

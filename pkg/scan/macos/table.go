@@ -43,6 +43,7 @@ func parseRow(raw []byte) row {
 		flagsAt   = 32
 		statusAt  = 36
 		ignoredAt = 232
+		caughtAt  = 236
 		nameAt    = 243
 		nameSize  = 17
 
@@ -71,6 +72,7 @@ func parseRow(raw []byte) row {
 		Name:          cString(raw[nameAt : nameAt+nameSize]),
 		Forked:        flags&hasExeced == 0,
 		IgnoresHangup: order.Uint32(raw[ignoredAt:])&(1<<(syscall.SIGHUP-1)) != 0,
+		CatchesTerm:   order.Uint32(raw[caughtAt:])&(1<<(syscall.SIGTERM-1)) != 0,
 	}}
 	r.Init = r.PID == launchdPID
 	switch raw[statusAt] {

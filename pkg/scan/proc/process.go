@@ -65,6 +65,8 @@ type Process struct {
 	Serial uint64
 	// IgnoresHangup is set if it ignores SIGHUP, as under nohup.
 	IgnoresHangup bool
+	// CatchesTerm is set if it has a handler for SIGTERM, as a shell does that has set a trap.
+	CatchesTerm bool
 	// OriginalParent is set only where the system proves that the present parent started it, and Reparented only where
 	// it proves the opposite. Linux proves neither.
 	OriginalParent, Reparented bool
