@@ -99,10 +99,12 @@ func decode(line []byte) (report.Action, error) {
 			action.Version = header.Version
 		}
 	}
+	// The locks of Pulumi Cloud and of SST name no process.
+	hasSubject := action.PID > 0 || action.Action == report.ActionUnlock
 	switch {
 	case action.Version > report.ActionVersion:
 		return action, errNewer
-	case err != nil || action.Version < 1 || action.PID < 1 || action.Time.IsZero():
+	case err != nil || action.Version < 1 || !hasSubject || action.Time.IsZero():
 		return action, errTorn
 	}
 	return action, nil
