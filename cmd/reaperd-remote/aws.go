@@ -103,7 +103,8 @@ func translateOldParameters(address url.URL) (*url.URL, error) {
 			scheme = "http://"
 		}
 	}
-	if endpoint := query.Get("endpoint"); endpoint != "" && !strings.Contains(endpoint, "://") {
+	endpoint := query.Get("endpoint")
+	if endpoint != "" && !strings.Contains(endpoint, "://") {
 		query.Set("endpoint", scheme+endpoint)
 	}
 	address.RawQuery = query.Encode()

@@ -53,7 +53,8 @@ func openBucket(ctx context.Context, address, awsProfile, awsRegion string) (*bu
 	prefix := query.Get("prefix")
 	query.Del("prefix")
 	parsed.RawQuery = query.Encode()
-	if folder := strings.TrimLeft(parsed.Path, "/"); folder != "" {
+	folder := strings.TrimLeft(parsed.Path, "/")
+	if folder != "" {
 		prefix += strings.TrimSuffix(folder, "/") + "/"
 	}
 

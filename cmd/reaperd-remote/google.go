@@ -37,7 +37,8 @@ func openGCS(ctx context.Context, address *url.URL) (*bucket, error) {
 
 // googleTokens looks where the Pulumi CLI does: in two variables of Terraform's, and then in Google's usual places.
 func googleTokens(ctx context.Context) (oauth2.TokenSource, error) {
-	if key := os.Getenv("GOOGLE_CREDENTIALS"); key != "" {
+	key := os.Getenv("GOOGLE_CREDENTIALS")
+	if key != "" {
 		//nolint:staticcheck // The warning is about keys from strangers. This one is the caller's own, and may be of any type.
 		credentials, err := google.CredentialsFromJSON(ctx, []byte(key), storage.ScopeReadWrite)
 		if err != nil {
@@ -45,7 +46,8 @@ func googleTokens(ctx context.Context) (oauth2.TokenSource, error) {
 		}
 		return credentials.TokenSource, nil
 	}
-	if token := os.Getenv("GOOGLE_OAUTH_ACCESS_TOKEN"); token != "" {
+	token := os.Getenv("GOOGLE_OAUTH_ACCESS_TOKEN")
+	if token != "" {
 		return oauth2.StaticTokenSource(&oauth2.Token{AccessToken: token}), nil
 	}
 	credentials, err := gcp.DefaultCredentials(ctx)

@@ -70,7 +70,8 @@ func (l login) accountFor(backend string) account {
 // only where the caller's own `pulumi` would send it, and only after a token that the login holds for that very backend.
 func (l login) tokensFor(backend string) ([]string, error) {
 	var tokens []string
-	if stored := l.accountFor(backend).AccessToken; stored != "" {
+	stored := l.accountFor(backend).AccessToken
+	if stored != "" {
 		tokens = append(tokens, stored)
 	}
 	given := os.Getenv("PULUMI_ACCESS_TOKEN")
@@ -90,7 +91,8 @@ func (l login) tokensFor(backend string) ([]string, error) {
 
 // currentBackend is empty if it cannot be known.
 func (l login) currentBackend() string {
-	if named := cmp.Or(os.Getenv("PULUMI_BACKEND_URL"), l.Current); named != "" || l.Encrypted != nil {
+	named := cmp.Or(os.Getenv("PULUMI_BACKEND_URL"), l.Current)
+	if named != "" || l.Encrypted != nil {
 		return named
 	}
 	return cmp.Or(os.Getenv("PULUMI_API"), publicCloud)

@@ -20,7 +20,8 @@ Usage:
 func main() {
 	switch strings.Join(os.Args[1:], " ") {
 	case "serve":
-		requests, responses := os.Stdin, os.Stdout
+		requests := os.Stdin
+		responses := os.Stdout
 		// The AWS library hands os.Stdin to a credential_process, which would then swallow requests.
 		null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 		if err != nil {

@@ -104,7 +104,8 @@ func (c *Cloud) Stack(name StackName) (CloudStack, error) {
 		return CloudStack{}, errStrangeAnswer
 	}
 	stack := CloudStack{ActiveUpdate: answer.ActiveUpdate}
-	if current := answer.CurrentOperation; current != nil {
+	current := answer.CurrentOperation
+	if current != nil {
 		stack.Operation = &Operation{Kind: current.Kind, Author: current.Author, Started: time.Unix(current.Started, 0)}
 	}
 	return stack, nil
