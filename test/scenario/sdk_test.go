@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,32 +18,9 @@ const (
 	newSDK = "3.215.0"
 )
 
-func testdata(elements ...string) string {
-	return filepath.Join(h.Repository(), "test", "scenario", "testdata", filepath.Join(elements...))
-}
+func testdata(elements ...string) string { return h.Testdata(elements...) }
 
-// installSDKs installs the npm packages, unless they were installed from the same lock files.
-func installSDKs() error {
-	for _, version := range []string{oldSDK, newSDK, "tsx"} {
-		lock, err := os.ReadFile(testdata("sdk", version, "package-lock.json"))
-		if err != nil {
-			return err
-		}
-		stamp := testdata("sdk", version, "node_modules", ".installed-from")
-		if installed, _ := os.ReadFile(stamp); bytes.Equal(installed, lock) {
-			continue
-		}
-		install := exec.Command("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund")
-		install.Dir = testdata("sdk", version)
-		if output, err := install.CombinedOutput(); err != nil {
-			return fmt.Errorf("installing testdata/sdk/%s: %w\n%s", version, err, output)
-		}
-		if err := os.WriteFile(stamp, lock, 0o644); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func installSDKs() error { return h.InstallSDKs(oldSDK, newSDK, "tsx") }
 
 // project is a folder with testdata/program.js and the real SDK.
 type project struct {
