@@ -236,6 +236,7 @@ func (r *Record) conclude(findings []finding, now time.Time) {
 		}
 	}
 	if len(needy) == 1 && r.Run.Stack == "" && wasRead {
+		r.Run.Organization = needy[0].Run.Organization
 		r.Run.Project = needy[0].Run.Project
 		r.Run.Stack = needy[0].Run.Stack
 	}

@@ -46,11 +46,14 @@ func complete(run report.Run) (report.Run, error) {
 		}
 		run.Backend = withAddress(run.Backend, address, run.Directory, run.UID)
 	}
-	// Only an engine's own command line shows that it was given no other stack.
-	if run.Stack == "" && run.EnginePID != 0 && projectErr == nil {
+	if run.Stack == "" && projectErr == nil {
 		selected := selectedStack(&run, found)
+		// A team's stacks are seldom in a member's default organization, so the selection also says where to look for others.
 		run.Organization = cmp.Or(run.Organization, selected.Organization)
-		run.Stack = selected.Stack
+		// Only an engine's own command line shows that it was given no other stack.
+		if run.EnginePID != 0 {
+			run.Stack = selected.Stack
+		}
 	}
 	if !isCloud(run.Backend) {
 		run.Organization = ""
