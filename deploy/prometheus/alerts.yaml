@@ -116,6 +116,15 @@ groups:
           summary: "Nobody is waiting for a Pulumi update on {{ $labels.instance }}"
           runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdupdateabandoned
 
+      # Whoever saw their deploy die has usually repaired the stack by then.
+      - alert: ReaperdStackNeedsRecovery
+        expr: reaperd_stacks_needing_recovery > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A deploy that died on {{ $labels.instance }} has left its stack in need of recovery"
+          runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdstackneedsrecovery
+
       - alert: ReaperdProcessesUnjudged
         expr: reaperd_unjudged_processes > 0
         for: 15m

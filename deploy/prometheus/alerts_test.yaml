@@ -393,3 +393,23 @@ tests:
               summary: Nobody is waiting for a Pulumi update on left
               runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdupdateabandoned
       - {alertname: ReaperdUpdateAbandoned, eval_time: 12m, exp_alerts: []}
+
+  - name: a stack fires until it is repaired; one that is repaired soon, and a healthy host, do not
+    interval: 1m
+    input_series:
+      - series: reaperd_stacks_needing_recovery{instance="left"}
+        values: 0 1x9 2x9 0x5
+      - series: reaperd_stacks_needing_recovery{instance="repaired"}
+        values: 0x9 1x10 0x5
+      - series: reaperd_stacks_needing_recovery{instance="healthy"}
+        values: 0x26
+    alert_rule_test:
+      - {alertname: ReaperdStackNeedsRecovery, eval_time: 15m, exp_alerts: []}
+      - alertname: ReaperdStackNeedsRecovery
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {instance: left, severity: warning}
+            exp_annotations:
+              summary: A deploy that died on left has left its stack in need of recovery
+              runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdstackneedsrecovery
+      - {alertname: ReaperdStackNeedsRecovery, eval_time: 23m, exp_alerts: []}

@@ -112,6 +112,7 @@ func TestAnAlertFiresInADryRunAndClearsOnceReaped(t *testing.T) {
 	job := w.Start(harness.Spec{Argv: []string{"bash", "step.sh"}, Session: true, Streams: harness.OutputPipes})
 	hung := w.StartUpdate(harness.UpdateSpec{Parent: job, CLI: harness.Spec{Streams: harness.OutputPipes, Group: true}})
 	job.Kill() // so it is abandoned too
+	leaveALockedStack(t, w, d)
 
 	const overdue = `ALERTS{alertname="ReaperdOrphanOverdue", alertstate="firing"}`
 	w.Eventually("the alert to fire", func() bool { return len(p.now(overdue)) > 0 })
@@ -121,7 +122,7 @@ func TestAnAlertFiresInADryRunAndClearsOnceReaped(t *testing.T) {
 	if others := p.now(`ALERTS{alertstate="firing", rule=~".+-provider"} or ALERTS{may_sleep="true"}`); len(others) > 0 {
 		t.Errorf("a provider in its grace, a rule that only reports, or a sleeping laptop raised %v", others)
 	}
-	for _, name := range []string{"ReaperdDown", "ReaperdUpdateStalled", "ReaperdUpdateAbandoned"} {
+	for _, name := range []string{"ReaperdDown", "ReaperdUpdateStalled", "ReaperdUpdateAbandoned", "ReaperdStackNeedsRecovery"} {
 		if raised := p.now(`ALERTS{alertname="` + name + `"}`); len(raised) != 1 {
 			t.Errorf("%s should be pending once: %v", name, raised)
 		}
@@ -141,6 +142,21 @@ func TestAnAlertFiresInADryRunAndClearsOnceReaped(t *testing.T) {
 	provider.AssertUntouched()
 	reported.AssertUntouched()
 	hung.AssertUntouched()
+}
+
+// leaveALockedStack kills an update whole, so that it adds no orphan.
+func leaveALockedStack(t *testing.T, w *harness.World, d *harness.Daemon) {
+	backend := w.NewFileBackend(w.Path("backend"))
+	project := w.Path("killed")
+	check(t, os.Mkdir(project, 0o755))
+	check(t, os.WriteFile(filepath.Join(project, "Pulumi.yaml"), []byte("name: shop\n"), 0o644))
+	killed := w.StartUpdate(harness.UpdateSpec{CLI: harness.Spec{Dir: project, Env: []string{backend.Env()}}})
+	backend.LockFor(killed.CLI)
+	backend.SetPending(1)
+	d.WaitScans(3)
+	killed.Crash(harness.EngineAndHost)
+	killed.Program.Kill()
+	d.WaitMetric(1, "reaperd_stacks_needing_recovery")
 }
 
 // assertDashboardHasData asks for more than no error, since a wrong label gives an empty panel and no error.
