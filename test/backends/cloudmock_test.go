@@ -68,6 +68,7 @@ func startCloudMock(t *testing.T) *cloudMock {
 		"POST /api/stacks/{organization}/{project}": m.createStack,
 		"GET " + stack:                              m.getStack,
 		"GET " + stack + "/export":                  m.export,
+		"POST " + stack + "/import":                 m.importState,
 		"POST " + stack + "/{kind}":                 m.createUpdate,
 		"GET " + stack + "/update/{id}":             m.getUpdate,
 		"POST " + update:                            m.startUpdate,
@@ -167,6 +168,16 @@ func (m *cloudMock) getStack(call cloudCall) (int, string) {
 
 func (m *cloudMock) export(call cloudCall) (int, string) {
 	return http.StatusOK, fmt.Sprintf(`{"version": 3, "deployment": %s}`, call.stack.deployment)
+}
+
+func (m *cloudMock) importState(call cloudCall) (int, string) {
+	if call.stack.isHeld() {
+		return http.StatusConflict, ""
+	}
+	call.stack.deployment = decodeBody[struct{ Deployment json.RawMessage }](call).Deployment
+	update := m.newUpdate(call.name, "import", call.user)
+	update.status = "succeeded"
+	return http.StatusOK, fmt.Sprintf(`{"updateId": %q}`, update.id)
 }
 
 func (m *cloudMock) createUpdate(call cloudCall) (int, string) {

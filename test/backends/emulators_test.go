@@ -1,4 +1,4 @@
-//go:build linux && root
+//go:build root
 
 package backends
 

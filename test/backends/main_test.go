@@ -6,6 +6,7 @@ package backends
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,7 +18,17 @@ import (
 const secret = "hunter2"
 
 func TestMain(m *testing.M) {
-	h.Main(m, h.AtOnce(2), h.WithRemote(), h.Before(useDummyCredentials))
+	h.Main(m, h.AtOnce(2), h.WithRemote(), h.Before(installRealTools), h.Before(useDummyCredentials))
+}
+
+const sdkVersion = "3.215.0"
+
+// installRealTools prepares only for those that are on PATH.
+func installRealTools() error {
+	if _, err := exec.LookPath("pulumi"); err != nil {
+		return nil
+	}
+	return errors.Join(h.InstallSDKs(sdkVersion), h.InstallSSTPlatform())
 }
 
 // dummyCredentials also keep every library from asking a cloud's metadata service.

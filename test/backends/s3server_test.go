@@ -1,8 +1,9 @@
-//go:build linux && root
+//go:build root
 
 package backends
 
 import (
+	"encoding/base64"
 	"encoding/xml"
 	"fmt"
 	"io"
@@ -114,19 +115,20 @@ func (b s3Bucket) keys(prefix string) []string {
 	return listing.Keys
 }
 
-// serveSSM stands in for the parameter store of an AWS account whose SST home is the bucket. It returns its address.
-func (b s3Bucket) serveSSM() string {
-	return serve(b.t, func(w http.ResponseWriter, r *http.Request) {
+// homeVariables lead sst and reaperd to the bucket as their aws home, through a stand-in for AWS's parameter store. What else is
+// asked of AWS goes to the handler.
+func (b s3Bucket) homeVariables(rest http.HandlerFunc) []string {
+	address := serve(b.t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPost {
+			rest(w, r)
+			return
+		}
 		request, _ := io.ReadAll(r.Body)
-		value := "cGFzc3BocmFzZS1wYXNzcGhyYXNlLXBhc3NwaHJhc2U=" // A stage's passphrase is 32 bytes.
+		value := base64.StdEncoding.EncodeToString(make([]byte, 32)) // This is the stage's passphrase.
 		if strings.Contains(string(request), "/sst/bootstrap") {
 			value = fmt.Sprintf(`{"version": 99, "asset": "assets", "state": %q}`, b.name)
 		}
 		fmt.Fprintf(w, `{"Parameter": {"Value": %q}}`, value)
 	})
-}
-
-// homeVariables lead sst and reaperd to the bucket as their aws home.
-func (b s3Bucket) homeVariables() []string {
-	return []string{"AWS_ENDPOINT_URL=http://" + b.serveSSM(), "AWS_ENDPOINT_URL_S3=http://" + s3Address}
+	return []string{"AWS_ENDPOINT_URL=http://" + address, "AWS_ENDPOINT_URL_S3=http://" + s3Address}
 }

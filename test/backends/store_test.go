@@ -1,4 +1,4 @@
-//go:build linux && root
+//go:build root
 
 package backends
 
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -103,7 +104,7 @@ func TestStoreOnS3(t *testing.T) {
 
 func checkSSTHomeIsWrittenOnlyOverWhatWasRead(t *testing.T, bucket s3Bucket) {
 	const key = "app/shop/dev.json"
-	setVariables(t, bucket.homeVariables())
+	setVariables(t, bucket.homeVariables(http.NotFound))
 	home, err := remote.OpenSSTHome(t.Context(), remote.AWS{Region: "eu-west-1"})
 	must(t, err)
 	defer home.Close()
