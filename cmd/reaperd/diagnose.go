@@ -81,7 +81,7 @@ func runDiagnose(cmd *cobra.Command, flags *globalFlags, own diagnoseFlags, want
 		return err
 	}
 	if own.inspect && !own.yes && !terminal.IsTerminal(os.Stdin) {
-		return usageError{errors.New("there is no terminal to ask on, so nothing was sent; add --yes to go ahead")}
+		return usageError{error: errors.New("there is no terminal to ask on, so nothing was sent; add --yes to go ahead")}
 	}
 	looker, err := newLooker(cmd, loaded)
 	if err != nil {

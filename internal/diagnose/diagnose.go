@@ -65,7 +65,7 @@ func (h Host) Watch(ctx context.Context, wanted Wanted) (*report.Diagnosis, erro
 	}
 	// A preview changes nothing, so what its state holds is another update's.
 	if d.Update != nil && d.Update.Operation != "preview" {
-		readPending(d, look.Run(d.Run.ID))
+		readPending(d)
 	}
 	progressed := hasTurnover(samples) || d.LastStep.After(began)
 	d.Cause, d.PID = findCause(d, progressed)
@@ -91,12 +91,18 @@ func (h Host) groupIn(look *reaper.Look, key string) *report.Group {
 	return nil
 }
 
-func readPending(d *report.Diagnosis, run policy.Run) {
-	state, err := new(tools.ForJudge).Checkpoint(run, true)
+func readPending(d *report.Diagnosis) {
+	runsTool := tools.Of(&d.Run)
+	if runsTool == nil {
+		d.PendingUnknown = "reaperd cannot read this tool's state"
+		return
+	}
+	state, err := runsTool.InFlight(d.Run)
 	if err != nil {
 		d.PendingUnknown = err.Error()
 		return
 	}
 	d.PendingOperations = state.Pending
+	d.Pending = state.Operations
 	d.LastStep = state.Modified.UTC()
 }

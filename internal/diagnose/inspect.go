@@ -68,7 +68,8 @@ func provePreview(look *reaper.Look, program *policy.Finding) error {
 	if at < 0 || err != nil {
 		return errors.New("its update could not be read")
 	}
-	switch u := &look.Updates[at]; {
+	u := &look.Updates[at]
+	switch {
 	case u.Operation != "preview":
 		return errLiveUpdate
 	case !slices.Contains(args, "--dry-run"):
@@ -101,10 +102,12 @@ func (h Host) daemonsObjection(f *policy.Finding) error {
 	}
 	daemon := h.Daemon.Daemon
 	var sparedBy string
-	if seen := h.Daemon.UpdateOf(f.Process.PID); seen != nil {
-		sparedBy = seen.SparedBy
-	} else if seen := h.Daemon.Process(f.Process.PID); seen != nil {
-		sparedBy = seen.Guard
+	update := h.Daemon.UpdateOf(f.Process.PID)
+	process := h.Daemon.Process(f.Process.PID)
+	if update != nil {
+		sparedBy = update.SparedBy
+	} else if process != nil {
+		sparedBy = process.Guard
 	}
 	switch {
 	case sparedBy == "protect":

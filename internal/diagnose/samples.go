@@ -22,6 +22,9 @@ type sample map[int]reading
 
 type reading struct {
 	scan.Process
+	subject report.Subject
+	// position orders the readings of a sample as a tree.
+	position   int
 	streams    [3]scan.Stream
 	sockets    []scan.Socket
 	socketsErr error
@@ -30,12 +33,12 @@ type reading struct {
 
 func takeSample(snapshot *scan.Snapshot, g *report.Group) sample {
 	s := sample{}
-	for _, subject := range subjectsOf(g) {
+	for position, subject := range subjectsOf(snapshot, g) {
 		process, err := snapshot.Process(subject.PID)
 		if err != nil || process.State == scan.Zombie {
 			continue
 		}
-		r := reading{Process: process}
+		r := reading{Process: process, subject: subject, position: position}
 		r.sockets, r.socketsErr = snapshot.Sockets(subject.PID)
 		// What cannot be read of these two is not claimed.
 		r.streams, _ = snapshot.Streams(subject.PID)
@@ -45,12 +48,33 @@ func takeSample(snapshot *scan.Snapshot, g *report.Group) sample {
 	return s
 }
 
-func subjectsOf(g *report.Group) []report.Subject {
-	if g.Update == nil || g.Update.Owner == nil {
-		return g.Subjects()
+// subjectsOf adds two things to the run that are not part of it: the CLI's owner, and a nested CLI with all that it runs.
+func subjectsOf(snapshot *scan.Snapshot, g *report.Group) []report.Subject {
+	subjects := g.Subjects()
+	u := g.Update
+	if u != nil && u.Owner != nil {
+		subjects = slices.Insert(subjects, 0, report.Subject{PID: u.Owner.PID, Executable: u.Owner.Executable, UID: u.UID})
 	}
-	owner := report.Subject{PID: g.Update.Owner.PID, Executable: g.Update.Owner.Executable, UID: g.Update.UID}
-	return append([]report.Subject{owner}, g.Subjects()...)
+	if u != nil && u.Nested != nil {
+		nested := treeOf(snapshot, u.Nested.PID)
+		afterParent := 1 + slices.IndexFunc(subjects, func(s report.Subject) bool { return len(nested) > 0 && s.PID == nested[0].PPID })
+		subjects = slices.Insert(subjects, afterParent, nested...)
+	}
+	return subjects
+}
+
+// treeOf returns the process and those below it, as far as they can be read.
+func treeOf(snapshot *scan.Snapshot, pid int) []report.Subject {
+	process, err := snapshot.Process(pid)
+	if err != nil {
+		return nil
+	}
+	tree := []report.Subject{{PID: pid, PPID: process.PPID, Descendant: true, Role: "child", Executable: process.Name, UID: process.UID}}
+	children, _ := snapshot.Children(pid)
+	for _, child := range children {
+		tree = append(tree, treeOf(snapshot, child)...)
+	}
+	return tree
 }
 
 // hasTurnover reports whether a process began or ended, even one too brief for any look.
@@ -63,8 +87,8 @@ func hasTurnover(samples []sample) bool {
 func history(samples []sample, id scan.ID) []reading {
 	var readings []reading
 	for _, s := range samples {
-		if r := s[id.PID]; r.ID == id {
-			readings = append(readings, r)
+		if s[id.PID].ID == id {
+			readings = append(readings, s[id.PID])
 		}
 	}
 	return readings
@@ -91,13 +115,10 @@ func describeProcesses(g *report.Group, samples []sample) []report.Watched {
 	last := samples[len(samples)-1]
 	near := newNeighbours(last, g.Update)
 	described := []report.Watched{}
-	for _, subject := range subjectsOf(g) {
-		now, alive := last[subject.PID]
-		if !alive {
-			continue
-		}
+	inOrder := slices.SortedFunc(maps.Values(last), func(a, b reading) int { return a.position - b.position })
+	for _, now := range inOrder {
 		readings := history(samples, now.ID)
-		w := report.Watched{Subject: subject, Stopped: now.State == scan.Stopped}
+		w := report.Watched{Subject: now.subject, Stopped: now.State == scan.Stopped}
 		w.PPID = now.PPID
 		w.AgeSeconds = now.Age.Round(time.Millisecond).Seconds()
 		w.MemoryBytes = now.RSS
@@ -137,7 +158,8 @@ func addVerdict(w *report.Watched, g *report.Group) {
 
 // measureCPU does not take a garbage collection for work: a busy process uses CPU between every two readings.
 func measureCPU(readings []reading) (cores float64, busy bool) {
-	first, last := readings[0], readings[len(readings)-1]
+	first := readings[0]
+	last := readings[len(readings)-1]
 	if last.Age <= first.Age {
 		return 0, false
 	}
@@ -149,7 +171,8 @@ func measureCPU(readings []reading) (cores float64, busy bool) {
 }
 
 func (n neighbours) outsideConnections(readings []reading) []report.Connection {
-	first, last := readings[0], readings[len(readings)-1]
+	first := readings[0]
+	last := readings[len(readings)-1]
 	var connections []report.Connection
 	for _, socket := range last.sockets {
 		if !n.leaves(socket, last.streams) {
@@ -161,7 +184,8 @@ func (n neighbours) outsideConnections(readings []reading) []report.Connection {
 		}
 		if count, counted := last.traffic[socket.End]; counted {
 			connection.Traffic = report.TrafficActive
-			if before, known := first.traffic[socket.End]; known && before == count {
+			before, known := first.traffic[socket.End]
+			if known && before == count {
 				connection.Traffic = report.TrafficSilent
 			}
 		}

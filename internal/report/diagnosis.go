@@ -17,9 +17,11 @@ type Diagnosis struct {
 
 	// Processes holds the CLI's owner, the CLI, and the rest in tree order.
 	Processes []Watched `json:"processes"`
-	// PendingOperations counts the operations under way. PendingUnknown says why the state could not be read.
-	PendingOperations int    `json:"pending_operations"`
-	PendingUnknown    string `json:"pending_unknown,omitempty"`
+	// PendingOperations counts the operations under way, and Pending describes the first hundred.
+	// PendingUnknown says why the state could not be read.
+	PendingOperations int         `json:"pending_operations"`
+	Pending           []Operation `json:"pending,omitempty"`
+	PendingUnknown    string      `json:"pending_unknown,omitempty"`
 	// LastStep is when the state was last written, which is when a step last began or ended.
 	LastStep time.Time `json:"last_step,omitzero"`
 

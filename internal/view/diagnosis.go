@@ -43,7 +43,8 @@ func (r Reader) PrintDiagnosis(p *terminal.Printer, found *report.Diagnosis) {
 	}
 	p.Linef("")
 	d.printProcesses(p)
-	if notes := d.nextSteps(); len(notes) > 0 {
+	notes := d.nextSteps()
+	if len(notes) > 0 {
 		p.Linef("")
 		PrintNotes(p, notes...)
 	}
@@ -82,7 +83,8 @@ func (d diagnosis) name(pid int) string {
 func childName(c report.Child) string { return fmt.Sprintf("%s (%d)", Executable(c.Executable), c.PID) }
 
 func (d diagnosis) cause() []finding {
-	w, u, name := d.process(d.PID), d.Update, d.name(d.PID)
+	w := d.process(d.PID)
+	name := d.name(d.PID)
 	switch d.Cause {
 	case report.CauseClosedPipe:
 		return []finding{findingf("%s keeps writing to a closed pipe, at %s of a core. Its engine read that pipe. "+
@@ -92,7 +94,7 @@ func (d diagnosis) cause() []finding {
 	case report.CausePassword:
 		return []finding{
 			findingf("%s seems to be asking for a password. It runs in the background, so the kernel stopped it, "+
-				"and its plugin with it, when it turned to the terminal.", childName(*u.Asking)),
+				"and its plugin with it, when it turned to the terminal.", childName(*d.Update.Asking)),
 			findingf("Let it log in without a terminal: with an SSH agent, a known host key, or a rule for `sudo -n`."),
 		}
 	case report.CauseStopped:
@@ -100,11 +102,11 @@ func (d diagnosis) cause() []finding {
 	case report.CauseDeadHelper:
 		return d.deadHelper()
 	case report.CauseProgress:
-		return []finding{findingf("It does not look stuck: a step or a process began or ended in the last %s.", d.watched())}
+		return []finding{findingf("It is not idle: a step or a process began or ended in the last %s.", d.watched())}
 	case report.CauseBusy:
 		return []finding{findingf("%s is computing without a pause, at %s of a core.", name, percent(w.CPUCores))}
 	case report.CauseNested:
-		return []finding{findingf("The update runs %s, which has not exited.", childName(*u.Nested))}
+		return []finding{findingf("The update runs %s, which has not exited.", childName(*d.Update.Nested))}
 	case report.CausePending:
 		return []finding{findingf("The update waits for a provider.")}
 	case report.CauseOwner:
@@ -114,13 +116,17 @@ func (d diagnosis) cause() []finding {
 	case report.CauseIdle:
 		return d.idleProgram()
 	case report.CauseEngine:
-		return []finding{findingf("The update runs no program now, so the CLI waits for a plugin or for its backend.")}
+		if d.Update.Owner != nil {
+			return []finding{findingf("No program runs below the CLI, so it waits for %s, a plugin or its backend.", childName(*d.Update.Owner))}
+		}
+		return []finding{findingf("No program runs below the CLI, so it waits for a plugin or its backend.")}
 	}
 	return []finding{findingf("These processes are idle. What started them is gone, so nothing will tell them to exit.")}
 }
 
 func (d diagnosis) deadHelper() []finding {
-	helper, owner := d.Update.Helper, childName(*d.Update.Owner)
+	helper := d.Update.Helper
+	owner := childName(*d.Update.Owner)
 	findings := []finding{findingf("The update waits for %s, which will never answer: its helper %s has died.", owner, childName(helper.Child))}
 	if helper.File != "" {
 		return append(findings, finding{text: "The helper was loading this file:", items: []string{d.shortPath(helper.File)}})
@@ -130,7 +136,8 @@ func (d diagnosis) deadHelper() []finding {
 
 func (d diagnosis) waitForOwner() finding {
 	wait := fmt.Sprintf("%s waits for an answer from %s", d.name(d.PID), childName(*d.Update.Owner))
-	switch helper := d.Update.Helper; {
+	helper := d.Update.Helper
+	switch {
 	case helper == nil:
 		return findingf("%s.", wait)
 	case helper.File == "":
@@ -153,7 +160,11 @@ func (d diagnosis) idleProgram() []finding {
 func (d diagnosis) background() []finding {
 	var findings []finding
 	if d.PendingOperations > 0 {
-		findings = append(findings, findingf("%s pending.", terminal.Count(d.PendingOperations, "operation is", "operations are")))
+		pending := findingf("%s pending:", terminal.Count(d.PendingOperations, "operation is", "operations are"))
+		for _, operation := range d.Pending {
+			pending.items = append(pending.items, fmt.Sprintf("%s %s %q", operation.Operation, operation.Type, operation.Name))
+		}
+		findings = append(findings, pending)
 	}
 	if slices.Contains([]report.Cause{report.CauseHolding, report.CauseIdle, report.CauseEngine}, d.Cause) {
 		findings = append(findings, d.nothingElse())
@@ -250,7 +261,7 @@ func (d diagnosis) remarks(w report.Watched) string {
 func (d diagnosis) nextSteps() []Note {
 	sudo := d.sudo(d.Run.UID)
 	notes := d.inspectionNotes()
-	wouldHelp := slices.Contains([]report.Cause{report.CauseBusy, report.CauseHolding, report.CauseIdle}, d.Cause)
+	wouldHelp := slices.Contains([]report.Cause{report.CauseProgress, report.CauseBusy, report.CauseHolding, report.CauseIdle}, d.Cause)
 	switch {
 	case d.Inspection != nil, d.Askable == 0, !wouldHelp, d.Cause == report.CauseBusy && d.PID != d.Askable:
 	case d.Refusal != "":

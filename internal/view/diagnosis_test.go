@@ -51,8 +51,13 @@ func TestDiagnosisScreens(t *testing.T) {
 	helper.Update.Owner = &report.Child{PID: 2, Executable: "sst"}
 	helper.Update.Helper = &report.Helper{Child: report.Child{PID: 90, Executable: "node"}, Dead: true, File: "/srv/shop/plugins.mjs"}
 
+	pending := diagnosisOf(report.CausePending)
+	pending.Update.Operation = "up"
+	pending.PendingOperations = 1
+	pending.Pending = []report.Operation{{Operation: "creating", Type: "aws:rds/instance:Instance", Name: "orders"}}
+
 	var screens []string
-	for _, found := range []*report.Diagnosis{diagnosisOf(report.CauseIdle), holding, cycle, loop, helper} {
+	for _, found := range []*report.Diagnosis{diagnosisOf(report.CauseIdle), holding, cycle, loop, helper, pending} {
 		screens = append(screens, printed(100, func(p *terminal.Printer) { reader.PrintDiagnosis(p, found) }))
 	}
 	assertGolden(t, "diagnoses.txt", strings.Join(screens, "\n=====\n"))

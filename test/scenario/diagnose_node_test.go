@@ -164,7 +164,8 @@ func TestRealCLIDiagnoseAProviderThatWaitsForTheCloud(t *testing.T) {
 	_, cli := stack.poll(stack.command("poll", "pulumi", upArgs...))
 	found := h.Decode[report.Diagnosis](t, w.Expect(0, "diagnose", cli.Arg(), "--json").Stdout)
 	assertCause(t, found, report.CausePending, 0)
-	if found.PendingOperations != 1 {
+	want := report.Operation{Operation: "creating", Type: "pulumi-nodejs:dynamic:Resource", Name: "polled"}
+	if !slices.Equal(found.Pending, []report.Operation{want}) {
 		t.Errorf("pending: %+v", found)
 	}
 }

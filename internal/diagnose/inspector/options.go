@@ -27,7 +27,8 @@ func addressFrom(nodeOptions string, arguments []string) (netip.AddrPort, error)
 			value = words[i+1]
 		}
 		var err error
-		switch name = strings.ReplaceAll(name, "_", "-"); name {
+		name = strings.ReplaceAll(name, "_", "-")
+		switch name {
 		case "--inspect-port", "--debug-port":
 			address, err = withHostPort(address, value)
 		case "--inspect", "--inspect-brk", "--inspect-wait":

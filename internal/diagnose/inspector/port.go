@@ -111,7 +111,8 @@ func (p *port) await(ctx context.Context) (*session, error) {
 		if err != nil {
 			return nil, err
 		}
-		if s := p.connect(ctx, listeners); s != nil {
+		s := p.connect(ctx, listeners)
+		if s != nil {
 			return s, nil
 		}
 		if err := pause(ctx, pollInterval); err != nil {
@@ -134,7 +135,8 @@ func (p *port) close(ctx context.Context) (forGood bool, err error) {
 			return forGood, nil
 		}
 		if len(listeners) > 0 && !p.isAnothersTurn() {
-			if s := p.connect(ctx, listeners); s != nil {
+			s := p.connect(ctx, listeners)
+			if s != nil {
 				forGood = s.closePort(ctx)
 			}
 		}

@@ -27,7 +27,8 @@ type helperFiles map[scan.ID]string
 
 func (a *assessment) findBlockers() {
 	a.Asking = a.findAsking()
-	if at := slices.IndexFunc(a.Members, func(p *table.Process) bool { return p.Engine != nil && !p.Dead() }); at >= 0 {
+	at := slices.IndexFunc(a.Members, func(p *table.Process) bool { return p.Engine != nil && !p.Dead() })
+	if at >= 0 {
 		a.Nested = a.Members[at]
 	}
 	if !a.isDriven() {

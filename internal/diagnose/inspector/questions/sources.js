@@ -18,6 +18,9 @@ class Sources {
   /** @type {Map<string, SourceMap | undefined>} by the script's path */
   #maps = new Map();
 
+  /** @type {Map<string, string | undefined> | undefined} by the source's path; read when first needed */
+  #bundledTexts;
+
   /** @param {Iterable<import("./heap.js").Script>} scripts */
   constructor(scripts) {
     for (const script of scripts) {
@@ -36,13 +39,14 @@ class Sources {
     if (!position || !path.isAbsolute(file)) {
       return undefined;
     }
-    const entry = this.#mapOf(file)?.findEntry(position.line - 1, position.column - 1);
-    if (!entry || !("originalSource" in entry)) {
+    const map = this.#mapOf(file);
+    const entry = map?.findEntry(position.line - 1, position.column - 1);
+    if (!map || !entry || !("originalSource" in entry)) {
       return place({ ...position, file });
     }
-    return place({
+    return this.#placeInSource({
       function: position.function,
-      file: path.resolve(path.dirname(file), pathOf(entry.originalSource)),
+      file: sourcePath(file, entry.originalSource),
       line: entry.originalLine + 1,
       column: entry.originalColumn + 1,
     });
@@ -56,10 +60,52 @@ class Sources {
    */
   placeOfFrame(position) {
     const asGiven = { ...position, file: pathOf(position.file) };
-    if (textAt(asGiven) !== "") {
-      return place(asGiven);
+    if (!path.isAbsolute(asGiven.file)) {
+      return undefined;
     }
-    return this.placeOf(position);
+    // A source that is not a script itself is part of a bundle, so the trace has been mapped.
+    const mapped = this.#placeInSource(asGiven);
+    return !this.#mapURLs.has(asGiven.file) || textAt(mapped) !== "" ? mapped : this.placeOf(position);
+  }
+
+  /**
+   * A bundler's plugin may put lines before a file, as SST does with its imports. A map then counts those too.
+   * @param {Position} position as a source map gives it
+   * @returns {Place}
+   */
+  #placeInSource(position) {
+    const found = place(position);
+    const bundled = found.library ? undefined : this.#bundledText(position.file);
+    const written = bundled ? readText(position.file) : "";
+    if (!bundled || !written || !bundled.endsWith(written)) {
+      return found;
+    }
+    const linesBefore = bundled.slice(0, -written.length).split("\n").length - 1;
+    return { ...found, line: Math.max(1, found.line - linesBefore) };
+  }
+
+  /**
+   * @param {string} source
+   * @returns {string | undefined} its text as the map of some script has it
+   */
+  #bundledText(source) {
+    this.#bundledTexts ??= this.#readBundledTexts();
+    return this.#bundledTexts.get(source);
+  }
+
+  /** @returns {Map<string, string | undefined>} */
+  #readBundledTexts() {
+    /** @type {Map<string, string | undefined>} */
+    const texts = new Map();
+    // The maps of packages are many, and hold none of the user's files.
+    const scripts = [...this.#mapURLs.keys()].filter((script) => !script.includes("/node_modules/"));
+    for (const script of scripts) {
+      const payload = this.#mapOf(script)?.payload;
+      for (const [i, name] of payload?.sources.entries() ?? []) {
+        texts.set(sourcePath(script, name), payload?.sourcesContent?.[i]);
+      }
+    }
+    return texts;
   }
 
   /**
@@ -100,6 +146,15 @@ function pathOf(name) {
 }
 
 /**
+ * @param {string} script
+ * @param {string} name of a source in that script's map
+ * @returns {string}
+ */
+function sourcePath(script, name) {
+  return path.resolve(path.dirname(script), pathOf(name));
+}
+
+/**
  * Packages live in node_modules, and the code that a tool generates lives in a hidden folder, such as .sst.
  * @param {Position} position
  * @returns {Place}
@@ -116,9 +171,17 @@ function place(position) {
  * @returns {string} the rest of the line, or nothing if the file has no such position
  */
 function textAt(position) {
+  const line = readText(position.file).split("\n")[position.line - 1] ?? "";
+  return line.slice(position.column - 1);
+}
+
+/**
+ * @param {string} file
+ * @returns {string} nothing if it cannot be read
+ */
+function readText(file) {
   try {
-    const line = fs.readFileSync(position.file, "utf8").split("\n")[position.line - 1] ?? "";
-    return line.slice(position.column - 1);
+    return fs.readFileSync(file, "utf8");
   } catch {
     return "";
   }

@@ -20,6 +20,8 @@ export default $config({
         new DistributionDeploymentWaiter("Waiter", { distributionId: "1", etag: "1", wait: true });
       },
       child: () => spawn("sleep", ["3600"]),
+      stuck: () => void new aws.sqs.Queue("stuck", { policy: new Promise<string>(() => {}) }),
+      timer: () => setInterval(function pollVault() {}, 3600_000),
       "dev-command": () => new sst.x.DevCommand("Web", { dev: { command: "sleep 3600", autostart: true } }),
       "dev-server": () => new sst.x.DevCommand("Web", { dev: { command: "npm run dev", autostart: true } }),
       function: () => new sst.aws.Function("Api", { handler: "handler.handler" }),
