@@ -31,8 +31,8 @@ type Action struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// Supersedes reports whether the action tells more of an orphan than an earlier one, which only says that a signal went
-// out. A dry run or a refused SIGTERM does not: it comes from another reaperd.
+// Supersedes reports whether the action gives the outcome for an orphan whose earlier action only says that a signal
+// was sent. A dry run or a refused SIGTERM never does, because it comes from another reaperd.
 func (a Action) Supersedes(earlier Action) bool {
 	tellsMore := !a.DryRun && (a.Outcome != Failed || a.Signal == string(kill.Kill))
 	return tellsMore && earlier.Outcome == Sent && earlier.Action == string(policy.Terminate) &&

@@ -25,8 +25,10 @@ func NewStatus(findings policy.Findings, unreadable int) *Status {
 			Working: f.Work, LeftRunning: f.LeftRunning,
 		}
 		objects := func(c policy.Condition) bool { return c.Result != policy.Holds }
-		if at := slices.IndexFunc(f.Conditions, objects); at >= 0 && (f.Verdict == policy.Protected || f.Verdict == policy.Unknown) {
-			status.Processes[i].Guard, status.Processes[i].Advice = f.Conditions[at].Name, f.Conditions[at].Setting
+		at := slices.IndexFunc(f.Conditions, objects)
+		if at >= 0 && (f.Verdict == policy.Protected || f.Verdict == policy.Unknown) {
+			status.Processes[i].Guard = f.Conditions[at].Name
+			status.Processes[i].Advice = f.Conditions[at].Setting
 			status.Processes[i].GuardUnevaluated = f.Conditions[at].Unevaluated
 		}
 	}
@@ -93,7 +95,8 @@ func (s *Status) Unknown() int {
 
 // UpdateOf returns the update that a pid is the CLI or a member of, or nil.
 func (s *Status) UpdateOf(pid int) *Update {
-	if member := s.Process(pid); member != nil {
+	member := s.Process(pid)
+	if member != nil {
 		pid = member.Update
 	}
 	for i := range s.Updates {
@@ -114,7 +117,8 @@ func (s *Status) Learn(daemon *Status) {
 	}
 	for i := range s.Updates {
 		ours := &s.Updates[i]
-		if theirs := daemon.UpdateOf(ours.PID); theirs != nil && s.same(ours.Subject, daemon, theirs.Subject) {
+		theirs := daemon.UpdateOf(ours.PID)
+		if theirs != nil && s.same(ours.Subject, daemon, theirs.Subject) {
 			ours.learn(theirs)
 		}
 	}
@@ -124,11 +128,13 @@ func (s *Status) Learn(daemon *Status) {
 		if theirs == nil || !s.same(ours.Subject, daemon, theirs.Subject) {
 			continue
 		}
-		// One look knows only the share over a whole life, which would belie a stall.
+		// A single look knows only the average CPU use over the process's whole life, which can make a stalled process
+		// look busy.
 		ours.CPUCores = theirs.CPUCores
 		ours.Cause = cmp.Or(ours.Cause, theirs.Cause)
 		if ours.Verdict == string(policy.Live) && theirs.Verdict == string(policy.Stalled) {
-			ours.Verdict, ours.Reason = theirs.Verdict, theirs.Reason
+			ours.Verdict = theirs.Verdict
+			ours.Reason = theirs.Reason
 		}
 		if ours.Verdict == theirs.Verdict {
 			ours.Countdown = theirs.Countdown
@@ -136,8 +142,9 @@ func (s *Status) Learn(daemon *Status) {
 	}
 }
 
-// same guards against a pid that was reused since the other status was made.
+// same reports whether two statuses mean the same process, and not one that has reused the pid. It compares their ages.
 func (s *Status) same(ours Subject, other *Status, theirs Subject) bool {
-	const tolerance = 30 // seconds; an age is read some time before its status is dated
+	// The tolerance is in seconds. It is needed because an age is read some time before its status gets its time.
+	const tolerance = 30
 	return ours.PID == theirs.PID && ours.AgeSeconds-theirs.AgeSeconds > s.Time.Sub(other.Time).Seconds()-tolerance
 }

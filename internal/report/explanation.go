@@ -39,6 +39,6 @@ type Reaping struct {
 	OutOfScope int `json:"out_of_scope"`
 }
 
-// LongGraceSeconds is the grace above which `reap` leaves an orphan unless it is given --now. A rule with a longer
-// one has it for a reason that two looks do not replace.
+// LongGraceSeconds is the grace above which `reap` leaves an orphan alone unless it is given --now. A rule has such a
+// long grace so that a process can finish its work, and the two quick looks of `reap` are no substitute for that.
 const LongGraceSeconds = 60

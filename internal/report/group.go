@@ -33,7 +33,8 @@ func (g *Group) Subjects() []Subject {
 // Groups puts each run, update and process in exactly one Group.
 func (s *Status) Groups() []*Group {
 	var groups []*Group
-	byKey, byPID := map[string]*Group{}, map[int]*Group{}
+	byKey := map[string]*Group{}
+	byPID := map[int]*Group{}
 	group := func(key string) *Group {
 		if byKey[key] == nil {
 			byKey[key] = &Group{Key: key}
@@ -50,7 +51,8 @@ func (s *Status) Groups() []*Group {
 		if g == nil || g.Update != nil {
 			g = group(fmt.Sprint("cli ", update.PID))
 		}
-		g.Update, byPID[update.PID] = update, g
+		g.Update = update
+		byPID[update.PID] = g
 		g.Run.label(update.Subject)
 	}
 	for _, process := range s.Processes {
@@ -58,7 +60,8 @@ func (s *Status) Groups() []*Group {
 		if g == nil {
 			g = group(looseKey(&process))
 		}
-		g.Processes, byPID[process.PID] = append(g.Processes, process), g
+		g.Processes = append(g.Processes, process)
+		byPID[process.PID] = g
 		g.Run.label(process.Subject)
 	}
 	return groups
@@ -71,10 +74,12 @@ func looseKey(p *Process) string {
 
 // label fills in what the run lacks from one of its members.
 func (r *Run) label(member Subject) {
-	r.Project, r.Stack = cmp.Or(r.Project, member.Project), cmp.Or(r.Stack, member.Stack)
+	r.Project = cmp.Or(r.Project, member.Project)
+	r.Stack = cmp.Or(r.Stack, member.Stack)
 	r.Directory = cmp.Or(r.Directory, member.Directory)
 	if r.User == "" && r.UID == 0 {
-		r.UID, r.User = member.UID, member.User
+		r.UID = member.UID
+		r.User = member.User
 	}
 }
 
@@ -89,16 +94,21 @@ type ActionGroup struct {
 // GroupActions groups by run, in the order in which the runs first appear. An action that names no run goes with the
 // one on its parent, or else with its neighbours on the same stack in the same folder.
 func GroupActions(actions []Action) []*ActionGroup {
-	const together = 60 // seconds; pids are reused, and a stack crashes more than once
+	// Actions more than this many seconds apart are not grouped, because pids are reused and a stack can crash more
+	// than once.
+	const together = 60
 	near := func(a, b *Action) bool { return a.Time.Sub(b.Time).Abs().Seconds() < together }
 	var groups []*ActionGroup
-	byRun, byPID := map[string]*ActionGroup{}, map[int]*ActionGroup{}
+	byRun := map[string]*ActionGroup{}
+	byPID := map[int]*ActionGroup{}
 	for i := range actions {
 		action := &actions[i]
 		g := byRun[action.Run]
 		if action.Run == "" && i > 0 {
-			before, last := &actions[i-1], byPID[actions[i-1].PID]
-			if parent := byPID[action.PPID]; parent != nil && near(action, &parent.Actions[len(parent.Actions)-1]) {
+			before := &actions[i-1]
+			last := byPID[actions[i-1].PID]
+			parent := byPID[action.PPID]
+			if parent != nil && near(action, &parent.Actions[len(parent.Actions)-1]) {
 				g = parent
 			} else if near(action, before) && before.Run == "" && (before.PPID == action.PID || samePlace(before.Subject, action.Subject)) {
 				g = last
@@ -111,7 +121,8 @@ func GroupActions(actions []Action) []*ActionGroup {
 		if action.Run != "" {
 			byRun[action.Run] = g
 		}
-		g.Actions, byPID[action.PID] = append(g.Actions, *action), g
+		g.Actions = append(g.Actions, *action)
+		byPID[action.PID] = g
 		g.Run.label(action.Subject)
 	}
 	return groups

@@ -36,8 +36,8 @@ type Status struct {
 	Others *Others `json:"others,omitempty"`
 	// DaemonError says why a daemon that runs could not be asked. What only it knows is then missing.
 	DaemonError string `json:"daemon_error,omitempty"`
-	// DaemonOrphans counts the orphans in the status of the daemon that one look has learned from. It can know of more
-	// than the look, whose user may be unable to read its records.
+	// DaemonOrphans counts the orphans in the daemon's status that was given to [Status.Learn]. The daemon can know of
+	// more than a single look does, because the look's user may be unable to read the daemon's records.
 	DaemonOrphans int `json:"-"`
 }
 
@@ -135,7 +135,7 @@ type Update struct {
 	Reason    string `json:"reason"`
 	// IdleSeconds is how long a daemon has seen no progress.
 	IdleSeconds float64 `json:"idle_seconds"`
-	// Holding lists the children that its program still has, less those known not to be the cause of a stall.
+	// Holding lists the children that its program still has, without those that are known not to cause a stall.
 	Holding []Child `json:"holding,omitempty"`
 	// Interrupted is set once reaperd has sent the CLI its one SIGINT.
 	Interrupted   bool      `json:"interrupted,omitempty"`
@@ -152,7 +152,8 @@ type Update struct {
 	AtPrompt bool `json:"at_prompt,omitempty"`
 	// Owner is what started the CLI and does part of its work: sst, or an Automation API app.
 	Owner *Child `json:"owner,omitempty"`
-	// Asking was stopped with its process group, as a program is that asks for a password in the background.
+	// Asking is a process that the kernel stopped with its process group, as happens to a program that asks for a
+	// password in the background.
 	Asking *Child `json:"asking,omitempty"`
 	// Nested is a CLI that the update runs: another tool's, or that of another update.
 	Nested *Child `json:"nested,omitempty"`

@@ -40,15 +40,22 @@ func optionalChild(f *policy.Finding) *Child {
 	return &Child{PID: f.Process.PID, Executable: f.Executable}
 }
 
-// learn takes over what a daemon knows of the update. `interrupt` goes ahead only if neither policy objects.
+// learn copies what a daemon knows about the update. The update stays interruptible only if neither the daemon's policy
+// nor the caller's objects.
 func (u *Update) learn(theirs *Update) {
-	u.Verdict, u.Reason, u.IdleSeconds, u.AtPrompt = theirs.Verdict, theirs.Reason, theirs.IdleSeconds, theirs.AtPrompt
-	u.CPUCores, u.Holding, u.Abandoned = theirs.CPUCores, theirs.Holding, cmp.Or(u.Abandoned, theirs.Abandoned)
+	u.Verdict = theirs.Verdict
+	u.Reason = theirs.Reason
+	u.IdleSeconds = theirs.IdleSeconds
+	u.AtPrompt = theirs.AtPrompt
+	u.CPUCores = theirs.CPUCores
+	u.Holding = theirs.Holding
+	u.Abandoned = cmp.Or(u.Abandoned, theirs.Abandoned)
 	if u.Helper != nil && theirs.Helper != nil && u.Helper.PID == theirs.Helper.PID {
 		u.Helper.File = cmp.Or(u.Helper.File, theirs.Helper.File)
 	}
 	if theirs.Interrupted {
-		u.Interrupted, u.InterruptedAt = true, theirs.InterruptedAt
+		u.Interrupted = true
+		u.InterruptedAt = theirs.InterruptedAt
 	}
 	if theirs.SparedBy != "only" {
 		u.NotInterruptible = cmp.Or(u.NotInterruptible, theirs.NotInterruptible)

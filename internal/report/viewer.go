@@ -4,7 +4,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
-// Viewer is who asks a daemon. The zero value is someone whom the kernel could not name, who gets counts alone.
+// Viewer is the user who asks a daemon for its status. The zero value is someone whom the kernel could not identify,
+// who sees only counts.
 type Viewer struct {
 	// SeesAll is set for root, for the daemon's own user, and for a client that gave a password or a certificate.
 	SeesAll bool

@@ -9,21 +9,22 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// Claims lets the reaperds that share a state folder send each orphan one SIGTERM between them. A claim is an empty
-// file. It only saves a repeat, so where none can be written the signal goes out all the same.
+// Claims keeps the reaperds that share a state folder from each sending an orphan its own SIGTERM. Before the signal, a
+// reaperd claims the process by creating an empty file. A second SIGTERM does little harm, so if the file cannot be
+// written, the signal is sent anyway.
 type Claims struct {
 	folder Folder
 	scope  string
 }
 
-// OpenClaims touches nothing yet.
+// OpenClaims returns the claims in a state folder. It does not touch the disk.
 func OpenClaims(stateDir, bootID string) Claims {
 	return Claims{folder: At(stateDir).Sub("signals"), scope: Scope(bootID)}
 }
 
 func (c Claims) name(id scan.ID) string { return fmt.Sprintf("%s%d-%d", c.scope, id.PID, id.Start) }
 
-// Take reports false if another reaperd has claimed the process within the given time.
+// Take claims the process. It returns false if another reaperd claimed it less than `lasts` ago.
 func (c Claims) Take(id scan.ID, lasts time.Duration) bool {
 	name := c.name(id)
 	if !errors.Is(c.folder.CreateOnce(name, nil, OutlastsReaperd), fs.ErrExist) {
@@ -31,7 +32,7 @@ func (c Claims) Take(id scan.ID, lasts time.Duration) bool {
 	}
 	claimedAt, err := c.folder.Modified(name)
 	if err != nil {
-		// The claim was released just now, and a third reaperd may be as quick as this one.
+		// The claim was released just now. Try once more, since a third reaperd may be trying too.
 		return !errors.Is(c.folder.CreateOnce(name, nil, OutlastsReaperd), fs.ErrExist)
 	}
 	if time.Since(claimedAt).Abs() < lasts {

@@ -10,8 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// dial follows no link in the socket's place, with which the folder's owner could make root call any service.
-// A pinned link refuses the connection, and a descriptor's path is never too long for an address.
+// dial connects to the socket in dir. It follows no link in the socket's place, with which the folder's owner could
+// make root connect to any service. Connecting through an O_PATH descriptor fails for a link, and keeps the address
+// short however long dir is.
 func dial(ctx context.Context, dir string) (net.Conn, error) {
 	pinned, err := os.OpenFile(filepath.Join(dir, socketName), unix.O_PATH|unix.O_NOFOLLOW, 0)
 	if err != nil {

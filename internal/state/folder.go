@@ -156,7 +156,8 @@ func (o openFolder) open(name string, flags int) (*os.File, error) {
 	}
 	// With O_DIRECTORY, Linux says of a link only that it is no folder.
 	if errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR) {
-		if stat, statErr := o.stat(name); statErr == nil && stat.Mode&unix.S_IFMT == unix.S_IFLNK {
+		stat, statErr := o.stat(name)
+		if statErr == nil && stat.Mode&unix.S_IFMT == unix.S_IFLNK {
 			err = ErrLink
 		}
 	}

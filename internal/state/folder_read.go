@@ -36,7 +36,8 @@ func (f Folder) Load(wanted func(name string) bool, maxSize int64, visit func(Fi
 				continue
 			}
 			// Another reaperd may have removed the file since it was listed.
-			if file := o.load(name, maxSize); !errors.Is(file.Err, fs.ErrNotExist) {
+			file := o.load(name, maxSize)
+			if !errors.Is(file.Err, fs.ErrNotExist) {
 				visit(file)
 			}
 		}
@@ -67,8 +68,8 @@ func (o openFolder) load(name string, maxSize int64) File {
 	return File{Name: name, Data: data, Modified: info.ModTime(), Owner: ownerOf(info)}
 }
 
-// Trusts reports whether the caller may act on what this user has written in the folder. It trusts itself, root, and
-// a user to whom root has given the state folder.
+// Trusts reports whether the caller may act on what this user has written in the folder. The caller trusts itself and
+// root. It also trusts the folder's owner, if only root can have chosen that owner.
 func (f Folder) Trusts(uid int) bool {
 	return uid == os.Geteuid() || uid == 0 || (uid == f.Owner() && givenByRoot(f.stateDir))
 }

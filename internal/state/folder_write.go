@@ -12,13 +12,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Durability says what a write has to outlast.
+// Durability says what a write must survive.
 type Durability int
 
 const (
-	// OutlastsReaperd leaves the write to the kernel's cache, which is quick.
+	// OutlastsReaperd survives a crash of reaperd. It leaves the write in the kernel's cache, which is quick.
 	OutlastsReaperd Durability = iota
-	// OutlastsPowerCut waits for the disk.
+	// OutlastsPowerCut also survives a crash of the machine. It waits for the disk.
 	OutlastsPowerCut
 )
 
@@ -41,7 +41,8 @@ func (f Folder) Replace(name string, data []byte, durability Durability) error {
 	return f.makeAndUse(func(o openFolder) error {
 		draft := ".new-" + rand.Text()
 		if err := o.create(draft, data, durability); err != nil {
-			// The draft's name is new each time, which would make one lasting problem look like many.
+			// The error names the real file. The draft has a new name each time, which would make one lasting problem
+			// look like many.
 			if failure, ok := errors.AsType[*fs.PathError](err); ok {
 				return o.failure("write", name, failure.Err)
 			}
@@ -65,7 +66,8 @@ func (f Folder) OpenToAppend(name string) (file *os.File, size int64, err error)
 		if err := o.makePrivate(opened, info); err != nil {
 			return errors.Join(err, opened.Close())
 		}
-		file, size = opened, info.Size()
+		file = opened
+		size = info.Size()
 		return nil
 	})
 	return file, size, err
@@ -102,7 +104,8 @@ func (f Folder) Prune(age time.Duration, keep func(name string) bool) {
 			if keep(name) {
 				continue
 			}
-			if stat, err := o.stat(name); err == nil && time.Since(modified(stat)) > age {
+			stat, err := o.stat(name)
+			if err == nil && time.Since(modified(stat)) > age {
 				_ = o.remove(name)
 			}
 		}
@@ -128,18 +131,22 @@ func (o openFolder) create(name string, data []byte, durability Durability) erro
 	return nil
 }
 
-// syncNames stores the name of a new file, and that of its folder, which may be new too.
+// syncNames flushes the folder that lists a new file. It flushes the state folder too, since the file's folder may be new.
 func (f Folder) syncNames(o openFolder, durability Durability) error {
 	if durability != OutlastsPowerCut {
 		return nil
 	}
 	syncFolder := func(o openFolder) error { return o.dir.Sync() }
-	return errors.Join(syncFolder(o), At(f.stateDir).use(syncFolder))
+	folderErr := syncFolder(o)
+	stateDirErr := At(f.stateDir).use(syncFolder)
+	return errors.Join(folderErr, stateDirErr)
 }
 
-// makePrivate refuses a file that someone else may have put in the way of a write.
+// makePrivate makes a file readable by its owner alone. It refuses a file that another user may have planted to capture
+// the write.
 func (o openFolder) makePrivate(file *os.File, info fs.FileInfo) error {
-	switch owner := ownerOf(info); {
+	owner := ownerOf(info)
+	switch {
 	case owner == o.owner:
 	case owner != os.Geteuid():
 		return fmt.Errorf("%s belongs to uid %d, who does not own its folder", file.Name(), owner)

@@ -33,7 +33,8 @@ type interruptRecord struct {
 	PID     int       `json:"pid"`
 }
 
-// OpenInterrupts touches nothing yet. bootID keeps the records of different boots apart.
+// OpenInterrupts returns the records in a state folder, without touching the disk. bootID keeps the records of
+// different boots apart.
 func OpenInterrupts(stateDir, bootID string) Interrupts {
 	return Interrupts{folder: At(stateDir).Sub("interrupts"), boot: bootID}
 }
@@ -42,7 +43,8 @@ func (i Interrupts) name(cli scan.ID) string {
 	return fmt.Sprintf("%s_%d_%d.json", i.boot, cli.PID, cli.Start)
 }
 
-// When returns the time of the signal for each of the CLIs that has a record. Only Claim can tell that there is none.
+// When returns the time of the SIGINT for each of the CLIs that has a record. A CLI is also left out if its record
+// cannot be read, so only Claim can show that a CLI was never interrupted.
 func (i Interrupts) When(clis []scan.ID) map[scan.ID]time.Time {
 	sent := map[scan.ID]time.Time{}
 	_ = i.folder.use(func(o openFolder) error {

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -22,7 +21,7 @@ type Runs struct {
 	unsaved map[string][]byte
 }
 
-// OpenRuns touches nothing yet.
+// OpenRuns returns the run records in a state folder. It does not touch the disk.
 func OpenRuns(stateDir, bootID string) *Runs {
 	return &Runs{folder: At(stateDir).Sub("runs"), scope: Scope(bootID), unsaved: map[string][]byte{}}
 }
@@ -33,8 +32,9 @@ func (r *Runs) isOfThisBoot(name string) bool {
 	return strings.HasPrefix(name, r.scope) && strings.HasSuffix(name, ".json")
 }
 
-// Load hands each record of this boot to restore, with its age. A record that cannot be trusted or restored is named in
-// the error, and with tidy it is removed. The others are loaded all the same.
+// Load calls restore with each record of this boot and its age. A record that cannot be trusted or restored is named in
+// the error, and the others are still loaded. If tidy is set, such records are removed, and so are old ones of other
+// boots.
 func (r *Runs) Load(restore func([]byte, time.Duration) error, tidy bool) error {
 	var refused []error
 	err := r.folder.Load(r.isOfThisBoot, maxRunRecordSize, func(file File) {
@@ -42,7 +42,8 @@ func (r *Runs) Load(restore func([]byte, time.Duration) error, tidy bool) error 
 		isAnothers := false
 		switch {
 		case err != nil:
-		case !r.folder.Trusts(file.Owner): // A record can make a process an orphan.
+		// A forged record could make a process look like an orphan.
+		case !r.folder.Trusts(file.Owner):
 			err = fmt.Errorf("it belongs to uid %d", file.Owner)
 			isAnothers = file.Owner == r.folder.Owner()
 		default:
@@ -63,7 +64,8 @@ func (r *Runs) Load(restore func([]byte, time.Duration) error, tidy bool) error 
 	return errors.Join(err, errors.Join(refused...))
 }
 
-// Touch sets the age of these runs' records to zero. One that it cannot reach grows old, and then proves less.
+// Touch resets the age of these runs' records, to show that the runs were seen just now. A failure is ignored, because
+// an older record only proves less.
 func (r *Runs) Touch(ids []string) {
 	for _, id := range ids {
 		if _, outOfDate := r.unsaved[id]; !outOfDate {
@@ -75,15 +77,19 @@ func (r *Runs) Touch(ids []string) {
 // Save replaces the records of these runs, and removes those that are nil. It also tries again each write that failed
 // in an earlier call. It returns the first error.
 func (r *Runs) Save(changes map[string][]byte) error {
-	var first error
+	var firstErr error
 	for id, record := range changes {
 		if record != nil {
 			r.unsaved[id] = record
 			continue
 		}
-		// A record that stays names only processes that have gone, and the next reaperd to load it removes it.
+		// A failed removal is not tried again. The record names only processes that have gone, and the next reaperd to
+		// load it removes it.
 		delete(r.unsaved, id)
-		first = cmp.Or(first, r.folder.Remove(r.name(id)))
+		err := r.folder.Remove(r.name(id))
+		if firstErr == nil {
+			firstErr = err
+		}
 	}
 	for id, record := range r.unsaved {
 		err := r.folder.Replace(r.name(id), record, OutlastsReaperd)
@@ -91,8 +97,10 @@ func (r *Runs) Save(changes map[string][]byte) error {
 			delete(r.unsaved, id)
 			continue
 		}
-		first = cmp.Or(first, err)
-		_ = r.folder.Remove(r.name(id)) // No record is safer than one that is out of date.
+		if firstErr == nil {
+			firstErr = err
+		}
+		_ = r.folder.Remove(r.name(id)) // It is safer to have no record than one that is out of date.
 	}
-	return first
+	return firstErr
 }

@@ -38,8 +38,8 @@ var ErrNoDaemon = errors.New("no daemon is running")
 type Socket struct {
 	// Dir is the folder that holds it.
 	Dir string
-	// System marks the socket of the system's daemon. Every user may connect to it, and believes it only if root listens.
-	// Any other is for its owner alone.
+	// System marks the socket of the system's daemon. Every user may connect to it, and a client trusts it only if root
+	// is listening. Any other socket is for its owner alone.
 	System bool
 }
 
@@ -51,17 +51,19 @@ type Listener struct {
 
 // Close removes the socket too.
 func (l Listener) Close() error {
-	_ = os.Remove(l.path) // a socket that stays behind refuses connections, which reads as no daemon too
+	// A failure does no harm: a socket that stays behind refuses connections, which also means that no daemon runs.
+	_ = os.Remove(l.path)
 	return l.UnixListener.Close()
 }
 
 // Listen replaces whatever an earlier daemon left in the socket's place. The caller must hold the folder's lock.
 func (s Socket) Listen() (Listener, error) {
 	listener := Listener{path: filepath.Join(s.Dir, socketName)}
-	if err := os.Remove(listener.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err := os.Remove(listener.path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Listener{}, err
 	}
-	err := withSocketPath(s.Dir, func(path string) (err error) {
+	err = withSocketPath(s.Dir, func(path string) (err error) {
 		listener.UnixListener, err = net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
 		return err
 	})
@@ -79,7 +81,8 @@ func (s Socket) Listen() (Listener, error) {
 	return listener, nil
 }
 
-// withSocketPath reaches a folder whose path is too long for a socket address through an open descriptor.
+// withSocketPath calls use with a path to the socket in dir. If the real path is too long for a socket address, on
+// Linux it passes a short one that goes through an open descriptor.
 func withSocketPath(dir string, use func(path string) error) error {
 	path := filepath.Join(dir, socketName)
 	if len(path) <= maxSocketPath {
@@ -92,14 +95,17 @@ func withSocketPath(dir string, use func(path string) error) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), socketName)), folder.Close())
+	err = use(fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), socketName))
+	return errors.Join(err, folder.Close())
 }
 
-// dialByName is for macOS, which cannot connect by a descriptor. It refuses a link in the socket's place, with which the
-// folder's owner could make root call any service, but misses one that is swapped in after the check.
+// dialByName is for macOS, which cannot connect through a descriptor. It refuses a link in the socket's place, with
+// which the folder's owner could make root connect to any service. It cannot notice a link that is swapped in after the
+// check.
 func dialByName(ctx context.Context, dir string) (daemon net.Conn, err error) {
 	err = withSocketPath(dir, func(path string) (err error) {
-		if info, err := os.Lstat(path); err == nil && info.Mode().Type() != fs.ModeSocket {
+		info, err := os.Lstat(path)
+		if err == nil && info.Mode().Type() != fs.ModeSocket {
 			return fs.ErrNotExist
 		}
 		daemon, err = (&net.Dialer{}).DialContext(ctx, "unix", path)
@@ -158,7 +164,8 @@ func (s Socket) Do(ctx context.Context, method, target string, body []byte) ([]b
 	}
 }
 
-// refusalIsFinal is patient on macOS, which also refuses a connection while the listener's queue is full.
+// refusalIsFinal reports whether a refused connection means that no daemon listens. macOS also refuses while the
+// listener's queue is full, so there it takes several attempts.
 func refusalIsFinal(attempt int) bool { return runtime.GOOS != "darwin" || attempt >= 15 }
 
 // meansBusy reports whether the daemon's queue was full, or it dropped the connection to make room.

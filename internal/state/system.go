@@ -26,8 +26,8 @@ func SystemSocket() Socket {
 	return Socket{Dir: filepath.Clean(dir), System: true}
 }
 
-// ClaimSystemSocket makes the caller the system's daemon until it closes the lock. It returns ErrLocked while
-// another daemon is that.
+// ClaimSystemSocket makes the caller the system's daemon until it closes the lock. It returns ErrLocked if another
+// daemon has that role.
 func ClaimSystemSocket() (listener Listener, lock io.Closer, err error) {
 	socket := SystemSocket()
 	if err := makeRuntimeDir(socket.Dir); err != nil {

@@ -13,15 +13,16 @@ import (
 )
 
 const (
-	// lingering is how long a plugin may outlive its CLI before it counts as left behind.
-	lingering = 2 * time.Second
-	pollEvery = 50 * time.Millisecond
+	// lingerTime is how long a plugin may outlive its CLI before it counts as left behind.
+	lingerTime = 2 * time.Second
+	pollEvery  = 50 * time.Millisecond
 )
 
-// hasDriver reports whether sst started it, whether or not that is still there.
+// hasDriver reports whether a driver such as sst started the update, whether or not the driver is still running.
 func (t *target) hasDriver() bool { return rules.DriverOf(t.Labels.Tool) != nil }
 
-// watch follows the runs of the updates while they live, which is when a repair's needs can be noted.
+// watch gives the recorder the runs of these updates. What recovery needs to know can only be read while they are
+// alive.
 func (c *Command) watch(status *report.Status, targets []*target) {
 	c.recorder.Observe(&report.Status{
 		Time: status.Time, Processes: status.Processes, Updates: status.Updates,
@@ -31,8 +32,8 @@ func (c *Command) watch(status *report.Status, targets []*target) {
 	})
 }
 
-// aftermath gives sst and the plugins of a CLI that has exited the time to follow it, and then looks at what is left. The
-// status has the CLI's run as ended.
+// aftermath describes what an update left behind after its CLI exited. It first gives the driver and the plugins time
+// to exit too. The status must already show the CLI's run as ended.
 func (c *Command) aftermath(ctx context.Context, t *target, status *report.Status) view.Aftermath {
 	left := view.Aftermath{PID: t.Process.PID, Driven: t.hasDriver(), Preview: t.Operation == "preview" || t.Labels.Place.Phase == runs.PreviewOnly}
 	var found recovery.Leftovers
@@ -43,10 +44,13 @@ func (c *Command) aftermath(ctx context.Context, t *target, status *report.Statu
 		return driverGone || !found.InUse // `sst dev` carries on when it is done with the update.
 	})
 	if finished {
-		// Whatever its home, nothing but sst takes its lock away.
+		// Only the driver removes its own lock. So if the driver had gone and the lock could not be checked, it is
+		// still there.
 		left.Locked = found.Locked || (found.Unchecked != nil && t.hasDriver() && t.Starter == nil)
-		left.Unknown, left.UnsavedIn = found.Unchecked, found.Unsaved
-		left.Pending, left.Retaken = found.Pending, found.InUse
+		left.Unknown = found.Unchecked
+		left.UnsavedIn = found.Unsaved
+		left.Pending = found.Pending
+		left.Retaken = found.InUse
 	} else {
 		left.FinishingDriver = t.Starter.Process.PID
 	}
@@ -56,7 +60,7 @@ func (c *Command) aftermath(ctx context.Context, t *target, status *report.Statu
 
 // awaitMembers returns those of the update's processes that linger.
 func (c *Command) awaitMembers(ctx context.Context, t *target) (running []report.Child) {
-	ctx, cancel := context.WithTimeout(ctx, lingering)
+	ctx, cancel := context.WithTimeout(ctx, lingerTime)
 	defer cancel()
 	await(ctx, func() bool {
 		running = nil

@@ -69,7 +69,7 @@ func (c *Command) run(ctx context.Context) (Outcome, error) {
 		if err := c.Confirm(view.InterruptQuestion(len(targets))); err != nil {
 			return Outcome{}, err
 		}
-		// The question may have been open for long.
+		// The person may have taken long to answer, so the daemons are asked again.
 		targets, err = c.askDaemons(ctx, targets)
 		if err != nil {
 			return Outcome{}, err
@@ -135,7 +135,8 @@ func (c *Command) askDaemons(ctx context.Context, targets []*target) (allowed []
 		return nil, fmt.Errorf("look for a running daemon: %w", err)
 	}
 	for _, t := range targets {
-		if objection := c.firstObjection(t); objection != nil {
+		objection := c.firstObjection(t)
+		if objection != nil {
 			c.refusals = append(c.refusals, t.refusal(objection))
 		} else {
 			allowed = append(allowed, t)
@@ -217,7 +218,7 @@ func (c *Command) sendOne(shown *target) (report.Action, error) {
 	shown.Members = current.Members
 	current.Reason = "asked for with reaperd interrupt"
 
-	how := manner{force: c.Force}
+	how := sendOptions{force: c.Force}
 	for _, daemon := range c.peers {
 		if daemon.SharedDir != "" && daemon.hasSay(shown) {
 			how.alsoRecordIn = append(how.alsoRecordIn, daemon.SharedDir)
@@ -237,7 +238,8 @@ func (c *Command) await(ctx context.Context, status *report.Status, sent []*targ
 			outcome.StillRunning = true
 			continue
 		}
-		if at := slices.IndexFunc(status.Runs, func(run report.Run) bool { return run.ID == t.Run }); at >= 0 {
+		at := slices.IndexFunc(status.Runs, func(run report.Run) bool { return run.ID == t.Run })
+		if at >= 0 {
 			status.Runs[at].State = report.RunEnded
 			status.Runs[at].Ended = time.Now().UTC()
 		}

@@ -13,9 +13,11 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// A Go program dies of SIGPIPE at its first write to a stdout or stderr that has lost its reader. For the Pulumi CLI that
-// write is the word "canceling", so a SIGINT would end it with its lock held and its plugins orphaned. A drain is a new
-// reader for such output. It is a process of its own, since a cancel can outlast the reaperd that asked for it.
+// A drain is a process that reads and discards output which has lost its reader.
+//
+// A Go program dies of SIGPIPE at its first write to a stdout or stderr that nobody reads. For the Pulumi CLI that
+// write is the word "canceling", so a SIGINT would end it with its lock held and its plugins orphaned. A drain prevents
+// that. It is a separate process, since a cancel can outlast the reaperd that asked for it.
 
 // DrainFlag is the hidden flag of `reaperd interrupt` that makes the command call Drain with its argument.
 const DrainFlag = "drain"
@@ -37,7 +39,8 @@ func startDrains(writer scan.ID, streams [3]scan.Stream) error {
 	}
 	for fd := 1; fd <= 2; fd++ {
 		if fd == 2 && streams[1].Lost && streams[2] == streams[1] {
-			break // one pipe
+			// Both streams are the same pipe, which has its drain already.
+			break
 		}
 		if err := startDrain(writer, fd, streams[fd]); err != nil {
 			return fmt.Errorf("%w (%w)", policy.ErrNoReader, err)
@@ -48,8 +51,8 @@ func startDrains(writer scan.ID, streams [3]scan.Stream) error {
 
 const idFormat = "%d:%d"
 
-// Drain is the drain's own side: it discards stdin until the writer has exited. Other processes may share the pipe, and
-// reaperd has no business keeping those alive.
+// Drain is the main function of a drain. It discards stdin until the writer has exited, even if other processes still
+// write to the pipe, since reaperd has no reason to keep those alive.
 func Drain(writer string) error {
 	var id scan.ID
 	if _, err := fmt.Sscanf(writer, idFormat, &id.PID, &id.Start); err != nil {

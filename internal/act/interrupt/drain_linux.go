@@ -37,7 +37,7 @@ func startDrain(writer scan.ID, fd int, stream scan.Stream) error {
 	defer pipe.Close()
 	reader := &exec.Cmd{
 		Path: "/proc/self/exe", Args: drainArgs(writer),
-		// It ends by itself. Whoever ended it sooner would end the writer too.
+		// The drain exits by itself. Ending it sooner would kill the writer with SIGPIPE.
 		Env:   []string{"REAPERD_PROTECT=1"},
 		Stdin: pipe, Dir: "/", SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
@@ -53,7 +53,8 @@ func isPipe(file *os.File) bool {
 	return unix.Fstatfs(int(file.Fd()), &filesystem) == nil && filesystem.Type == unix.PIPEFS_MAGIC
 }
 
-// isUnreadFIFO is true only of the user's own named pipe: anyone can hold a descriptor that names another's.
+// isUnreadFIFO reports whether the path is a named pipe without a reader. The pipe must belong to the process's own
+// user, because anyone can hold a descriptor of another user's pipe.
 func isUnreadFIFO(path string, pid int) bool {
 	var file, process unix.Stat_t
 	if unix.Stat(path, &file) != nil || unix.Stat(fmt.Sprintf("/proc/%d", pid), &process) != nil ||

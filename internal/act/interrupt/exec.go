@@ -13,13 +13,13 @@ import (
 // ErrTryAgain means that nothing was sent, and that the next look will tell whether there is still a need.
 var ErrTryAgain = errors.New("the look is out of date")
 
-// Cancel sends the one SIGINT to an update of the look, for `reaperd exec`. It does without a record if none can be
-// written, so the caller must remember.
+// Cancel sends the one SIGINT to an update of the look, for `reaperd exec`. It sends it even if no record can be
+// written, so the caller must itself remember not to send another.
 func (s Sender) Cancel(look *reaper.Look, u *policy.Update) error {
 	if !u.Interruptible {
 		return errors.New("a guard spares it")
 	}
-	action, err := s.sendAndRecord(look, u, manner{mayGoUnrecorded: true})
+	action, err := s.sendAndRecord(look, u, sendOptions{mayGoUnrecorded: true})
 	switch {
 	case errors.Is(err, scan.ErrGone), errors.Is(err, errStaleLook):
 		return ErrTryAgain
@@ -29,12 +29,13 @@ func (s Sender) Cancel(look *reaper.Look, u *policy.Update) error {
 	return err
 }
 
-// NoteInterrupted keeps every reaperd with this state folder from a CLI that has had a signal from elsewhere.
+// NoteInterrupted records that a CLI has had a signal from elsewhere, so that no reaperd with this state folder sends
+// it a second one.
 func (s Sender) NoteInterrupted(cli scan.ID) {
-	_, _ = s.claim(cli, manner{mayGoUnrecorded: true}) // It can only fail for being on record already.
+	_, _ = s.claim(cli, sendOptions{mayGoUnrecorded: true}) // It can only fail for being on record already.
 }
 
-// AskToStop sends SIGINT to a process of the look that winds up updates by itself: sst, or an inner exec.
+// AskToStop sends SIGINT to a process that cancels its own updates, such as sst or a nested `reaperd exec`.
 func (s Sender) AskToStop(look *reaper.Look, f *policy.Finding) error {
 	if look.Stale() {
 		return ErrTryAgain

@@ -9,30 +9,34 @@ import (
 	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
-// hasSay is false of a daemon that could not signal the update, or whose `only` leaves it out.
+// hasSay reports whether the daemon's policy applies to the update. It does not if the daemon could not signal the
+// update, or if its `only` leaves the update out.
 func (p *peer) hasSay(t *target) bool {
-	seen := p.sightOf(t)
+	seen := p.viewOf(t)
 	return p.maySignal(t) && (seen == nil || seen.SparedBy != "only")
 }
 
-// maySignal keeps a third user, who can call any program reaperd, from blocking an interrupt.
+// maySignal reports whether the daemon runs as root or as the update's user. Any other user could block an interrupt
+// just by naming a program reaperd.
 func (p *peer) maySignal(t *target) bool { return p.UID == 0 || p.UID == t.Process.UID }
 
-// sightOf returns the update as the daemon sees it, or nil if it does not.
-func (p *peer) sightOf(t *target) *report.Update {
+// viewOf returns the update as the daemon sees it, or nil if it does not.
+func (p *peer) viewOf(t *target) *report.Update {
 	if p.Status == nil || !p.maySignal(t) {
 		return nil
 	}
 	// In another PID namespace the pid names another process, which is in another run.
-	if seen := p.Status.UpdateOf(t.Process.PID); seen != nil && seen.Run == t.Run {
+	seen := p.Status.UpdateOf(t.Process.PID)
+	if seen != nil && seen.Run == t.Run {
 		return seen
 	}
 	return nil
 }
 
-// objectionTo returns what a command with another config, or of another user, must not get round.
+// objectionTo returns the daemon's reason against interrupting the update, or nil. A command must respect it even if it
+// has another configuration or user.
 func (p *peer) objectionTo(t *target, dryRun bool) error {
-	seen := p.sightOf(t)
+	seen := p.viewOf(t)
 	switch {
 	case seen != nil && seen.Interrupted:
 		return state.ErrInterrupted
@@ -46,12 +50,12 @@ func (p *peer) objectionTo(t *target, dryRun bool) error {
 	return nil
 }
 
-// doubtAbout says why a daemon that has a say could not give it in full.
+// doubtAbout says why the daemon's opinion of the update is not known, or returns nil if it is.
 func (p *peer) doubtAbout(t *target) error {
 	if p.Status == nil {
 		return p.Err
 	}
-	if p.sightOf(t) == nil {
+	if p.viewOf(t) == nil {
 		return errors.New("it has not seen this update")
 	}
 	return nil

@@ -28,10 +28,11 @@ type peer struct {
 	sockets []state.Socket // where it may answer
 }
 
-var errClosed = errors.New("it has no socket that this user can reach")
+var errUnreachable = errors.New("it has no socket that this user can reach")
 
-// askPeers asks every daemon on the host. Unlike daemon.Find, it does not depend on the caller's configuration to lead to them.
-// One that has yet to see an update of the CLIs is given until its next scan, if that is near.
+// askPeers asks every daemon on the host for its status. Unlike daemon.Find, it also finds daemons with another
+// configuration. If a daemon has not yet seen the update of one of the CLIs, and its next scan is near, askPeers waits
+// for that scan.
 func askPeers(ctx context.Context, loaded config.Loaded, clis []int) ([]peer, error) {
 	running, err := peers.Running()
 	if err != nil {
@@ -46,7 +47,8 @@ func askPeers(ctx context.Context, loaded config.Loaded, clis []int) ([]peer, er
 	if dir, err := loaded.StateDir(); err == nil {
 		usual = append(usual, peer{UID: uint32(os.Geteuid()), sockets: []state.Socket{{Dir: dir}}})
 	}
-	// Root sees every process, so a daemon that it does not see is in another PID namespace, and none of its business.
+	// Root sees every process. If it does not see the system's daemon, that daemon is in another PID namespace and has
+	// no say here.
 	if os.Geteuid() != 0 {
 		usual = append(usual, peer{UID: 0, sockets: []state.Socket{state.SystemSocket()}})
 	}
@@ -67,7 +69,7 @@ func askPeers(ctx context.Context, loaded config.Loaded, clis []int) ([]peer, er
 	asking.Wait()
 
 	for _, p := range usual {
-		runs := !errors.Is(p.Err, errClosed)
+		runs := !errors.Is(p.Err, errUnreachable)
 		listed := slices.ContainsFunc(all, func(other peer) bool { return other.PID == p.PID })
 		if runs && !listed {
 			all = append(all, p)
@@ -77,7 +79,7 @@ func askPeers(ctx context.Context, loaded config.Loaded, clis []int) ([]peer, er
 }
 
 func (p *peer) ask(ctx context.Context, clis []int) {
-	const patience = 10 * time.Second
+	const waitLimit = 10 * time.Second
 	unseen := func(cli int) bool { return p.Status.UpdateOf(cli) == nil }
 	asked := time.Now()
 	for {
@@ -87,7 +89,7 @@ func (p *peer) ask(ctx context.Context, clis []int) {
 		}
 		nextScan := p.Status.Time.Add(time.Duration(p.Status.Daemon.IntervalSeconds * float64(time.Second)))
 		scannedSince := p.Status.Time.Sub(asked) > time.Second
-		if scannedSince || nextScan.Sub(asked) > patience || time.Since(asked) > patience {
+		if scannedSince || nextScan.Sub(asked) > waitLimit || time.Since(asked) > waitLimit {
 			return
 		}
 		time.Sleep(100 * time.Millisecond)
@@ -96,7 +98,7 @@ func (p *peer) ask(ctx context.Context, clis []int) {
 
 func (p *peer) query(ctx context.Context) {
 	p.Status = nil
-	p.Err = errClosed
+	p.Err = errUnreachable
 	for _, socket := range slices.Compact(p.sockets) {
 		status, err := socket.Status(ctx)
 		if err != nil {

@@ -21,7 +21,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// recordingTime is how stale a look may grow while the record is written durably, which can be slow on a busy disk.
+// recordingTime is how stale a look may become while the interrupt's record is written to disk, which can be slow.
 const recordingTime = 5 * time.Second
 
 var errStaleLook = errors.New("too much time passed after the last look; nothing was sent")
@@ -29,8 +29,8 @@ var errStaleLook = errors.New("too much time passed after the last look; nothing
 // Sender sends a CLI its one SIGINT, and records that in the state folder first.
 type Sender struct{ Reaper *reaper.Reaper }
 
-// manner adjusts how the SIGINT is sent. The zero value is the careful way.
-type manner struct {
+// sendOptions adjusts how the SIGINT is sent. The zero value is the safest.
+type sendOptions struct {
 	// force sends it even though the CLI may die of SIGPIPE.
 	force bool
 	// alsoRecordIn lists the state folders of other daemons. A record in any of them stops the signal.
@@ -39,9 +39,9 @@ type manner struct {
 	mayGoUnrecorded bool
 }
 
-// send needs an update of the look that has passed its guards. It returns at once, with an action for the caller to
-// record unless that has no outcome.
-func (s Sender) send(look *reaper.Look, u *policy.Update, how manner) (report.Action, error) {
+// send sends the SIGINT to an update of the look that has passed its guards, and does not wait for it to exit. The
+// caller must record the action that is returned, unless its Outcome is empty.
+func (s Sender) send(look *reaper.Look, u *policy.Update, how sendOptions) (report.Action, error) {
 	err := s.claimAndSend(look, u, how)
 	switch {
 	case err == nil:
@@ -61,7 +61,7 @@ func (s Sender) send(look *reaper.Look, u *policy.Update, how manner) (report.Ac
 }
 
 // sendAndRecord is send for a caller that wants every outcome in the history.
-func (s Sender) sendAndRecord(look *reaper.Look, u *policy.Update, how manner) (report.Action, error) {
+func (s Sender) sendAndRecord(look *reaper.Look, u *policy.Update, how sendOptions) (report.Action, error) {
 	action, err := s.send(look, u, how)
 	if action.Outcome != "" {
 		s.Reaper.Record(action)
@@ -73,8 +73,9 @@ func newAction(f *policy.Finding, outcome report.Outcome) report.Action {
 	return reaper.NewAction(policy.Interrupt, f, outcome, kill.Interrupt)
 }
 
-// claimAndSend writes the records first: a crash in between loses an interrupt, where the other order could repeat one.
-func (s Sender) claimAndSend(look *reaper.Look, u *policy.Update, how manner) error {
+// claimAndSend writes the records before it sends the signal. A crash in between then loses an interrupt, whereas the
+// other order could repeat one.
+func (s Sender) claimAndSend(look *reaper.Look, u *policy.Update, how sendOptions) error {
 	if s.Reaper.Policy().DryRun {
 		return kill.ErrDryRun
 	}
@@ -94,11 +95,11 @@ func (s Sender) claimAndSend(look *reaper.Look, u *policy.Update, how manner) er
 }
 
 // claim records the SIGINT in each state folder. It returns the records that it wrote, also with an error.
-func (s Sender) claim(cli scan.ID, how manner) (claims []state.Interrupts, err error) {
+func (s Sender) claim(cli scan.ID, how sendOptions) (claims []state.Interrupts, err error) {
 	boot, bootErr := s.Reaper.BootID()
 	dirs := append([]string{s.Reaper.StateDir()}, how.alsoRecordIn...)
 	for i, dir := range dirs {
-		// One folder can go by two names, and the second claim would then meet the first.
+		// Two paths can name one folder, and the second claim would then fail because of the first.
 		if slices.ContainsFunc(dirs[:i], func(earlier string) bool { return sameFolder(dir, earlier) }) {
 			continue
 		}
@@ -125,9 +126,9 @@ func sameFolder(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-func (s Sender) drainAndSend(look *reaper.Look, u *policy.Update, how manner) error {
+func (s Sender) drainAndSend(look *reaper.Look, u *policy.Update, how sendOptions) error {
 	writers := []scan.ID{u.Process.ID}
-	// A program that drives the CLI, as sst does, prints before it unlocks the stage.
+	// A driver such as sst needs a drain too, because it prints before it unlocks the stage.
 	if u.Starter != nil && rules.DriverOf(look.Run(u.Run).Tool) != nil {
 		writers = append(writers, u.Starter.Process.ID)
 	}

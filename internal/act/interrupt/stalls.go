@@ -29,7 +29,7 @@ type stall struct {
 	subject            report.Subject
 	stalled, abandoned bool
 
-	// interruptedAt outlasts the record, should someone delete that.
+	// interruptedAt is kept here too, in case someone deletes the record in the state folder.
 	interruptedAt time.Time
 	// dryRun is set once a dry run has reported the interrupt.
 	dryRun bool
@@ -42,7 +42,8 @@ func NewStalls(watch *reaper.Watch, log *slog.Logger) *Stalls {
 	return &Stalls{watch: watch, log: log, known: map[scan.ID]*stall{}}
 }
 
-// Attend follows each cycle of the Watch that succeeded. An update is interrupted only if a fresh look still calls for it.
+// Attend logs and interrupts stalled updates. Call it after each successful cycle of the Watch. An update is
+// interrupted only if a fresh look still calls for it.
 func (s *Stalls) Attend() error {
 	updates := s.watch.Latest().Updates
 	s.track(updates)
@@ -55,7 +56,8 @@ func (s *Stalls) Attend() error {
 	}
 	s.track(look.Updates)
 	for i := range look.Updates {
-		if u := &look.Updates[i]; s.isDue(u) {
+		u := &look.Updates[i]
+		if s.isDue(u) {
 			s.interrupt(look, u)
 		}
 	}
@@ -140,7 +142,7 @@ func (s *Stalls) isDue(u *policy.Update) bool {
 
 func (s *Stalls) interrupt(look *reaper.Look, u *policy.Update) {
 	known := s.known[u.Process.ID]
-	action, _ := Sender{Reaper: s.watch.Reaper}.send(look, u, manner{}) // The action tells of any error that matters.
+	action, _ := Sender{Reaper: s.watch.Reaper}.send(look, u, sendOptions{}) // The action tells of any error that matters.
 	known.dryRun = action.DryRun
 	switch action.Outcome {
 	case report.Sent:
@@ -150,7 +152,8 @@ func (s *Stalls) interrupt(look *reaper.Look, u *policy.Update) {
 	case report.DryRun:
 		s.watch.Record(action)
 	case report.Failed:
-		if isFirstFailure := known.retryAt == 0; isFirstFailure {
+		isFirstFailure := known.retryAt == 0
+		if isFirstFailure {
 			s.watch.Record(action)
 		}
 		known.retryAt = s.watch.Elapsed() + retryFailedAfter

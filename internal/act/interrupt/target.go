@@ -29,7 +29,8 @@ func (w Wanted) Among(status *report.Status) ([]int, error) {
 	var pids []int
 	var names []string
 	for i := range status.Updates {
-		if u := &status.Updates[i]; w.names(status, u) {
+		u := &status.Updates[i]
+		if w.names(status, u) {
 			pids = append(pids, u.PID)
 			names = append(names, fmt.Sprintf("%d (%s in %s)", u.PID, terminal.Stack(u.Project, u.Stack), u.Directory))
 		}
@@ -41,7 +42,8 @@ func (w Wanted) Among(status *report.Status) ([]int, error) {
 		return nil, fmt.Errorf("%q names %d updates, so nothing was sent; give one of the pids %s", w.Name, len(pids),
 			terminal.Escape(strings.Join(names, ", ")))
 	case w.PID != 0 && w.Within == nil:
-		return []int{w.PID}, nil // It may be a member that no listing shows.
+		// The pid may be a member of an update that the status does not list.
+		return []int{w.PID}, nil
 	}
 	return nil, fmt.Errorf("%q names no running update; `reaperd scan` lists them", w.Name)
 }
@@ -91,7 +93,7 @@ func (t *target) refusal(why error) error {
 
 var errMovedOn = errors.New("the update has moved on since it was shown; nothing was sent")
 
-// isStill reports whether what the person was told of the update holds for a later sight of it.
+// isStill reports whether a later look shows the update as it was described to the person.
 func (t *target) isStill(later *target) bool {
 	return later.Process.ID == t.Process.ID && later.Executing == t.Executing && (later.Starter == nil) == (t.Starter == nil)
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// applyLook brings the graces up to date. An orphaned verdict starts or continues one, a doubt pauses it, and any other
-// verdict ends it.
+// applyLook brings the graces up to date. The verdict "orphaned" starts or continues a grace, "unknown" or a failed
+// look pauses it, and any other verdict ends it.
 func (s *step) applyLook(look *Look) {
 	focus := make(map[string]bool, len(look.Runs))
 	for _, run := range look.Runs {
@@ -19,19 +19,22 @@ func (s *step) applyLook(look *Look) {
 	covers := func(run string) bool { return look.Runs == nil || focus[run] }
 
 	found := make(map[scan.ID]*policy.Finding, len(look.Findings))
-	reruled := map[string]bool{}
+	ruleChanged := map[string]bool{}
 	for i := range look.Findings {
 		f := &look.Findings[i]
 		found[f.Process.ID] = f
-		if o := s.orphan(f.Process.ID); o != nil && f.Verdict == policy.Orphaned && f.Rule == o.finding.Rule && f.Basis != o.finding.Basis {
-			reruled[f.Run] = true // for the whole run, since others may borrow that proof
+		o := s.orphan(f.Process.ID)
+		if o != nil && f.Verdict == policy.Orphaned && f.Rule == o.finding.Rule && f.Basis != o.finding.Basis {
+			// The whole run is marked, since the verdicts of its other processes may depend on this one's proof.
+			ruleChanged[f.Run] = true
 		}
 	}
-	addBorrowers(reruled, look.Findings)
+	addDependentRuns(ruleChanged, look.Findings)
 	for i := range s.orphans {
 		o := &s.orphans[i]
-		if f := found[o.finding.Process.ID]; !s.dropped[o.finding.Process.ID] && (f != nil || covers(o.finding.Run)) {
-			s.rejudge(o, f, look.Failed, reruled[o.finding.Run])
+		f := found[o.finding.Process.ID]
+		if !s.dropped[o.finding.Process.ID] && (f != nil || covers(o.finding.Run)) {
+			s.rejudge(o, f, look.Failed, ruleChanged[o.finding.Run])
 		}
 	}
 	waiting := s.updateTrees()
@@ -40,9 +43,11 @@ func (s *step) applyLook(look *Look) {
 	maps.DeleteFunc(spared, func(id scan.ID, run string) bool {
 		return covers(run) && !look.Failed && (found[id] == nil || found[id].Verdict != policy.Unknown)
 	})
-	wholeGrace := map[int]bool{} // the pids whose grace begins at this look; parents come first
+	// wholeGrace holds the pids whose grace begins at this look. The findings list parents before their children.
+	wholeGrace := map[int]bool{}
 	for i := range look.Findings {
-		switch f := &look.Findings[i]; {
+		f := &look.Findings[i]
+		switch {
 		case f.Verdict == policy.Orphaned && !s.dropped[f.Process.ID] && s.orphan(f.Process.ID) == nil:
 			wholeGrace[f.Process.PID] = s.admit(f, waiting[f.Owner], wholeGrace[f.Process.PPID])
 		case isSpared(f) || s.dropped[f.Process.ID]:
@@ -55,8 +60,8 @@ func (s *step) applyLook(look *Look) {
 	s.spared = spared
 }
 
-// addBorrowers adds to the runs each one that has a process whose parent is in them.
-func addBorrowers(runs map[string]bool, findings []policy.Finding) {
+// addDependentRuns adds each run that has a process whose parent is in one of the runs, until there are no more.
+func addDependentRuns(runs map[string]bool, findings []policy.Finding) {
 	for known := 0; known < len(runs); {
 		known = len(runs)
 		parents := map[int]bool{}
@@ -76,18 +81,22 @@ func isSpared(f *policy.Finding) bool {
 }
 
 // rejudge applies a new finding to a known orphan. The finding is nil if the look no longer lists the process.
-func (s *step) rejudge(o *orphan, f *policy.Finding, lookFailed, reruled bool) {
+func (s *step) rejudge(o *orphan, f *policy.Finding, lookFailed, ruleChanged bool) {
 	switch {
 	case f != nil && f.Verdict == policy.Orphaned:
 		if !o.current {
 			o.since += s.Now - o.provedAt
 		}
-		// Under another rule it needs that rule's whole grace, unless it is on its way out already.
-		if o.signal == "" && (reruled || f.Rule != o.finding.Rule) {
-			o.since, o.phase, o.late = s.Now, report.PhaseGrace, false
+		// If its rule has changed, it gets the new rule's whole grace, unless it has been signalled already.
+		if o.signal == "" && (ruleChanged || f.Rule != o.finding.Rule) {
+			o.since = s.Now
+			o.phase = report.PhaseGrace
+			o.late = false
 		}
-		o.finding, o.current, o.provedAt = f, true, s.Now
-		if reruled && o.signal == kill.Term {
+		o.finding = f
+		o.current = true
+		o.provedAt = s.Now
+		if ruleChanged && o.signal == kill.Term {
 			s.spare(o, "its rule has changed")
 		}
 	case o.signal == kill.Term && f != nil && isSpared(f):
@@ -101,15 +110,18 @@ func (s *step) rejudge(o *orphan, f *policy.Finding, lookFailed, reruled bool) {
 	}
 }
 
-// updateTrees gives each tree the longest grace among its members, and forgets the trees that are over. It returns
-// the trees in which a member still waits for SIGTERM, and so goes on working and may fork in good faith.
+// updateTrees sets each tree's start to that of its longest-waiting member, and forgets the trees that are over. It
+// returns the trees in which a member has not had SIGTERM yet. Such a member is still working normally, so a child that
+// it forks is not treated as late.
 func (s *step) updateTrees() map[scan.ID]bool {
-	occupied, waiting := map[scan.ID]bool{}, map[scan.ID]bool{}
+	occupied := map[scan.ID]bool{}
+	waiting := map[scan.ID]bool{}
 	for _, o := range s.orphans {
 		if s.dropped[o.finding.Process.ID] {
 			continue
 		}
-		owner, since := o.finding.Owner, o.since
+		owner := o.finding.Owner
+		since := o.since
 		if !o.current {
 			since += s.Now - o.provedAt
 		}
@@ -121,7 +133,8 @@ func (s *step) updateTrees() map[scan.ID]bool {
 		if owner == o.finding.Process.ID && o.signal == "" {
 			t.proof = o.finding.Reason
 		}
-		s.trees[owner], occupied[owner] = t, true
+		s.trees[owner] = t
+		occupied[owner] = true
 	}
 	maps.DeleteFunc(s.trees, func(owner scan.ID, t tree) bool {
 		return !occupied[owner] && (!t.ending || s.Now > t.signalledAt+s.TermTimeout+treeMemory)
@@ -129,21 +142,25 @@ func (s *step) updateTrees() map[scan.ID]bool {
 	return waiting
 }
 
-// admit starts a grace. A copy or a helper that was forked during its tree's grace shares that, or an orphan could outlast
-// every grace by forking. Any other process gets a whole one, however old its tree's is, and so do the children that are found
-// with it. It reports whether the grace is whole.
+// admit starts the grace of a new orphan, and reports whether that grace starts now.
+//
+// A copy or a helper that was forked during its tree's grace shares that grace. Otherwise an orphan could outlast every
+// grace by forking. Any other process gets a whole grace of its own, and so do the children that are found with it.
 func (s *step) admit(f *policy.Finding, treeWaits, parentBegins bool) bool {
 	o := orphan{finding: f, current: true, since: s.Now, provedAt: s.Now, phase: report.PhaseGrace}
 	_, wasSpared := s.spared[f.Process.ID]
-	switch t, known := s.trees[f.Owner]; {
+	t, known := s.trees[f.Owner]
+	switch {
 	case !known && f.Owner == f.Process.ID:
 		s.trees[f.Owner] = tree{since: s.Now, proof: f.Reason}
 	case !known:
 		s.trees[f.Owner] = tree{since: s.Now}
 	case !wasSpared && !parentBegins && !f.OwnGrace && f.Owner != f.Process.ID && f.Process.Age <= s.Now-t.since:
-		o.since, o.late = t.since, t.ending && !treeWaits && f.Process.Age < s.Now-t.firstSignalAt
+		o.since = t.since
+		o.late = t.ending && !treeWaits && f.Process.Age < s.Now-t.firstSignalAt
 	}
-	s.index[f.Process.ID], s.orphans = len(s.orphans), append(s.orphans, o)
+	s.index[f.Process.ID] = len(s.orphans)
+	s.orphans = append(s.orphans, o)
 	s.emit(Found, &o, "", "")
 	return o.since == s.Now
 }

@@ -1,5 +1,9 @@
-// Package lifecycle takes an orphan from its verdict to its end. It is the only home of graces, the rate limit and the
-// step from SIGTERM to SIGKILL. [Step] is a pure function: it has no clock, reads nothing and sends nothing.
+// Package lifecycle decides when an orphan gets which signal. An orphan first waits out its grace, then gets SIGTERM as
+// soon as the rate limit allows, and gets SIGKILL if it is still there after a timeout. No other package has these
+// timers.
+//
+// [Step] is a pure function: it has no clock, reads nothing and sends nothing. Package reaper gives it the time and the
+// verdicts of each look at the host, and sends the signals that it asks for.
 package lifecycle
 
 import (
@@ -14,12 +18,16 @@ import (
 )
 
 const (
-	// KillTimeout is how long a process may take to go after SIGKILL, and how long a doubt may hold SIGKILL back.
+	// KillTimeout is how long a process may take to exit after SIGKILL. It is also how long SIGKILL is postponed while
+	// the verdict is unknown, before the process is left alone.
 	KillTimeout = 5 * time.Second
-	// announceAfter: most victims are gone by then, and get one line in the log. For the others it notes the signal first.
+	// announceAfter is how long after a signal the log mentions a process that has not exited yet. Most exit sooner,
+	// and so get only one line.
 	announceAfter = time.Second
-	deniedRetry   = 5 * time.Minute
-	// treeMemory is how long after its deadline an ended tree is kept, for a child that it forked at the last moment.
+	// deniedRetry is how long to wait before a signal that was not permitted is tried again.
+	deniedRetry = 5 * time.Minute
+	// treeMemory is how long a tree is remembered after its SIGKILL was due, in case it forked a child at the last
+	// moment.
 	treeMemory = time.Minute
 )
 
@@ -34,8 +42,10 @@ type State struct {
 // orphan is one process on its way from the verdict to its end.
 type orphan struct {
 	finding *policy.Finding // from the latest look that found it orphaned
-	current bool            // that was the latest look at its run
-	// since is when its grace began, moved on by the time that it has spent in doubt.
+	// current is set if the latest look at its run found it orphaned, and is false while its verdict is unknown.
+	current bool
+	// since is when its grace began, plus the time during which its verdict was unknown. provedAt is when it was last
+	// found orphaned.
 	since, provedAt time.Duration
 	phase           report.Phase
 	// late is set if it was forked after its tree had SIGTERM. It gets no timeout of its own, or a tree could live for
@@ -50,12 +60,13 @@ type orphan struct {
 	retryAt   time.Duration
 }
 
-// tree holds the timers that an orphan passes on to the children that it forks.
+// tree holds the timers that an orphan shares with its descendants, including those that it forks later.
 type tree struct {
 	since  time.Duration
 	proof  string
 	ending bool // it has had its first signal
-	// firstSignalAt says who is late. It never moves, or a child that is forked at each SIGTERM would never be.
+	// firstSignalAt decides which members are late. It never changes, because a child that is forked at each SIGTERM
+	// would otherwise never count as late.
 	firstSignalAt time.Duration
 	// signalledAt is the latest SIGTERM to a member that is not late.
 	signalledAt time.Duration
@@ -64,7 +75,7 @@ type tree struct {
 // Limits are the parts of the policy that hold for every orphan.
 type Limits struct {
 	TermTimeout time.Duration
-	// Retry is how long a signal that failed for no lasting reason waits.
+	// Retry is how long to wait before a signal that failed for a temporary reason is tried again.
 	Retry        time.Duration
 	MaxPerMinute int
 	DryRun       bool
@@ -81,14 +92,14 @@ type Input struct {
 	Look    *Look
 }
 
-// Look is the verdicts of one look, which must not change afterwards.
+// Look holds the verdicts of one look at the host. The caller must not change them afterwards.
 type Look struct {
 	Findings []policy.Finding
-	// Runs are those that it covers. Nil means all.
+	// Runs lists the runs that the look covers. Nil means all of them.
 	Runs []string
-	// Fresh is set when no fact came from an earlier look. Signals follow only from such a one.
+	// Fresh is set when every fact was read anew for this look. Only a fresh look can lead to signals.
 	Fresh bool
-	// Failed puts everything that it covers in doubt.
+	// Failed makes the verdict of everything that the look covers unknown.
 	Failed bool
 }
 
@@ -176,7 +187,7 @@ type step struct {
 // Step returns the next state, and what to do. It leaves the given state as it was.
 func Step(state State, in Input) (State, Output) {
 	s := &step{
-		State: State{slices.Clone(state.orphans), maps.Clone(state.trees), state.spared, slices.Clone(state.recent)},
+		State: State{orphans: slices.Clone(state.orphans), trees: maps.Clone(state.trees), spared: state.spared, recent: slices.Clone(state.recent)},
 		Input: in, index: make(map[scan.ID]int, len(state.orphans)), dropped: map[scan.ID]bool{},
 	}
 	if s.trees == nil {
@@ -186,7 +197,8 @@ func Step(state State, in Input) (State, Output) {
 		s.index[o.finding.Process.ID] = i
 	}
 	for _, result := range in.Results {
-		if o := s.orphan(result.ID); o != nil {
+		o := s.orphan(result.ID)
+		if o != nil {
 			s.applyResult(o, result)
 		}
 	}
@@ -199,7 +211,8 @@ func Step(state State, in Input) (State, Output) {
 }
 
 func (s *step) orphan(id scan.ID) *orphan {
-	if i, known := s.index[id]; known && !s.dropped[id] {
+	i, known := s.index[id]
+	if known && !s.dropped[id] {
 		return &s.orphans[i]
 	}
 	return nil
@@ -207,14 +220,15 @@ func (s *step) orphan(id scan.ID) *orphan {
 
 func (s State) describe(o *orphan, signal kill.Signal) Signal {
 	proof := o.finding.Reason
-	if above := s.trees[o.finding.Owner].proof; o.finding.Owner != o.finding.Process.ID && above != "" && above != proof {
+	above := s.trees[o.finding.Owner].proof
+	if o.finding.Owner != o.finding.Process.ID && above != "" && above != proof {
 		proof += ": " + above
 	}
-	return Signal{o.finding, signal, proof}
+	return Signal{Finding: o.finding, Signal: signal, Proof: proof}
 }
 
 func (s *step) emit(kind EventKind, o *orphan, signal kill.Signal, detail string) {
-	s.out.Events = append(s.out.Events, Event{kind, s.describe(o, signal), o.foreign, o.failure, detail})
+	s.out.Events = append(s.out.Events, Event{Kind: kind, Signal: s.describe(o, signal), Foreign: o.foreign, Failure: o.failure, Detail: detail})
 }
 
 // Countdowns says where each orphan stands.
@@ -241,18 +255,20 @@ func (s State) Signalled() []scan.ID {
 	return ids
 }
 
-// Unannounced returns the signals of which no event has told yet.
+// Unannounced returns the signals that were sent and have not yet been reported in an event.
 func (s State) Unannounced() []Signal {
 	var signals []Signal
 	for i := range s.orphans {
-		if o := &s.orphans[i]; o.signal != "" && !o.announced && !o.foreign {
+		o := &s.orphans[i]
+		if o.signal != "" && !o.announced && !o.foreign {
 			signals = append(signals, s.describe(o, o.signal))
 		}
 	}
 	return signals
 }
 
-// Any reports whether an orphan is in one of the phases. One that waits, and is in doubt, does not count.
+// Any reports whether an orphan is in one of the phases. An orphan that has had no signal does not count while its
+// verdict is unknown.
 func (s State) Any(phases ...report.Phase) bool {
 	return slices.ContainsFunc(s.orphans, func(o orphan) bool { return (o.current || o.signal != "") && slices.Contains(phases, o.phase) })
 }

@@ -51,8 +51,8 @@ func (m *machine) look(second int, findings ...policy.Finding) (pids []int) {
 
 func TestWhatAVerdictDoesToAGrace(t *testing.T) {
 	f := orphanOf(0, 2)
-	reruled, renamed := f, f
-	reruled.Basis, renamed.Rule = "b", "other"
+	ruleChanged, renamed := f, f
+	ruleChanged.Basis, renamed.Rule = "b", "other"
 	for name, c := range map[string]struct {
 		between, after policy.Finding
 		endsAt         int
@@ -60,7 +60,7 @@ func TestWhatAVerdictDoesToAGrace(t *testing.T) {
 		"an orphaned one goes on":      {f, f, 10},
 		"a doubt pauses it":            {with(f, policy.Unknown), f, 14},
 		"a guard restarts it":          {with(f, policy.Protected), f, 18},
-		"a changed proof restarts it":  {reruled, reruled, 16},
+		"a changed proof restarts it":  {ruleChanged, ruleChanged, 16},
 		"another rule restarts it too": {renamed, renamed, 16},
 	} {
 		t.Run(name, func(t *testing.T) {

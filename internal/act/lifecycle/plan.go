@@ -44,7 +44,7 @@ func (s *step) plan() {
 	s.dispatch(append(ready, s.rateLimit(s.busiestFirst(first))...))
 }
 
-// reached reports whether a time has come, and asks to be woken for it if not.
+// reached reports whether a time has come. If it has not, it makes sure that Output.WakeAt is no later.
 func (s *step) reached(at time.Duration) bool {
 	if at > s.Now && (s.out.WakeAt == 0 || at < s.out.WakeAt) {
 		s.out.WakeAt = at
@@ -70,7 +70,8 @@ func (s *step) busiestFirst(waiting []*orphan) []*orphan {
 	return waiting
 }
 
-// dispatch signals those that a fresh look has just proved, in its order, parents first. The others' runs are due for one.
+// dispatch asks for signals to the due orphans that a fresh look has just proved, parents first. It lists the runs of
+// the others in Output.Due, so that the caller takes a fresh look at them.
 func (s *step) dispatch(due []*orphan) {
 	unproved := make(map[*policy.Finding]*orphan, len(due))
 	for _, o := range due {
@@ -78,7 +79,8 @@ func (s *step) dispatch(due []*orphan) {
 	}
 	if s.Look != nil && s.Look.Fresh {
 		for i := range s.Look.Findings {
-			if o := unproved[&s.Look.Findings[i]]; o != nil {
+			o := unproved[&s.Look.Findings[i]]
+			if o != nil {
 				signal := kill.Term
 				if o.signal == kill.Term || (o.late && s.Now >= s.deadline(o)) {
 					signal = kill.Kill
@@ -94,7 +96,8 @@ func (s *step) dispatch(due []*orphan) {
 			continue
 		}
 		if _, listed := place[o.finding.Run]; !listed {
-			place[o.finding.Run], s.out.Due = len(s.out.Due), append(s.out.Due, DueRun{Run: o.finding.Run})
+			place[o.finding.Run] = len(s.out.Due)
+			s.out.Due = append(s.out.Due, DueRun{Run: o.finding.Run})
 		}
 		s.out.Due[place[o.finding.Run]].Processes++
 	}

@@ -8,16 +8,18 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 )
 
-// rateLimitSlack lets the places that one round took come free together.
+// rateLimitSlack delays the wake-up a little, so that all the places that one round of signals took are free again by
+// then.
 const rateLimitSlack = time.Second
 
+// admission is one first signal, which counts against the rate limit for a minute.
 type admission struct {
 	at  time.Duration
 	uid uint32
 }
 
-// rateLimit returns those that may have their first signal now. Each free place goes to the user who has had the fewest
-// in the last minute, so one user's flood cannot starve the others. A user's own keep their order.
+// rateLimit returns the orphans that may have their first signal now. Each free place goes to the user who has had the
+// fewest in the last minute, so one user's flood cannot starve the others. Each user's orphans keep their order.
 func (s *step) rateLimit(waiting []*orphan) []*orphan {
 	s.recent = slices.DeleteFunc(s.recent, func(a admission) bool { return s.Now-a.at >= time.Minute })
 	free := max(0, s.MaxPerMinute-len(s.recent))

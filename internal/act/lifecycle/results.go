@@ -9,15 +9,22 @@ func (s *step) applyResult(o *orphan, result Result) {
 	switch result.Kind {
 	case Sent, SentByAnother:
 		if o.signal == "" && result.Kind == Sent {
-			s.recent = append(s.recent, admission{s.Now, o.finding.Process.UID})
+			s.recent = append(s.recent, admission{at: s.Now, uid: o.finding.Process.UID})
 		}
-		if t := s.trees[o.finding.Owner]; !t.ending || (o.signal == "" && !o.late) {
-			if t.signalledAt = s.Now; !t.ending {
-				t.ending, t.firstSignalAt = true, s.Now
+		t := s.trees[o.finding.Owner]
+		if !t.ending || (o.signal == "" && !o.late) {
+			t.signalledAt = s.Now
+			if !t.ending {
+				t.ending = true
+				t.firstSignalAt = s.Now
 			}
 			s.trees[o.finding.Owner] = t
 		}
-		o.phase, o.signal, o.sentAt, o.failure, o.foreign = report.PhaseSignalled, result.Signal, s.Now, "", result.Kind == SentByAnother
+		o.phase = report.PhaseSignalled
+		o.signal = result.Signal
+		o.sentAt = s.Now
+		o.failure = ""
+		o.foreign = result.Kind == SentByAnother
 	case Withheld:
 		o.phase = report.PhaseDryRun
 		s.emit(WouldEnd, o, result.Signal, "")
@@ -28,7 +35,8 @@ func (s *step) applyResult(o *orphan, result Result) {
 		o.retryAt = s.Now + s.Retry
 		s.fail(o, result.Signal, report.FailedOther, result.Detail)
 	case Gone:
-		if s.dropped[result.ID] = true; o.signal != "" {
+		s.dropped[result.ID] = true
+		if o.signal != "" {
 			o.failure = ""
 			s.emit(Ended, o, o.signal, "")
 		}
@@ -38,7 +46,8 @@ func (s *step) applyResult(o *orphan, result Result) {
 }
 
 func (s *step) linger(o *orphan, result Result) {
-	switch waited := s.Now - o.sentAt; {
+	waited := s.Now - o.sentAt
+	switch {
 	case o.signal == kill.Kill && waited >= KillTimeout && result.Kind == StillThere:
 		s.fail(o, o.signal, report.FailedSurvived, "it is still there after SIGKILL, most likely stuck in the kernel")
 	case o.signal == kill.Kill && waited >= KillTimeout:
@@ -49,10 +58,12 @@ func (s *step) linger(o *orphan, result Result) {
 	}
 }
 
-// fail tells of a cause once, however often it is met.
+// fail marks the orphan as failed. It emits an event only if the cause differs from the previous one.
 func (s *step) fail(o *orphan, signal kill.Signal, cause report.Failure, detail string) {
-	if o.phase = report.PhaseFailed; o.failure != cause {
-		o.failure, o.foreign = cause, false
+	o.phase = report.PhaseFailed
+	if o.failure != cause {
+		o.failure = cause
+		o.foreign = false
 		s.emit(Failed, o, signal, detail)
 	}
 }
@@ -61,7 +72,8 @@ func (s *step) fail(o *orphan, signal kill.Signal, cause report.Failure, detail 
 func (s *step) spare(o *orphan, why string) {
 	o.failure = ""
 	s.emit(Spared, o, o.signal, why)
-	if s.dropped[o.finding.Process.ID] = true; o.finding.Owner == o.finding.Process.ID {
+	s.dropped[o.finding.Process.ID] = true
+	if o.finding.Owner == o.finding.Process.ID {
 		delete(s.trees, o.finding.Owner)
 	}
 }

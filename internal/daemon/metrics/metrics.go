@@ -37,7 +37,7 @@ type Metrics struct {
 	registry *prometheus.Registry
 	lastScan *scanCollector
 
-	// mu keeps a late count from bringing back the series of a rule that a reload removed.
+	// mu keeps an action that is counted late from bringing back the series of a rule that a reload removed.
 	mu                           sync.Mutex
 	rules                        []string
 	found, reaped, failed, freed *prometheus.CounterVec
@@ -183,7 +183,7 @@ func (m *Metrics) ObserveScanErrors(kind string, n int) {
 	}
 }
 
-// ObserveOrphan counts a new orphan. It feeds an alert, so it is not for rules that only report.
+// ObserveOrphan counts a new orphan. An alert depends on this count, so do not call it for rules that only report.
 func (m *Metrics) ObserveOrphan(rule string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -234,10 +234,10 @@ func (m *Metrics) ObserveNotice(via string, sent bool) {
 // ObserveHistoryError counts a line that could not be written to the history.
 func (m *Metrics) ObserveHistoryError() { m.historyErrors.Inc() }
 
-// ObserveDroppedRound counts a round of signals that was given up.
+// ObserveDroppedRound counts a round of signals that was given up because the scan that it rested on had grown too old.
 func (m *Metrics) ObserveDroppedRound() { m.droppedRounds.Inc() }
 
-// SetDroppedLogLines names the log's own count. It must be called before the first scrape.
+// SetDroppedLogLines sets the function that says how many lines the log has dropped. Call it before the first scrape.
 func (m *Metrics) SetDroppedLogLines(count func() uint64) { m.droppedLogLines = count }
 
 // SetSelfTest records whether the self-test passed. It starts false.

@@ -14,8 +14,8 @@ var (
 	updateVerdicts  = []policy.Verdict{policy.Live, policy.Stalled}
 )
 
-// scanCollector works out the gauges from the last scan when it is scraped. A scan then pays for one pointer,
-// and no scrape mixes two scans.
+// scanCollector computes the gauges from the last scan when it is scraped. A scan then only has to store a pointer, and
+// no scrape mixes two scans.
 type scanCollector struct {
 	rules  atomic.Pointer[[]string]
 	status atomic.Pointer[report.Status]

@@ -18,7 +18,8 @@ const notifications = "org.freedesktop.Notifications"
 func showByDBus(ctx context.Context, title, text string) error {
 	// The library's own search would start a bus where there is none.
 	address := os.Getenv("DBUS_SESSION_BUS_ADDRESS")
-	if folder := os.Getenv("XDG_RUNTIME_DIR"); address == "" && filepath.IsAbs(folder) {
+	folder := os.Getenv("XDG_RUNTIME_DIR")
+	if address == "" && filepath.IsAbs(folder) {
 		address = "unix:path=" + dbus.EscapeBusAddressValue(filepath.Join(folder, "bus"))
 	}
 	if address == "" || strings.Contains(address, "autolaunch:") {
@@ -31,15 +32,21 @@ func showByDBus(ctx context.Context, title, text string) error {
 	defer bus.Close()
 	server := bus.Object(notifications, "/org/freedesktop/Notifications")
 
-	// A server that knows markup would make a link of a folder's name. One that does not would show the escapes.
+	// The text is escaped for a server that reads markup, which could turn a folder's name into a link. Any other
+	// server would show the escapes.
 	var capabilities []string
-	if err := server.CallWithContext(ctx, notifications+".GetCapabilities", 0).Store(&capabilities); err != nil || slices.Contains(capabilities, "body-markup") {
+	err = server.CallWithContext(ctx, notifications+".GetCapabilities", 0).Store(&capabilities)
+	if err != nil || slices.Contains(capabilities, "body-markup") {
 		text = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text)
 	}
-	const replacesNone, defaultExpiry = uint32(0), int32(-1)
+	const (
+		replacesNone  = uint32(0)
+		defaultExpiry = int32(-1)
+	)
 	err = server.CallWithContext(ctx, notifications+".Notify", 0,
 		"reaperd", replacesNone, "", title, text, []string{}, map[string]dbus.Variant{}, defaultExpiry).Err
-	if refusal, ok := errors.AsType[dbus.Error](err); ok && refusal.Name == "org.freedesktop.DBus.Error.ServiceUnknown" {
+	refusal, ok := errors.AsType[dbus.Error](err)
+	if ok && refusal.Name == "org.freedesktop.DBus.Error.ServiceUnknown" {
 		return fmt.Errorf("%w: nothing on the bus offers %s", errNoDesktop, notifications)
 	}
 	return err

@@ -44,7 +44,8 @@ type Notice struct {
 	Project   string    `json:"project"`
 	Stack     string    `json:"stack"`
 	Directory string    `json:"directory"`
-	// Text has its control codes spelt out, and suggests no command that holds another process's words.
+	// Text is for a person. Its control characters are escaped, and no command that it suggests contains text from
+	// another process.
 	Text          string `json:"text"`
 	NeedsRecovery bool   `json:"needs_recovery,omitempty"`
 	// Counts says how many of each event a summary stands for.
@@ -61,17 +62,17 @@ func newNotice(event Event, text string, needsRecovery bool) Notice {
 	}
 }
 
-// occurrence is an event of one run that waits to be told.
+// occurrence is an event of one run whose notice has not been sent yet.
 type occurrence struct {
 	event Event
 	// subject is the first process that it was about, with its run's labels.
 	subject report.Subject
-	// detail ends the sentence. Of a cleaning, the processes and their memory are counted instead.
+	// detail ends the notice's sentence. The notice for Cleaned gives processes and memory instead.
 	detail    string
 	processes int
 	memory    uint64
-	// beyondHosts is set once it is about a process other than a language host.
-	beyondHosts bool
+	// notOnlyHosts is set once it is about a process other than a language host.
+	notOnlyHosts bool
 }
 
 func (o *occurrence) name() string {
@@ -86,7 +87,9 @@ func (o *occurrence) notice(needsRecovery bool) Notice {
 			terminal.Count(o.processes, "orphaned process", "orphaned processes"), terminal.Bytes(o.memory))
 	}
 	n := newNotice(o.event, text, needsRecovery)
-	n.Project, n.Stack, n.Directory = o.subject.Project, o.subject.Stack, o.subject.Directory
+	n.Project = o.subject.Project
+	n.Stack = o.subject.Stack
+	n.Directory = o.subject.Directory
 	return n
 }
 
@@ -116,14 +119,16 @@ func describeFailure(action *report.Action) string {
 
 // summarize names the first run of each event, and puts what needs a person first.
 func summarize(batch []*occurrence, needsRecovery bool) Notice {
-	counts, first := map[Event]int{}, map[Event]string{}
+	counts := map[Event]int{}
+	first := map[Event]string{}
 	for _, o := range batch {
 		counts[o.event]++
 		first[o.event] = cmp.Or(first[o.event], o.name())
 	}
 	var parts []string
 	for _, event := range []Event{Failed, Stalled, Abandoned, LeftRunning, Cleaned} {
-		if count := counts[event]; count == 1 {
+		count := counts[event]
+		if count == 1 {
 			parts = append(parts, fmt.Sprintf("1 %s (%s)", event, first[event]))
 		} else if count > 1 {
 			parts = append(parts, fmt.Sprintf("%d %s (%s and %d more)", count, event, first[event], count-1))

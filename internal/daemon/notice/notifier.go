@@ -18,16 +18,17 @@ import (
 )
 
 const (
-	// gather lets a run's other processes end, and its stack be examined, before it is told.
-	gather = 2 * time.Second
-	// maxSingle is how many notices may go together. More become a summary.
+	// gatherTime is how long a notice waits, so that the run's other processes can end and its stack can be examined first.
+	gatherTime = 2 * time.Second
+	// maxSingle is how many separate notices may be sent at once. More are replaced by one summary.
 	maxSingle = 3
-	// After a burst of notices, one more may go in each pace, so that a long flood is a few summaries.
+	// Up to burst notices may be sent in quick succession, and after that one for each pace. A long flood thus becomes
+	// a few summaries.
 	burst = 6
 	pace  = 30 * time.Second
-	// remember is how long a run stays told after it was last listed.
-	remember = 10 * time.Minute
-	// maxTold bounds the memory that a flood can take. Past it, events are only in the log.
+	// rememberTime is how long after a run was last seen it is still known to have had its notices.
+	rememberTime = 10 * time.Minute
+	// maxTold limits the memory that a flood of events can take. Beyond it, events appear only in the log.
 	maxTold = 10000
 	// closeTimeout is how long the last notices may delay the daemon's exit.
 	closeTimeout = 2 * time.Second
@@ -56,7 +57,7 @@ type Notifier struct {
 	mu       sync.Mutex
 	settings Settings
 	runs     []report.Run
-	// told holds when each run was last seen, for each event that it has had.
+	// told has an entry for each run and event that has had a notice, with the time when the run was last seen.
 	told    map[key]time.Time
 	waiting map[key]*occurrence
 }
@@ -90,14 +91,16 @@ func (n *Notifier) ObserveScan(status *report.Status) {
 	now := time.Now()
 	for i := 0; i < len(status.Runs) && len(n.told) > 0; i++ {
 		for _, event := range []Event{Cleaned, Failed, Stalled, Abandoned, LeftRunning} {
-			if k := (key{status.Runs[i].ID, event}); !n.told[k].IsZero() {
+			k := key{run: status.Runs[i].ID, event: event}
+			if !n.told[k].IsZero() {
 				n.told[k] = now
 			}
 		}
 	}
-	maps.DeleteFunc(n.told, func(_ key, seen time.Time) bool { return now.Sub(seen) > remember })
+	maps.DeleteFunc(n.told, func(_ key, seen time.Time) bool { return now.Sub(seen) > rememberTime })
 	for i := range status.Processes {
-		if p := &status.Processes[i]; p.LeftRunning {
+		p := &status.Processes[i]
+		if p.LeftRunning {
 			n.add(LeftRunning, &p.Subject, describeWork(p))
 		}
 	}
@@ -115,7 +118,8 @@ func (n *Notifier) ObserveScan(status *report.Status) {
 	}
 }
 
-// ObserveAction takes every line of the history, and picks the endings and the failures. A rule that only reports has neither.
+// ObserveAction is given every line of the history, and sends notices for the processes that were ended or could not
+// be.
 func (n *Notifier) ObserveAction(action report.Action) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -128,16 +132,21 @@ func (n *Notifier) ObserveAction(action report.Action) {
 }
 
 func (n *Notifier) add(event Event, subject *report.Subject, detail string) {
-	k := key{cmp.Or(subject.Run, fmt.Sprint("pid ", subject.PID)), event}
+	k := key{run: cmp.Or(subject.Run, fmt.Sprint("pid ", subject.PID)), event: event}
 	o := n.waiting[k]
-	if _, told := n.told[k]; o == nil && !told {
+	_, told := n.told[k]
+	if o == nil && !told {
 		if len(n.told) >= maxTold {
 			return
 		}
 		o = &occurrence{event: event, subject: *subject}
-		if at := slices.IndexFunc(n.runs, func(run report.Run) bool { return run.ID == subject.Run }); at >= 0 {
-			s, run := &o.subject, &n.runs[at]
-			s.Project, s.Stack, s.Directory = cmp.Or(run.Project, s.Project), cmp.Or(run.Stack, s.Stack), cmp.Or(run.Directory, s.Directory)
+		at := slices.IndexFunc(n.runs, func(run report.Run) bool { return run.ID == subject.Run })
+		if at >= 0 {
+			s := &o.subject
+			run := &n.runs[at]
+			s.Project = cmp.Or(run.Project, s.Project)
+			s.Stack = cmp.Or(run.Stack, s.Stack)
+			s.Directory = cmp.Or(run.Directory, s.Directory)
 		}
 		n.waiting[k] = o
 		select {
@@ -147,8 +156,10 @@ func (n *Notifier) add(event Event, subject *report.Subject, detail string) {
 	}
 	n.told[k] = time.Now()
 	if o != nil {
-		o.detail, o.processes, o.memory = detail, o.processes+1, o.memory+subject.MemoryBytes
-		o.beyondHosts = o.beyondHosts || rules.Role(subject.Role) != rules.Host
+		o.detail = detail
+		o.processes++
+		o.memory += subject.MemoryBytes
+		o.notOnlyHosts = o.notOnlyHosts || rules.Role(subject.Role) != rules.Host
 	}
 }
 
@@ -164,9 +175,10 @@ func (n *Notifier) run(ctx context.Context) {
 		case <-n.wake:
 			select {
 			case <-ctx.Done():
-			case <-time.After(gather):
+			case <-time.After(gatherTime):
 			}
-			_ = limiter.Wait(ctx) // at the end, what waits goes at once
+			// Wait fails only when the daemon is stopping, and the last notices are then sent at once.
+			_ = limiter.Wait(ctx)
 		}
 		last = ctx.Err() != nil
 		n.flush(sending, limiter)
@@ -175,10 +187,12 @@ func (n *Notifier) run(ctx context.Context) {
 
 func (n *Notifier) flush(ctx context.Context, limiter *rate.Limiter) {
 	n.mu.Lock()
-	batch, settings := slices.Collect(maps.Values(n.waiting)), n.settings
+	batch := slices.Collect(maps.Values(n.waiting))
+	settings := n.settings
 	clear(n.waiting)
 	select {
-	case <-n.wake: // for what is in this batch
+	// A pending wake-up is for events that are already in this batch.
+	case <-n.wake:
 	default:
 	}
 	n.mu.Unlock()
@@ -187,9 +201,10 @@ func (n *Notifier) flush(ctx context.Context, limiter *rate.Limiter) {
 	})
 
 	needsRecovery := func(o *occurrence) bool { return o.subject.Run != "" && n.options.NeedsRecovery(o.subject.Run) }
-	// An early error, or a preview piped into `head`, leaves an idle language host. Its end alone is no news.
+	// An early error, or a preview piped into `head`, leaves an idle language host behind. Ending only that is not
+	// worth a notice.
 	batch = slices.DeleteFunc(batch, func(o *occurrence) bool {
-		isRoutine := o.event == Cleaned && !o.beyondHosts && !needsRecovery(o)
+		isRoutine := o.event == Cleaned && !o.notOnlyHosts && !needsRecovery(o)
 		if isRoutine {
 			n.forget(o)
 		}
@@ -210,7 +225,7 @@ func (n *Notifier) flush(ctx context.Context, limiter *rate.Limiter) {
 	}
 }
 
-// forget lets a run still have its notice of an event that went untold.
+// forget marks an event whose notice was dropped as not told, so that the run can still get that notice later.
 func (n *Notifier) forget(o *occurrence) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

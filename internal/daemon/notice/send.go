@@ -24,13 +24,13 @@ import (
 // sendTimeout is how long one notifier has for one notice.
 const sendTimeout = 10 * time.Second
 
-// The ways by which a notice goes.
+// The channels by which a notice can be sent.
 const (
 	ViaDesktop = "desktop"
 	ViaCommand = "command"
 )
 
-// errNoDesktop is no failure under "auto".
+// errNoDesktop is not reported as a failure when notify.desktop is "auto".
 var errNoDesktop = errors.New("there is no desktop session that shows notices")
 
 // Settings are the policy's notify keys.
@@ -39,8 +39,10 @@ type Settings struct {
 	Command []string
 }
 
-// SettingsOf takes them from a policy.
-func SettingsOf(p *policy.Policy) Settings { return Settings{p.NotifyDesktop, p.NotifyCommand()} }
+// SettingsOf returns a policy's notify settings.
+func SettingsOf(p *policy.Policy) Settings {
+	return Settings{Desktop: p.NotifyDesktop, Command: p.NotifyCommand()}
+}
 
 // CheckSource refuses a command that someone other than root could have written for root to run.
 func CheckSource(loaded config.Loaded) error {
@@ -53,7 +55,7 @@ func CheckSource(loaded config.Loaded) error {
 	return nil
 }
 
-// Delivery is how one notice fared by one way.
+// Delivery is the result of sending one notice by one channel.
 type Delivery struct {
 	Via   string
 	Event Event
@@ -65,7 +67,7 @@ func SendTest(ctx context.Context, settings Settings) []Delivery {
 	return Send(ctx, settings, newNotice(Test, "This is a test. Notices from reaperd reach you here.", false))
 }
 
-// Send tries each way that the settings turn on, and waits for it.
+// Send sends a notice by each channel that the settings turn on, and waits for the results.
 func Send(ctx context.Context, settings Settings, n Notice) (deliveries []Delivery) {
 	try := func(send func(context.Context) error) error {
 		ctx, cancel := context.WithTimeout(ctx, sendTimeout)
@@ -76,24 +78,26 @@ func Send(ctx context.Context, settings Settings, n Notice) (deliveries []Delive
 		}
 		return err
 	}
-	if auto := settings.Desktop == "auto"; settings.Desktop == "true" || (auto && os.Geteuid() != 0) {
+	auto := settings.Desktop == "auto"
+	if settings.Desktop == "true" || (auto && os.Geteuid() != 0) {
 		show := showByDBus
 		if runtime.GOOS == "darwin" {
-			show = macDesktop{"/dev/console", "/usr/bin/osascript"}.show
+			show = macDesktop{console: "/dev/console", osascript: "/usr/bin/osascript"}.show
 		}
 		err := try(func(ctx context.Context) error { return show(ctx, "reaperd: "+string(n.Event), n.Text) })
 		if !auto || !errors.Is(err, errNoDesktop) {
-			deliveries = append(deliveries, Delivery{ViaDesktop, n.Event, err})
+			deliveries = append(deliveries, Delivery{Via: ViaDesktop, Event: n.Event, Err: err})
 		}
 	}
 	if len(settings.Command) > 0 {
 		err := try(func(ctx context.Context) error { return runCommand(ctx, settings.Command, n) })
-		deliveries = append(deliveries, Delivery{ViaCommand, n.Event, err})
+		deliveries = append(deliveries, Delivery{Via: ViaCommand, Event: n.Event, Err: err})
 	}
 	return deliveries
 }
 
-// runCommand drops the command's output, and names only its program: a webhook's URL is a secret.
+// runCommand runs notify.command with the notice on its input. It discards the output, and its errors name only the
+// program, because the arguments may hold a secret such as a webhook's URL.
 func runCommand(ctx context.Context, command []string, n Notice) error {
 	program, err := exec.LookPath(command[0])
 	if err == nil {
@@ -114,7 +118,7 @@ func runCommand(ctx context.Context, command []string, n Notice) error {
 	cmd := exec.CommandContext(ctx, program, command[1:]...)
 	cmd.Stdin = &line
 	cmd.WaitDelay = time.Second
-	// The session marks all that the command starts, so that a hung script leaves no child behind.
+	// Everything that the command starts is in its new session, so a hung script can be ended with all its children.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return kill.EndOwnSession(cmd.Process.Pid) }
 	// The service manager's socket is for the daemon alone.

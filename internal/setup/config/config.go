@@ -1,4 +1,5 @@
-// Package config finds the policy file and the state folder, and reads the file.
+// Package config finds the configuration file and the state folder, and reads the file. It also checks that root does
+// not act on a file that other users can change.
 package config
 
 import (
@@ -50,10 +51,12 @@ func (l Loaded) StateDir() (string, error) {
 	return UserStateDir()
 }
 
-// Load reads the file that --config or $REAPERD_CONFIG names, else the user's, else the system's. Only when there is
-// none does it return the defaults: falling back from a broken file would drop that file's protect.
+// Load reads the file that --config or $REAPERD_CONFIG names, else the user's, else the system's. It returns the
+// defaults only if there is no file. A broken file is an error, because the defaults would not protect what that file
+// protects.
 func Load(flag string) (Loaded, error) {
-	if named := NamedFile(flag); named != "" {
+	named := NamedFile(flag)
+	if named != "" {
 		loaded, err := loadFile(named)
 		if err != nil && flag == "" {
 			err = fmt.Errorf("%w ($%s names this file)", err, FileVariable)
@@ -63,7 +66,8 @@ func Load(flag string) (Loaded, error) {
 	return Search()
 }
 
-// Search is Load where no file is named.
+// Search reads the user's file, else the system's, and ignores $REAPERD_CONFIG. It returns the defaults if there is
+// neither.
 func Search() (Loaded, error) {
 	if own, err := UserFile(); err == nil {
 		return loadFirst(own, SystemFile)
@@ -88,14 +92,16 @@ func loadFirst(files ...string) (Loaded, error) {
 	return Loaded{Policy: policy.Default()}, nil
 }
 
-// isAbsent says whether there is surely no such file. Behind a closed folder or a dangling link there may be one.
+// isAbsent reports whether the file certainly does not exist. It returns false if an unreadable folder or a dangling
+// link is in the way.
 func isAbsent(file string) bool {
 	_, err := os.Lstat(file)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return errors.Is(err, syscall.ENOTDIR)
 	}
 	folder := filepath.Dir(file)
-	if _, err := os.Stat(folder); err == nil || folder == file {
+	_, err = os.Stat(folder)
+	if err == nil || folder == file {
 		return true
 	}
 	return isAbsent(folder)
@@ -114,13 +120,15 @@ func loadFile(file string) (Loaded, error) {
 	if err != nil {
 		return Loaded{}, fmt.Errorf("%s: %w", path, err)
 	}
-	if web := parsed.WebConfigFile; web != "" && !filepath.IsAbs(web) {
+	web := parsed.WebConfigFile
+	if web != "" && !filepath.IsAbs(web) {
 		parsed.WebConfigFile = filepath.Join(filepath.Dir(path), web)
 	}
 	return Loaded{Policy: parsed, Path: path}, nil
 }
 
-// readBounded does not trust a size from stat, which a device or a pipe lacks.
+// readBounded reads a file of at most maxFileSize bytes. It counts what it reads, because stat gives no size for a
+// device or a pipe.
 func readBounded(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -144,7 +152,8 @@ func explainReadError(path string, err error) error {
 	return err
 }
 
-// ResolveDir resolves the symbolic links of an absolute path and gives it its true spelling, as far as the path exists.
+// ResolveDir returns an absolute path as the kernel would report it for a working directory: with its symbolic links
+// resolved and, on macOS, in its true case. Any part that does not exist is left as it is.
 func ResolveDir(dir string) string {
 	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
 		return trueSpelling(resolved)

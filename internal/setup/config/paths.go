@@ -34,22 +34,26 @@ func UserStateDir() (string, error) {
 	return filepath.Join(base, "reaperd"), nil
 }
 
-// baseDir follows the XDG specification, by which a relative value is ignored.
+// baseDir returns the folder that an XDG variable names, or else the default below the home folder. As the XDG
+// specification asks, a relative value is ignored.
 func baseDir(variable, belowHome string) (string, error) {
-	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
+	dir := os.Getenv(variable)
+	if filepath.IsAbs(dir) {
 		return dir, nil
 	}
 	return inHome(belowHome)
 }
 
 func inHome(name string) (string, error) {
-	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
+	home := os.Getenv("HOME")
+	if filepath.IsAbs(home) {
 		return filepath.Join(home, name), nil
 	}
-	// A user's protect must hold in an emptied environment too. Root without a home is the system's service,
-	// which reads no user's file.
+	// A user's configuration must be found even in an emptied environment, so the account is asked. Root without $HOME
+	// is the system's service, which reads no user's file.
 	if os.Geteuid() != 0 {
-		if account, err := user.Current(); err == nil && filepath.IsAbs(account.HomeDir) {
+		account, err := user.Current()
+		if err == nil && filepath.IsAbs(account.HomeDir) {
 			return filepath.Join(account.HomeDir, name), nil
 		}
 	}

@@ -13,8 +13,8 @@ type SudoError struct{ Problem, Fix string }
 
 func (e SudoError) Error() string { return e.Problem + "\n" + e.Fix }
 
-// CheckSudo returns a SudoError if this is root by way of sudo, no file is named, and the invoking user has one.
-// Root would otherwise kill without that file's protect.
+// CheckSudo returns a SudoError if reaperd runs under sudo, no file is named, and the invoking user has a file of their
+// own. Root would ignore that file, and could end processes that it protects.
 func CheckSudo(flag string) error {
 	if os.Geteuid() != 0 || NamedFile(flag) != "" {
 		return nil
@@ -22,7 +22,7 @@ func CheckSudo(flag string) error {
 	return checkInvoker(os.Getenv("SUDO_USER"), os.Getenv("SUDO_UID"), os.Getenv("SUDO_HOME"))
 }
 
-// checkInvoker takes what sudo says of the invoking user. Only a recent sudo gives the home.
+// checkInvoker does the work of CheckSudo, given sudo's variables. Only a recent sudo sets the home folder.
 func checkInvoker(name, uid, home string) error {
 	who := cmp.Or(name, uid)
 	if who == "" || name == "root" || uid == "0" {

@@ -13,9 +13,11 @@ import (
 // the file, a folder above it, or a link on the way. Whoever can do that can have root run or kill anything.
 func OnlyRootWrites(path string) error {
 	const maxLinks = 40
-	at, rest := "/", strings.Split(path, "/")
+	at := "/"
+	rest := strings.Split(path, "/")
 	for links := 0; len(rest) > 0; {
-		next := filepath.Join(at, rest[0]) // at holds no link, so ".." means what it seems to
+		// The path in at has no links, so Join handles ".." correctly.
+		next := filepath.Join(at, rest[0])
 		rest = rest[1:]
 		info, err := os.Lstat(next)
 		if err != nil {
@@ -32,7 +34,8 @@ func OnlyRootWrites(path string) error {
 		if err != nil {
 			return err
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return fmt.Errorf("%s: %w", path, syscall.ELOOP)
 		}
 		if filepath.IsAbs(target) {
@@ -44,7 +47,8 @@ func OnlyRootWrites(path string) error {
 }
 
 func checkOwnerAndMode(path string, info fs.FileInfo) error {
-	if stat, ok := info.Sys().(*syscall.Stat_t); !ok || stat.Uid != 0 {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	if !ok || stat.Uid != 0 {
 		return fmt.Errorf("%s does not belong to root", path)
 	}
 	// A link's own mode means nothing, and in a sticky folder nobody can replace what is root's.

@@ -18,6 +18,7 @@ const (
 
 const installForAll = "`sudo reaperd service install --system`"
 
+// judgePrivileges says whose orphans a process with these capabilities can end.
 func judgePrivileges(uid int, held capabilities) Finding {
 	const check = "privileges"
 	var lacking []string
@@ -33,15 +34,16 @@ func judgePrivileges(uid int, held capabilities) Finding {
 	case len(lacking) == 0:
 		return Finding{Level: OK, Check: check, Detail: fmt.Sprintf("uid %d can judge and end every user's orphans", uid)}
 	case uid == 0:
-		// Not a fault: in a container with the usual capabilities, root's own processes are all that there is.
-		return Finding{Warning, check, "root without " + strings.Join(lacking, " and ") + ": other users' orphans are spared",
-			"grant the same to the container or unit, as with `docker run --cap-add`"}
+		// This is only a warning, because in a container with the usual capabilities all processes are usually root's
+		// own.
+		return Finding{Level: Warning, Check: check, Detail: "root without " + strings.Join(lacking, " and ") + ": other users' orphans are spared",
+			Fix: "grant the same to the container or unit, as with `docker run --cap-add`"}
 	}
 	return Finding{Level: OK, Check: check,
 		Detail: fmt.Sprintf("uid %d can end only its own orphans; %s covers every user", uid, installForAll)}
 }
 
-// judgeUser is for macOS, which does not split root's powers.
+// judgeUser is judgePrivileges for macOS, where root has every privilege and other users have none.
 func judgeUser(uid int) Finding {
 	if uid == 0 {
 		return judgePrivileges(uid, capsNeeded)
@@ -60,7 +62,8 @@ func hidepid(mountinfo string) string {
 		}
 		found = ""
 		for option := range strings.SplitSeq(fields[len(fields)-1], ",") {
-			if value, ok := strings.CutPrefix(option, "hidepid="); ok && value != "0" && value != "off" {
+			value, ok := strings.CutPrefix(option, "hidepid=")
+			if ok && value != "0" && value != "off" {
 				found = option
 			}
 		}
@@ -68,18 +71,19 @@ func hidepid(mountinfo string) string {
 	return found
 }
 
-// judgeVisibility takes the hidepid option, and whether pid 1, which is root's, can be read all the same.
+// judgeVisibility warns if some processes are hidden. hiding is the hidepid option of /proc, if any. seesInit says
+// whether pid 1, which is root's, can be read in spite of it.
 func judgeVisibility(hiding string, seesInit, hostNamespace bool) Findings {
 	const check = "visibility"
 	var findings Findings
 	if hiding != "" && !seesInit {
-		findings = append(findings, Finding{Warning, check,
-			"/proc is mounted with " + hiding + ": other users' processes are hidden, and an orphan whose proof needs one is spared",
-			"use " + installForAll + ", or join the group that the mount's gid= names"})
+		findings = append(findings, Finding{Level: Warning, Check: check,
+			Detail: "/proc is mounted with " + hiding + ": other users' processes are hidden, and an orphan whose proof needs one is spared",
+			Fix:    "use " + installForAll + ", or join the group that the mount's gid= names"})
 	}
 	if !hostNamespace {
-		findings = append(findings, Finding{Warning, check, "this is a container's PID namespace: the host's processes are hidden",
-			"to cover the host, run it there or in the host's PID namespace (`hostPID: true`, `docker run --pid=host`)"})
+		findings = append(findings, Finding{Level: Warning, Check: check, Detail: "this is a container's PID namespace: the host's processes are hidden",
+			Fix: "to cover the host, run it there or in the host's PID namespace (`hostPID: true`, `docker run --pid=host`)"})
 	}
 	if findings == nil {
 		return Findings{{Level: OK, Check: check, Detail: "every process of the host is listed"}}

@@ -10,21 +10,24 @@ import (
 func checkPrivileges() Findings {
 	var sets [2]unix.CapUserData // version 3 has two words; all that matter are in the first
 	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
-		return Findings{{Warning, "privileges", "capget: " + err.Error(), "allow that call in the seccomp filter"}}
+		return Findings{{Level: Warning, Check: "privileges", Detail: "capget: " + err.Error(), Fix: "allow that call in the seccomp filter"}}
 	}
 	findings := Findings{judgePrivileges(os.Geteuid(), capabilities(sets[0].Effective))}
-	if err := tryBorrowing(); err != nil && os.Geteuid() == 0 {
-		findings = append(findings, Finding{Warning, "privileges",
-			"pidfd_getfd: " + err.Error() + "; without CAP_DAC_OVERRIDE, other users' pipes cannot be read and their plugins are spared",
-			"allow that call, or add CapabilityBoundingSet=CAP_DAC_OVERRIDE with `sudo systemctl edit reaperd`"})
+	err := tryBorrowing()
+	if err != nil && os.Geteuid() == 0 {
+		findings = append(findings, Finding{Level: Warning, Check: "privileges",
+			Detail: "pidfd_getfd: " + err.Error() + "; without CAP_DAC_OVERRIDE, other users' pipes cannot be read and their plugins are spared",
+			Fix:    "allow that call, or add CapabilityBoundingSet=CAP_DAC_OVERRIDE with `sudo systemctl edit reaperd`"})
 	}
 	return findings
 }
 
 // tryBorrowing makes the call with which the system's service reads another user's pipe.
 func tryBorrowing() error {
-	// Yama lets a process at itself, so the trial below would not show this.
-	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); string(scope) == "3\n" {
+	// The Yama security module always lets a process trace itself, so the trial below would not notice that it forbids
+	// tracing others.
+	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
+	if string(scope) == "3\n" {
 		return errors.New("kernel.yama.ptrace_scope is 3")
 	}
 	pidfd, err := unix.PidfdOpen(os.Getpid(), 0)
@@ -42,7 +45,7 @@ func checkVisibility() Findings {
 	const hostPIDNamespace = "pid:[4026531836]" // PROC_PID_INIT_INO, which the kernel fixes
 	mountinfo, err := os.ReadFile("/proc/self/mountinfo")
 	if err != nil {
-		return Findings{{Fault, "visibility", err.Error(), "mount the /proc of this PID namespace"}}
+		return Findings{{Level: Fault, Check: "visibility", Detail: err.Error(), Fix: "mount the /proc of this PID namespace"}}
 	}
 	_, initErr := os.ReadFile("/proc/1/stat")
 	namespace, err := os.Readlink("/proc/self/ns/pid") // absent from a kernel without namespaces

@@ -11,36 +11,36 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// census compares reaperd's reading of the process table with gopsutil's, which shares no code with it.
-type census struct {
+// processCount compares reaperd's reading of the process table with gopsutil's, which shares no code with it.
+type processCount struct {
 	listed     int   // by gopsutil
 	read       int   // by reaperd, with their arguments
 	unreadable int   // by reaperd; without root, other users' are left out
 	missed     []int // listed and readable, yet not found by the scan
 }
 
-func checkCensus(ctx context.Context, scanner *scan.Scanner) Finding {
+func checkProcessCount(ctx context.Context, scanner *scan.Scanner) Finding {
 	scanner.Watch(func([]string, string) bool { return true })
 	// A process in the middle of an exec can slip through one scan, but not through two.
-	first, firstErr := takeCensus(ctx, scanner)
-	second, secondErr := takeCensus(ctx, scanner)
+	first, firstErr := countProcesses(ctx, scanner)
+	second, secondErr := countProcesses(ctx, scanner)
 	if err := errors.Join(firstErr, secondErr); err != nil {
-		return Finding{Fault, "processes", err.Error(), "run it where the process table can be listed; on Linux, mount /proc"}
+		return Finding{Level: Fault, Check: "processes", Detail: err.Error(), Fix: "run it where the process table can be listed; on Linux, mount /proc"}
 	}
 	second.missed = slices.DeleteFunc(second.missed, func(pid int) bool { return !slices.Contains(first.missed, pid) })
-	return judgeCensus(second)
+	return judgeProcessCount(second)
 }
 
-func takeCensus(ctx context.Context, scanner *scan.Scanner) (census, error) {
+func countProcesses(ctx context.Context, scanner *scan.Scanner) (processCount, error) {
 	pids, err := process.PidsWithContext(ctx)
 	if err != nil {
-		return census{}, err
+		return processCount{}, err
 	}
 	snapshot, err := scanner.Rescan()
 	if err != nil {
-		return census{}, err
+		return processCount{}, err
 	}
-	c := census{listed: len(pids), read: len(snapshot.Watched()), unreadable: snapshot.Unreadable()}
+	c := processCount{listed: len(pids), read: len(snapshot.Watched()), unreadable: snapshot.Unreadable()}
 	for _, pid := range pids {
 		if _, found := slices.BinarySearch(snapshot.Watched(), int(pid)); found {
 			continue
@@ -52,16 +52,16 @@ func takeCensus(ctx context.Context, scanner *scan.Scanner) (census, error) {
 	return c, nil
 }
 
-func judgeCensus(c census) Finding {
+func judgeProcessCount(c processCount) Finding {
 	const check = "processes"
 	detail := fmt.Sprintf("read %d; gopsutil lists %d, with kernel threads and any that need root", c.read, c.listed)
 	switch {
 	case len(c.missed) > 0:
-		return Finding{Fault, check, fmt.Sprintf("%s; the scan misses %d, such as pid %d", detail, len(c.missed), c.missed[0]),
-			"report this output as a bug"}
+		return Finding{Level: Fault, Check: check, Detail: fmt.Sprintf("%s; the scan misses %d, such as pid %d", detail, len(c.missed), c.missed[0]),
+			Fix: "report this output as a bug"}
 	case c.unreadable > 0:
-		return Finding{Warning, check, fmt.Sprintf("%s; %d cannot be read, and are spared", detail, c.unreadable),
-			"look for processes stuck in the kernel (state D or U in ps), or a security module that denies the read"}
+		return Finding{Level: Warning, Check: check, Detail: fmt.Sprintf("%s; %d cannot be read, and are spared", detail, c.unreadable),
+			Fix: "look for processes stuck in the kernel (state D or U in ps), or a security module that denies the read"}
 	}
 	return Finding{Level: OK, Check: check, Detail: detail}
 }

@@ -32,14 +32,15 @@ func checkServices(ctx context.Context) ([]service.Status, Findings) {
 			unreachable = err
 		}
 		if err == nil && status.Phase != service.NotInstalled {
-			installed, findings = append(installed, status), append(findings, judgeService(status)...)
+			installed = append(installed, status)
+			findings = append(findings, judgeService(status)...)
 		}
 	}
 	switch {
 	case unreachable != nil:
-		findings = append(findings, Finding{Warning, serviceCheck, unreachable.Error(), "`reaperd run` and `reaperd reap` need no service"})
+		findings = append(findings, Finding{Level: Warning, Check: serviceCheck, Detail: unreachable.Error(), Fix: "`reaperd run` and `reaperd reap` need no service"})
 	case installed == nil:
-		findings = Findings{{Warning, serviceCheck, "not installed", "`reaperd service install`"}}
+		findings = Findings{{Level: Warning, Check: serviceCheck, Detail: "not installed", Fix: "`reaperd service install`"}}
 	}
 	return installed, findings
 }
@@ -66,38 +67,39 @@ func judgeService(s service.Status) Findings {
 	finding := Finding{Level: OK, Check: serviceCheck, Detail: detail}
 	switch {
 	case s.Phase == service.Failed:
-		finding = Finding{Fault, serviceCheck, detail, restart}
+		finding = Finding{Level: Fault, Check: serviceCheck, Detail: detail, Fix: restart}
 	case s.Phase == service.Stopped && s.Enabled:
-		finding = Finding{Fault, serviceCheck, detail, switchOn + "`" + s.Command("start") + "`"}
+		finding = Finding{Level: Fault, Check: serviceCheck, Detail: detail, Fix: switchOn + "`" + s.Command("start") + "`"}
 	case !s.Enabled:
-		finding = Finding{Warning, serviceCheck, detail + ", and does not start by itself", switchOn + "`" + s.Command("install") + "`"}
+		finding = Finding{Level: Warning, Check: serviceCheck, Detail: detail + ", and does not start by itself", Fix: switchOn + "`" + s.Command("install") + "`"}
 	case s.Phase == service.Starting:
-		finding = Finding{Warning, serviceCheck, detail, "if that lasts, " + restart}
+		finding = Finding{Level: Warning, Check: serviceCheck, Detail: detail, Fix: "if that lasts, " + restart}
 	}
 	findings := Findings{finding}
 	if brewed && s.Scope == service.System {
-		findings = append(findings, Finding{Warning, serviceCheck, "root runs Homebrew's copy, which a user can replace",
-			"`sudo brew services stop reaperd`, then " + installForAll})
+		findings = append(findings, Finding{Level: Warning, Check: serviceCheck, Detail: "root runs Homebrew's copy, which a user can replace",
+			Fix: "`sudo brew services stop reaperd`, then " + installForAll})
 	}
 	if s.ConfigErr != nil && !errors.Is(s.ConfigErr, fs.ErrPermission) {
-		findings = append(findings, Finding{Fault, serviceCheck, fmt.Sprintf("the %s's cannot start with %v", s.Scope, s.ConfigErr),
-			"correct the file, then `" + s.Command("restart") + "`"})
+		findings = append(findings, Finding{Level: Fault, Check: serviceCheck, Detail: fmt.Sprintf("the %s's cannot start with %v", s.Scope, s.ConfigErr),
+			Fix: "correct the file, then `" + s.Command("restart") + "`"})
 	}
 	switch {
 	case s.Daemon != nil:
 		findings = append(findings, judgeDaemon(s.Daemon, restart, "`"+s.Command("install")+"` with the binary that it should run")...)
 	case s.DaemonErr != nil:
-		findings = append(findings, Finding{Fault, "daemon", fmt.Sprintf("the %s's does not answer: %v", s.Scope, s.DaemonErr), restart})
+		findings = append(findings, Finding{Level: Fault, Check: "daemon", Detail: fmt.Sprintf("the %s's does not answer: %v", s.Scope, s.DaemonErr), Fix: restart})
 	}
 	return findings
 }
 
-// judgeDaemon takes the fixes for a daemon in trouble, and for one of another version.
+// judgeDaemon reports on a running daemon. restart is the fix to suggest if it is in trouble, and upgrade the fix if it
+// is of another version.
 func judgeDaemon(d *report.Daemon, restart, upgrade string) Findings {
 	const check = "daemon"
 	name := fmt.Sprintf("pid %d", d.PID)
 	if !d.Healthy {
-		return Findings{{Fault, check, strings.Join(append([]string{name + " is not healthy"}, d.Problems...), "\n"), restart}}
+		return Findings{{Level: Fault, Check: check, Detail: strings.Join(append([]string{name + " is not healthy"}, d.Problems...), "\n"), Fix: restart}}
 	}
 	detail := name + " is healthy, and serves no HTTP"
 	if d.Listen != "" {
@@ -105,31 +107,33 @@ func judgeDaemon(d *report.Daemon, restart, upgrade string) Findings {
 	}
 	findings := Findings{{Level: OK, Check: check, Detail: detail}}
 	for _, problem := range d.Problems {
-		findings = append(findings, Finding{Warning, check, name + ": " + problem, restart})
+		findings = append(findings, Finding{Level: Warning, Check: check, Detail: name + ": " + problem, Fix: restart})
 	}
 	if d.DryRun {
-		findings = append(findings, Finding{Warning, check, name + " is a dry run, and ends nothing",
-			"when `reaperd history` shows only what should end, turn dry_run off and restart it"})
+		findings = append(findings, Finding{Level: Warning, Check: check, Detail: name + " is a dry run, and ends nothing",
+			Fix: "when `reaperd history` shows only what should end, turn dry_run off and restart it"})
 	}
 	if d.Version != report.Version() {
-		findings = append(findings, Finding{Warning, check, fmt.Sprintf("%s is version %s, and this is %s", name, d.Version, report.Version()), upgrade})
+		findings = append(findings, Finding{Level: Warning, Check: check, Detail: fmt.Sprintf("%s is version %s, and this is %s", name, d.Version, report.Version()), Fix: upgrade})
 	}
 	return findings
 }
 
-// checkOwnDaemon looks at the caller's state folder, and at a daemon that commands would ask and that is no service.
+// checkOwnDaemon checks the caller's state folder. It also checks the daemon that commands would ask, unless that is
+// one of the services.
 func checkOwnDaemon(ctx context.Context, loaded config.Loaded, services []service.Status) Findings {
 	const check = "state"
 	const fix = "set state_dir to a folder of your own"
 	dir, err := loaded.StateDir()
 	if err != nil {
-		return Findings{{Fault, check, err.Error(), fix}}
+		return Findings{{Level: Fault, Check: check, Detail: err.Error(), Fix: fix}}
 	}
 	if slices.ContainsFunc(services, func(s service.Status) bool { return s.StateDir == dir && s.Scope != service.DefaultScope() }) {
-		return nil // the system's, by way of its config file
+		// The configuration names the folder of the system's service, which the caller need not be able to write.
+		return nil
 	}
 	if err := checkWritable(dir); err != nil {
-		return Findings{{Fault, check, err.Error(), "correct its owner and mode, or " + fix}}
+		return Findings{{Level: Fault, Check: check, Detail: err.Error(), Fix: "correct its owner and mode, or " + fix}}
 	}
 	findings := Findings{{Level: OK, Check: check, Detail: dir}}
 	status, socket, err := daemon.Locate(ctx, loaded)
@@ -144,10 +148,10 @@ func checkOwnDaemon(ctx context.Context, loaded config.Loaded, services []servic
 	case err == nil:
 		findings = append(findings, judgeDaemon(status.Daemon, restart, "restart it with the binary that it should run")...)
 	case !errors.Is(err, state.ErrNoDaemon):
-		findings = append(findings, Finding{Fault, "daemon", fmt.Sprintf("the one in %s does not answer: %v", socket.Dir, err), restart})
+		findings = append(findings, Finding{Level: Fault, Check: "daemon", Detail: fmt.Sprintf("the one in %s does not answer: %v", socket.Dir, err), Fix: restart})
 	case services == nil:
-		findings = append(findings, Finding{Warning, "daemon", "none runs, so orphans stay until `reaperd reap`",
-			"`reaperd service install`, or `reaperd run`"})
+		findings = append(findings, Finding{Level: Warning, Check: "daemon", Detail: "none runs, so orphans stay until `reaperd reap`",
+			Fix: "`reaperd service install`, or `reaperd run`"})
 	}
 	return findings
 }

@@ -44,7 +44,7 @@ type Findings []Finding
 
 // Examine runs every check.
 func Examine(ctx context.Context, configFlag string) Findings {
-	// The second count must be of the same /proc, whatever $HOST_PROC says.
+	// gopsutil must read the same /proc as reaperd does, whatever $HOST_PROC says.
 	ctx = context.WithValue(ctx, common.EnvKey, common.EnvMap{common.HostProcEnvKey: "/proc"})
 	loaded, configErr := config.Load(configFlag)
 	findings := slices.Concat(
@@ -73,7 +73,7 @@ func describeHost(ctx context.Context) Finding {
 func judgeConfig(loaded config.Loaded, loadErr, sudoErr error) Findings {
 	const check = "config"
 	if loadErr != nil {
-		return Findings{{Fault, check, loadErr.Error(), "correct the file until `reaperd config check` passes"}}
+		return Findings{{Level: Fault, Check: check, Detail: loadErr.Error(), Fix: "correct the file until `reaperd config check` passes"}}
 	}
 	findings := Findings{{Level: OK, Check: check, Detail: loaded.Source()}}
 	if sudo, ok := errors.AsType[config.SudoError](sudoErr); ok {
@@ -87,8 +87,8 @@ func judgeSignalling(method string, atomic bool) Finding {
 		return Finding{Level: OK, Check: "signals", Detail: "sent by " + method + ", so none can hit a reused pid"}
 	}
 	return Finding{
-		Warning, "signals", "sent after a " + method + ", which leaves an instant in which the pid could be reused",
-		"use Linux 5.3 or later with pidfd_open and pidfd_send_signal allowed, or macOS 14.2 or later",
+		Level: Warning, Check: "signals", Detail: "sent after a " + method + ", which leaves an instant in which the pid could be reused",
+		Fix: "use Linux 5.3 or later with pidfd_open and pidfd_send_signal allowed, or macOS 14.2 or later",
 	}
 }
 
@@ -96,11 +96,11 @@ func checkReaders(ctx context.Context) Findings {
 	const fix = "run it outside any sandbox that hides /proc or sockets, with the loopback interface up; otherwise report this output as a bug"
 	scanner, err := scan.New()
 	if err != nil {
-		return Findings{{Fault, "processes", err.Error(), fix}}
+		return Findings{{Level: Fault, Check: "processes", Detail: err.Error(), Fix: fix}}
 	}
-	findings := append(Findings{checkCensus(ctx, scanner)}, checkVisibility()...)
+	findings := append(Findings{checkProcessCount(ctx, scanner)}, checkVisibility()...)
 	if err := kill.SelfTest(scanner); err != nil {
-		return append(findings, Finding{Fault, "self-test", err.Error() + "; nothing would be signalled", fix})
+		return append(findings, Finding{Level: Fault, Check: "self-test", Detail: err.Error() + "; nothing would be signalled", Fix: fix})
 	}
 	return append(findings, Finding{Level: OK, Check: "self-test", Detail: "it finds its own process, arguments, listener and pipe"})
 }
@@ -120,10 +120,12 @@ func (f Findings) Count(level Level) int {
 func (f Findings) Write(w io.Writer) error {
 	var table terminal.Table
 	for _, finding := range f {
-		level, check := string(finding.Level), finding.Check
+		level := string(finding.Level)
+		check := finding.Check
 		for line := range strings.Lines(finding.Detail) {
 			table.Row(level, check, strings.TrimSpace(line))
-			level, check = "", ""
+			level = ""
+			check = ""
 		}
 		if finding.Fix != "" {
 			table.Row("", "", "fix: "+finding.Fix)

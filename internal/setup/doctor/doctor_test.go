@@ -47,8 +47,8 @@ func TestExamineOnThisHost(t *testing.T) {
 	if _, err := os.Stat(filepath.Dir(fresh)); err == nil {
 		t.Error("doctor made the state folder")
 	}
-	if census := only("state_dir: "+fresh, "processes"); len(census) != 1 || census[0].Level == Fault {
-		t.Errorf("got %+v", census)
+	if processCount := only("state_dir: "+fresh, "processes"); len(processCount) != 1 || processCount[0].Level == Fault {
+		t.Errorf("got %+v", processCount)
 	}
 	expect(t, only("state_dir: "+file, "state"), Fault, "is not a folder")
 	expect(t, only("intervall: 1s", "config"), Fault, "intervall")
@@ -62,9 +62,9 @@ func TestHostFindings(t *testing.T) {
 	expect(t, judgeVisibility("hidepid=2", true, true), OK, "every process")
 	expect(t, judgeVisibility("", true, false), Warning, "hostPID")
 	expect(t, Findings{judgeSignalling("start time check", false)}, Warning, "reused")
-	expect(t, Findings{judgeCensus(census{listed: 9, read: 8, missed: []int{77}})}, Fault, "pid 77")
-	expect(t, Findings{judgeCensus(census{listed: 9, read: 8, unreadable: 1})}, Warning, "1 cannot be read")
-	expect(t, Findings{judgeCensus(census{listed: 9, read: 8})}, OK, "read 8")
+	expect(t, Findings{judgeProcessCount(processCount{listed: 9, read: 8, missed: []int{77}})}, Fault, "pid 77")
+	expect(t, Findings{judgeProcessCount(processCount{listed: 9, read: 8, unreadable: 1})}, Warning, "1 cannot be read")
+	expect(t, Findings{judgeProcessCount(processCount{listed: 9, read: 8})}, OK, "read 8")
 	expect(t, judgeConfig(config.Loaded{}, nil, config.SudoError{Problem: "ignored", Fix: "name one"}), Warning, "fix: name one")
 	expect(t, judgeConfig(config.Loaded{}, errors.New("a\x1b[2Jb"), nil), Fault, `a\x1b[2Jb`)
 }

@@ -17,7 +17,7 @@ import (
 func ExamineKernel(ctx context.Context, childCommand ...string) (_ Findings, err error) {
 	scanner, err := scan.New()
 	if err != nil {
-		return Findings{describeHost(ctx), {Fault, "processes", err.Error(), reportIt}}, nil
+		return Findings{describeHost(ctx), {Level: Fault, Check: "processes", Detail: err.Error(), Fix: reportIt}}, nil
 	}
 	host, err := contract.NewHost(config.ResolveDir, childCommand...)
 	if err != nil {
@@ -28,7 +28,7 @@ func ExamineKernel(ctx context.Context, childCommand ...string) (_ Findings, err
 	if os.Geteuid() == 0 {
 		user.Detail = "root"
 	}
-	findings := Findings{describeHost(ctx), user, judgeSignalling(kill.Method()), checkCensus(ctx, scanner)}
+	findings := Findings{describeHost(ctx), user, judgeSignalling(kill.Method()), checkProcessCount(ctx, scanner)}
 	for _, result := range contract.Run(host, scanner) {
 		findings = append(findings, judgeResult(result))
 	}
@@ -39,7 +39,7 @@ const reportIt = "report this output as a bug, and until then use only `scan` an
 
 func judgeResult(result contract.Result) Finding {
 	if result.Err != nil {
-		return Finding{Fault, result.Name, fmt.Sprintf("expected: %s\nbut %v", result.Promise, result.Err), reportIt}
+		return Finding{Level: Fault, Check: result.Name, Detail: fmt.Sprintf("expected: %s\nbut %v", result.Promise, result.Err), Fix: reportIt}
 	}
 	return Finding{Level: OK, Check: result.Name, Detail: result.Promise}
 }

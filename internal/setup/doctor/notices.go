@@ -9,7 +9,8 @@ import (
 	"github.com/reaperd/reaperd/internal/setup/config"
 )
 
-// CheckNotices checks that the daemon would accept the notify keys, and if asked sends a test notice by each way that is on.
+// CheckNotices checks that the daemon would accept the `notify` keys. If send is set, it also sends a test notice to
+// the desktop and the command, where they are turned on.
 func CheckNotices(ctx context.Context, configFlag string, send bool) (findings Findings) {
 	const check = "notices"
 	loaded, err := config.Load(configFlag)
@@ -17,7 +18,7 @@ func CheckNotices(ctx context.Context, configFlag string, send bool) (findings F
 		return nil // Examine reports it
 	}
 	if err := notice.CheckSource(loaded); err != nil {
-		return Findings{{Fault, check, err.Error(), "give the file and its folders to root, or take notify.command out"}}
+		return Findings{{Level: Fault, Check: check, Detail: err.Error(), Fix: "give the file and its folders to root, or take notify.command out"}}
 	}
 	if !send {
 		return nil
@@ -32,12 +33,12 @@ func CheckNotices(ctx context.Context, configFlag string, send bool) (findings F
 	for _, delivery := range notice.SendTest(ctx, notice.SettingsOf(loaded.Policy)) {
 		finding := Finding{Level: OK, Check: check, Detail: "sent a test notice to the " + delivery.Via}
 		if delivery.Err != nil {
-			finding = Finding{Fault, check, "cannot send to the " + delivery.Via + ": " + delivery.Err.Error(), fixes[delivery.Via]}
+			finding = Finding{Level: Fault, Check: check, Detail: "cannot send to the " + delivery.Via + ": " + delivery.Err.Error(), Fix: fixes[delivery.Via]}
 		}
 		findings = append(findings, finding)
 	}
 	if len(findings) == 0 {
-		return Findings{{Warning, check, "there is nowhere to send a notice", "set notify.command, or run it as a user in a desktop session"}}
+		return Findings{{Level: Warning, Check: check, Detail: "there is nowhere to send a notice", Fix: "set notify.command, or run it as a user in a desktop session"}}
 	}
 	return findings
 }

@@ -18,13 +18,14 @@ import (
 
 const protectCheck = "protect"
 
-// protectEntry has the keys of an entry of protect that only a record of the run can answer for every process.
+// protectEntry holds the two keys of a `protect` entry that many processes do not reveal themselves. For those, reaperd
+// needs the daemon's record of the run.
 type protectEntry struct{ Project, Stack yaml.Node }
 
 func (e protectEntry) needsRecord() bool { return !e.Project.IsZero() || !e.Stack.IsZero() }
 
-// CheckProtect finds the entries of protect that spare more than they name. One that cannot be evaluated spares.
-// It goes by the daemon's verdicts, or else by those of a look of the caller's.
+// CheckProtect finds the entries of `protect` that protect more than they name, as an entry does when it cannot be
+// evaluated for a process. It uses the daemon's verdicts, or calls look if no daemon answers.
 func CheckProtect(ctx context.Context, configFlag string, look func(config.Loaded) (policy.Findings, error)) Findings {
 	loaded, err := config.Load(configFlag)
 	if err != nil {
@@ -45,7 +46,7 @@ func CheckProtect(ctx context.Context, configFlag string, look func(config.Loade
 		status = report.NewStatus(findings, 0)
 	}
 	if err != nil {
-		return Findings{{Warning, protectCheck, "it could not be tried: " + err.Error(), "`reaperd scan` shows what is spared, and why"}}
+		return Findings{{Level: Warning, Check: protectCheck, Detail: "it could not be tried: " + err.Error(), Fix: "`reaperd scan` shows what is spared, and why"}}
 	}
 	return judgeProtect(effective.Protect, status.Processes, !errors.Is(daemonErr, state.ErrNoDaemon))
 }
@@ -65,13 +66,14 @@ func judgeProtect(entries []protectEntry, processes []report.Process, daemonRuns
 	for _, reason := range reasons {
 		first := spared[reason][0]
 		count := terminal.Count(len(spared[reason]), "orphan is", "orphans are")
-		findings = append(findings, Finding{Warning, protectCheck, fmt.Sprintf("%s spared (pid %d):\n%s", count, first.PID, reason), first.Advice})
+		findings = append(findings, Finding{Level: Warning, Check: protectCheck, Detail: fmt.Sprintf("%s spared (pid %d):\n%s", count, first.PID, reason), Fix: first.Advice})
 	}
-	if i := slices.IndexFunc(entries, protectEntry.needsRecord); i >= 0 && !daemonRuns {
-		findings = append(findings, Finding{Warning, protectCheck,
-			fmt.Sprintf("entry %d goes by stack or project, and no daemon records runs:\n"+
+	i := slices.IndexFunc(entries, protectEntry.needsRecord)
+	if i >= 0 && !daemonRuns {
+		findings = append(findings, Finding{Level: Warning, Check: protectCheck,
+			Detail: fmt.Sprintf("entry %d goes by stack or project, and no daemon records runs:\n"+
 				"an orphan that does not name its own, such as a provider, may be spared whatever it belongs to", i+1),
-			"protect by folder, as in protect: [{path: /srv/prod}], or `reaperd service install`"})
+			Fix: "protect by folder, as in protect: [{path: /srv/prod}], or `reaperd service install`"})
 	}
 	if findings == nil {
 		return Findings{{Level: OK, Check: protectCheck, Detail: "no orphan is spared for an entry that cannot be evaluated"}}

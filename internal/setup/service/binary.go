@@ -12,15 +12,16 @@ import (
 	"github.com/reaperd/reaperd/internal/setup/config"
 )
 
-// runningBinary names this program as the user called it. A package manager's link outlives the versioned
-// folder that it points to, which is all that os.Executable knows on Linux.
+// runningBinary returns the path by which the user called this program, without resolving links. A package manager's
+// link survives an upgrade, while the versioned folder that os.Executable reports on Linux does not.
 func runningBinary() (string, error) {
 	resolved, err := os.Executable()
 	if err != nil {
 		return "", err
 	}
 	if called, err := exec.LookPath(os.Args[0]); err == nil {
-		if called, err = filepath.Abs(called); err == nil && sameFile(called, resolved) {
+		called, err = filepath.Abs(called)
+		if err == nil && sameFile(called, resolved) {
 			return called, nil
 		}
 	}
@@ -60,7 +61,8 @@ func isTemporary(binary string) bool {
 	return false
 }
 
-// safeBinFolder gives a folder to copy the binary to. Homebrew hands /usr/local/bin to a user.
+// safeBinFolder suggests a folder for the binary that only root can write. /usr/local/bin is not always one, because
+// Homebrew gives it to a user.
 func safeBinFolder() string {
 	if config.OnlyRootWrites("/usr/local/bin") == nil {
 		return "/usr/local/bin"

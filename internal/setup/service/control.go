@@ -13,14 +13,15 @@ import (
 )
 
 const (
-	// patience bounds each wait for the service. A failure that the manager sees ends the wait at once.
-	patience = time.Minute
-	logLines = 8
+	// waitLimit bounds each wait for the service. A failure that the manager sees ends the wait at once.
+	waitLimit = time.Minute
+	logLines  = 8
 )
 
-var errRival = errors.New("stop it, or give one of the two its own state_dir")
+var errOtherDaemon = errors.New("stop it, or give one of the two its own state_dir")
 
-// askDaemon makes sure that the answer is the service's, and not that of a daemon started by hand.
+// askDaemon returns the status of the service's daemon. It returns errOtherDaemon if a daemon that was started by hand
+// answers instead.
 func (s *Service) askDaemon(ctx context.Context, stateDir string, pid int) (*report.Daemon, error) {
 	status, err := s.query(ctx, state.Socket{Dir: stateDir})
 	if s.scope == System && errors.Is(err, fs.ErrPermission) {
@@ -30,14 +31,14 @@ func (s *Service) askDaemon(ctx context.Context, stateDir string, pid int) (*rep
 	case err != nil:
 		return nil, err
 	case status.Daemon.PID != pid:
-		return nil, fmt.Errorf("another reaperd (pid %d) uses %s: %w", status.Daemon.PID, stateDir, errRival)
+		return nil, fmt.Errorf("another reaperd (pid %d) uses %s: %w", status.Daemon.PID, stateDir, errOtherDaemon)
 	}
 	return status.Daemon, nil
 }
 
-// checkNoRival saves starting a service that could not lock its state folder.
-func (s *Service) checkNoRival(ctx context.Context, stateDir string, servicePID int) error {
-	if _, err := s.askDaemon(ctx, stateDir, servicePID); errors.Is(err, errRival) {
+// checkNoOtherDaemon fails if another daemon uses the state folder, since the service could not start then.
+func (s *Service) checkNoOtherDaemon(ctx context.Context, stateDir string, servicePID int) error {
+	if _, err := s.askDaemon(ctx, stateDir, servicePID); errors.Is(err, errOtherDaemon) {
 		return err
 	}
 	return nil
@@ -61,13 +62,13 @@ func (s *Service) start(ctx context.Context, configFlag string, again bool) erro
 	case status.Phase == NotInstalled:
 		return s.errNotInstalled()
 	case status.ConfigErr != nil:
-		return ConfigError{fmt.Errorf("%w\nThe service was left as it is", status.ConfigErr)}
+		return ConfigError{error: fmt.Errorf("%w\nThe service was left as it is", status.ConfigErr)}
 	case configFlag != "" && !sameFile(configFlag, status.Config.Path):
-		return ConfigError{fmt.Errorf("the service uses %s: `%s --config FILE` changes that", status.Config.Source(), s.scope.command("install"))}
+		return ConfigError{error: fmt.Errorf("the service uses %s: `%s --config FILE` changes that", status.Config.Source(), s.scope.command("install"))}
 	case status.Phase == Running && !again:
 		return s.waitHealthy(ctx, status.StateDir)
 	}
-	if err := s.checkNoRival(ctx, status.StateDir, status.PID); err != nil {
+	if err := s.checkNoOtherDaemon(ctx, status.StateDir, status.PID); err != nil {
 		return err
 	}
 	return s.launch(ctx, status.StateDir)
@@ -99,14 +100,15 @@ func (s *Service) launch(ctx context.Context, stateDir string) error {
 	if err == nil {
 		return nil
 	}
-	if log := strings.TrimSpace(s.manager.logSince(ctx, began)); log != "" {
+	log := strings.TrimSpace(s.manager.logSince(ctx, began))
+	if log != "" {
 		return fmt.Errorf("the service did not start: %w\nIts log ends:\n\t%s", err, strings.ReplaceAll(log, "\n", "\n\t"))
 	}
 	return fmt.Errorf("the service did not start: %w\nSee `%s`", err, s.logCommand)
 }
 
 func (s *Service) waitHealthy(ctx context.Context, stateDir string) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("it was not healthy within %v", patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, waitLimit, fmt.Errorf("it was not healthy within %v", waitLimit))
 	defer cancel()
 	var obstacle error
 	err := waitFor(ctx, func() (bool, error) {
@@ -122,9 +124,11 @@ func (s *Service) waitHealthy(ctx context.Context, stateDir string) error {
 		}
 		daemon, err := s.askDaemon(ctx, stateDir, current.PID)
 		if ctx.Err() != nil && obstacle != nil {
-			return false, nil // the last full answer says more than a question that was cut off
+			// Keep the previous obstacle, which says more than a request that timed out.
+			return false, nil
 		}
-		if obstacle = err; err == nil && !daemon.Healthy {
+		obstacle = err
+		if err == nil && !daemon.Healthy {
 			obstacle = errors.New(strings.Join(append([]string{"it runs, but is not healthy"}, daemon.Problems...), ": "))
 		}
 		return obstacle == nil, nil
@@ -138,7 +142,8 @@ func (s *Service) waitHealthy(ctx context.Context, stateDir string) error {
 // waitFor polls until done says so or fails, or the context ends.
 func waitFor(ctx context.Context, done func() (bool, error)) error {
 	for {
-		if ok, err := done(); ok || err != nil {
+		ok, err := done()
+		if ok || err != nil {
 			return err
 		}
 		select {

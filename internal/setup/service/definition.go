@@ -28,33 +28,40 @@ type definition struct {
 	loaded     config.Loaded
 }
 
-// define returns a usable definition even when the configuration is wrong, with a ConfigError.
+// define works out the service's definition. If the configuration is wrong, it returns a ConfigError and a definition
+// that can still be printed.
 //
-// The system's service is always given its file by name, so that it reads nobody's ~/.config and never falls back to the
-// defaults. A user's is given one only if the user named it: otherwise it searches as the user's own commands do, and so
-// finds a file that is written later.
+// The system's service is always given its file by name, so that it reads nobody's ~/.config and never falls back to
+// the defaults. A user's service is given a file only if the user named one. Otherwise it searches as the user's own
+// commands do, and so finds a file that is written later.
 func (s *Service) define(executable, configFlag string) (d definition, err error) {
 	d = definition{System: s.scope == System, Env: map[string]string{}, executable: executable, logFile: s.logFile}
 	named := config.NamedFile(configFlag)
 	if named != "" {
-		if d.config, err = filepath.Abs(named); err != nil {
+		d.config, err = filepath.Abs(named)
+		if err != nil {
 			return d, err
 		}
 	} else if d.System {
 		d.config = config.SystemFile
 	}
 	for _, name := range []string{"XDG_CONFIG_HOME", "XDG_STATE_HOME"} {
-		if value := os.Getenv(name); filepath.IsAbs(value) && !d.System {
+		value := os.Getenv(name)
+		if filepath.IsAbs(value) && !d.System {
 			d.Env[name] = value
 		}
 	}
 	if d.System && named == "" && !exists(d.config) { // install writes the example there
 		d.loaded = config.Loaded{Policy: policy.Default(), Path: d.config}
-	} else if d.loaded, err = config.Load(d.config); err != nil {
-		return d, ConfigError{err}
+	} else {
+		d.loaded, err = config.Load(d.config)
+		if err != nil {
+			return d, ConfigError{error: err}
+		}
 	}
-	if d.stateDir, err = s.stateDir(d.loaded); err != nil {
-		return d, ConfigError{err}
+	d.stateDir, err = s.stateDir(d.loaded)
+	if err != nil {
+		return d, ConfigError{error: err}
 	}
 	if d.System && d.stateDir != config.SystemStateDir {
 		d.Writable = d.stateDir
@@ -62,8 +69,8 @@ func (s *Service) define(executable, configFlag string) (d definition, err error
 	return d, nil
 }
 
-// Print gives the unit or plist for the running binary. It judges neither that binary nor the configuration,
-// since the file may be meant for another machine.
+// Print returns the unit or plist for the running binary. It checks neither that binary nor the configuration, since
+// the file may be meant for another machine.
 func (s *Service) Print(configFlag string) (string, error) {
 	executable, err := runningBinary()
 	if err != nil {
@@ -76,7 +83,7 @@ func (s *Service) Print(configFlag string) (string, error) {
 	return s.render(d)
 }
 
-// render refuses what neither a unit nor XML can carry.
+// render returns the text of the unit or plist. It refuses characters that neither format can hold.
 func (s *Service) render(d definition) (string, error) {
 	unwritable := func(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Noncharacter_Code_Point, r) }
 	for _, text := range append(slices.Collect(maps.Values(d.Env)), d.executable, d.config, d.Writable, d.logFile) {
@@ -107,7 +114,8 @@ func configIn(words []string) string {
 	return ""
 }
 
-// check refuses a service that would not last, or would hand root's powers to someone else.
+// check refuses a service whose binary is temporary, and a system's service whose files a user other than root could
+// change.
 func (d definition) check() error {
 	var err error
 	if isTemporary(d.executable) {
@@ -131,7 +139,8 @@ func (d definition) check() error {
 		for nearest != "" && !exists(nearest) {
 			nearest = filepath.Dir(nearest)
 		}
-		if err := config.OnlyRootWrites(nearest); file != "" && err != nil {
+		err := config.OnlyRootWrites(nearest)
+		if file != "" && err != nil {
 			return fmt.Errorf("the system's service cannot use %s: %w\nWhoever writes it decides what root kills. "+
 				"Keep it in %s, owned by root, with mode 644 and the folder's 755", file, err, filepath.Dir(config.SystemFile))
 		}

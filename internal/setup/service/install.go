@@ -16,8 +16,11 @@ import (
 )
 
 const (
-	publicFile, publicFolder   = 0o644, 0o755
-	privateFile, privateFolder = 0o600, 0o700
+	publicFile   = 0o644
+	publicFolder = 0o755
+
+	privateFile   = 0o600
+	privateFolder = 0o700
 )
 
 var errHomebrew = errors.New("this service is Homebrew's: use `brew services`, or remove it with `brew services stop reaperd`")
@@ -44,7 +47,7 @@ func (s *Service) install(ctx context.Context, d definition) ([]string, error) {
 	if err == nil && s.homebrew {
 		err = errHomebrew
 	} else if err == nil {
-		err = s.checkNoRival(ctx, d.stateDir, before.PID)
+		err = s.checkNoOtherDaemon(ctx, d.stateDir, before.PID)
 	}
 	if err != nil {
 		return nil, err
@@ -66,7 +69,7 @@ func (s *Service) install(ctx context.Context, d definition) ([]string, error) {
 	return append(notes, s.caveats...), nil
 }
 
-// installation is one run of install, with the way back.
+// installation is one attempt to install, with the steps that undo it.
 type installation struct {
 	*Service
 	before   Status
@@ -78,8 +81,11 @@ func (in *installation) apply(ctx context.Context, d definition) error {
 	if err := in.writeDefinition(d); err != nil {
 		return err
 	}
-	// launchd would create the log readable by all.
-	if err := errors.Join(in.create(d.config, config.Example, publicFile), in.create(d.logFile, "", privateFile)); err != nil {
+	if err := in.create(d.config, config.Example, publicFile); err != nil {
+		return err
+	}
+	// The log is created here because launchd would make it readable by all.
+	if err := in.create(d.logFile, "", privateFile); err != nil {
 		return err
 	}
 	if d.Writable != "" { // the daemon sees the rest of the file system read-only, so it cannot make the folder
@@ -96,8 +102,11 @@ func (in *installation) apply(ctx context.Context, d definition) error {
 
 func (in *installation) writeDefinition(d definition) error {
 	packaged := in.packaged(in.before.State)
-	if packaged { // look past a link such as /bin to /usr/bin, and leave another state folder to a drop-in
-		d.executable, d.Writable = config.ResolveDir(d.executable), ""
+	// To compare with the package's unit, resolve links such as /bin to /usr/bin. A different state folder needs a
+	// drop-in file.
+	if packaged {
+		d.executable = config.ResolveDir(d.executable)
+		d.Writable = ""
 	}
 	text, err := in.render(d)
 	if err != nil {
@@ -117,7 +126,7 @@ func (in *installation) writeDefinition(d definition) error {
 	old, err := os.ReadFile(path)
 	if err != nil {
 		return err
-	} else if packaged && string(old) != text { // a file of our own would hide the package's, and all its upgrades
+	} else if packaged && string(old) != text { // a file of our own would hide the package's
 		return fmt.Errorf("%s already provides this service, with another binary or other settings\n"+
 			"Change them with `systemctl --%s edit %s` and use `%s`, or remove the package that owns the file",
 			path, in.scope, unitName, in.scope.command("restart"))
@@ -130,14 +139,18 @@ func (in *installation) writeDefinition(d definition) error {
 	return replaceFile(path, text, publicFile)
 }
 
-// create writes a file that is named and missing, and its folder if need be.
+// create writes a file, and its folder if need be. It does nothing if the path is empty or the file exists.
 func (in *installation) create(path, text string, mode fs.FileMode) error {
 	if path == "" || exists(path) {
 		return nil
 	}
-	if folder := filepath.Dir(path); !exists(folder) {
-		// Whatever the umask: users' commands look in /etc/reaperd.
-		if err := errors.Join(os.Mkdir(folder, publicFolder), os.Chmod(folder, publicFolder)); err != nil {
+	folder := filepath.Dir(path)
+	if !exists(folder) {
+		if err := os.Mkdir(folder, publicFolder); err != nil {
+			return err
+		}
+		// Users' commands look in /etc/reaperd, so the umask must not close the folder to them.
+		if err := os.Chmod(folder, publicFolder); err != nil {
 			return err
 		}
 		in.undo = append(in.undo, func(context.Context) error { return os.Remove(folder) })
@@ -149,7 +162,7 @@ func (in *installation) create(path, text string, mode fs.FileMode) error {
 	return err
 }
 
-// rollBack undoes every step and returns the cause, with how that went.
+// rollBack undoes every step. It returns the cause of the failure, and adds whether the undoing worked.
 func (in *installation) rollBack(ctx context.Context, cause error) (failures error) {
 	if len(in.undo) == 0 {
 		return cause
@@ -212,8 +225,9 @@ func (s *Service) removeDefinition(context.Context) (err error) {
 // library applies a method of kardianos/service to a finished unit or plist.
 type library func(text string, method func(kardianos.Service) error) error
 
-// newLibrary hands the text over as the value of a key that both back ends fill in. Their own templates cannot quote a
-// path, and would read "{{" in one as an action.
+// newLibrary makes kardianos/service write our finished text. It passes the text as the working directory, with a
+// template that prints only that. The library's own templates cannot quote a path, and would read "{{" in one as an
+// action.
 func newLibrary(name string, scope Scope) library {
 	const wholeFile = "{{WorkingDirectory}}"
 	return func(text string, method func(kardianos.Service) error) error {
@@ -226,14 +240,15 @@ func newLibrary(name string, scope Scope) library {
 	}
 }
 
-// replaceFile never leaves half a file for the manager to read.
+// replaceFile writes a file through a rename, so that the service manager never reads half of it.
 func replaceFile(path, text string, mode fs.FileMode) error {
 	temporary, err := os.CreateTemp(filepath.Dir(path), ".reaperd-*")
 	if err != nil {
 		return err
 	}
 	_, err = io.WriteString(temporary, text)
-	if err = errors.Join(err, temporary.Chmod(mode), temporary.Sync(), temporary.Close()); err == nil {
+	err = errors.Join(err, temporary.Chmod(mode), temporary.Sync(), temporary.Close())
+	if err == nil {
 		err = os.Rename(temporary.Name(), path)
 	}
 	return errors.Join(err, os.RemoveAll(temporary.Name()))

@@ -23,8 +23,8 @@ const (
 	launchctlNoService = 113
 )
 
-// launchd names the domain in each command. The library uses `launchctl load` and `list`, which guess it and exit 0 on
-// failure.
+// launchd controls a job with launchctl, and names the domain in each command. kardianos/service is not used for that,
+// because its `launchctl load` and `list` guess the domain and exit 0 on failure.
 type launchd struct {
 	scope                               Scope
 	launchctl, domain, label, path, log string
@@ -40,7 +40,8 @@ func (s *Service) useLaunchd() error {
 		} else if err != nil {
 			return err
 		}
-		l.domain, l.log = "gui/"+strconv.Itoa(os.Getuid()), filepath.Join(home, "Library/Logs/reaperd.log")
+		l.domain = "gui/" + strconv.Itoa(os.Getuid())
+		l.log = filepath.Join(home, "Library/Logs/reaperd.log")
 		folder = filepath.Join(home, "Library/LaunchAgents")
 	}
 	s.library = newLibrary(launchdLabel, s.scope)
@@ -50,14 +51,22 @@ func (s *Service) useLaunchd() error {
 
 // useJob takes reaperd's own job in the folder or, failing that, the one of `brew services`.
 func (s *Service) useJob(l launchd, folder string) {
-	s.file, s.logFile = filepath.Join(folder, launchdLabel+".plist"), l.log
-	l.label, l.path = launchdLabel, s.file
+	s.file = filepath.Join(folder, launchdLabel+".plist")
+	s.logFile = l.log
+	l.label = launchdLabel
+	l.path = s.file
 	brewed := filepath.Join(folder, homebrewLabel+".plist")
-	if text, err := os.ReadFile(brewed); err == nil && !exists(s.file) {
+	text, err := os.ReadFile(brewed)
+	if err == nil && !exists(s.file) {
 		job, _ := decodeJob(text) // Status reports a damaged one
-		s.homebrew, l.label, l.path, l.log = true, homebrewLabel, brewed, cmp.Or(job.StandardErrorPath, l.log)
+		s.homebrew = true
+		l.label = homebrewLabel
+		l.path = brewed
+		l.log = cmp.Or(job.StandardErrorPath, l.log)
 	}
-	if s.manager, s.logCommand = l, "tail -F '"+strings.ReplaceAll(l.log, "'", `'\''`)+"'"; s.scope == System {
+	s.manager = l
+	s.logCommand = "tail -F '" + strings.ReplaceAll(l.log, "'", `'\''`) + "'"
+	if s.scope == System {
 		s.logCommand = "sudo " + s.logCommand
 	}
 }
@@ -79,11 +88,13 @@ type launchdJob struct {
 func (launchd) render(d definition) (string, error) {
 	job := launchdJob{
 		Label: launchdLabel, EnvironmentVariables: d.Env, RunAtLoad: true, ThrottleInterval: 10,
-		// KeepAlive restarts after any exit but 0, and that is how "service run" answers a bad file, which no restart cures.
-		ProgramArguments:  d.commandLine("service", "run", "--log-file", d.logFile),
-		ProcessType:       "Interactive", // any other is throttled, and it must outrun what it ends
-		StandardErrorPath: d.logFile,     // launchd rotates nothing, so start-up errors go to the file that reaperd rotates
-		Umask:             0o077,         // the log and the history name projects, stacks and folders
+		// KeepAlive restarts the job after any exit code but 0. So "service run" exits 0 for a bad configuration, which
+		// no restart would cure.
+		ProgramArguments: d.commandLine("service", "run", "--log-file", d.logFile),
+		// launchd throttles every other type, and reaperd must keep up with processes that spin.
+		ProcessType:       "Interactive",
+		StandardErrorPath: d.logFile, // launchd rotates nothing, so start-up errors go to the file that reaperd rotates
+		Umask:             0o077,     // the log and the history name projects, stacks and folders
 	}
 	if d.System {
 		job.Nice = -10
@@ -145,7 +156,8 @@ func (l launchd) state(ctx context.Context) (State, error) {
 
 func jobState(job map[string]string) State {
 	pid, _ := strconv.Atoi(job["\tpid"]) // absent when nothing runs
-	exit, signal := job["\tlast exit code"], job["\tlast terminating signal"]
+	exit := job["\tlast exit code"]
+	signal := job["\tlast terminating signal"]
 	switch {
 	case job == nil:
 		return State{Phase: Stopped}
@@ -176,21 +188,27 @@ func (l launchd) restart(ctx context.Context) error {
 }
 
 func (l launchd) stop(ctx context.Context) error {
-	if job, err := l.job(ctx); err != nil || job == nil {
+	job, err := l.job(ctx)
+	if err != nil || job == nil {
 		return err
 	}
 	// bootout can return, even with an error, while the job is still going. A bootstrap would fail until it has gone.
 	_, bootoutErr := output(ctx, l.launchctl, "bootout", l.target())
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("launchd still has the job loaded"))
+	ctx, cancel := context.WithTimeoutCause(ctx, waitLimit, errors.New("launchd still has the job loaded"))
 	defer cancel()
-	if err := waitFor(ctx, func() (bool, error) { job, err := l.job(ctx); return job == nil, err }); err != nil {
+	isUnloaded := func() (bool, error) {
+		job, err := l.job(ctx)
+		return job == nil, err
+	}
+	if err := waitFor(ctx, isUnloaded); err != nil {
 		return errors.Join(bootoutErr, err)
 	}
 	return nil
 }
 
 func (l launchd) logSince(ctx context.Context, start time.Time) string {
-	if info, err := os.Stat(l.log); err != nil || info.ModTime().Before(start.Add(-time.Second)) { // file times can be coarse
+	info, err := os.Stat(l.log)
+	if err != nil || info.ModTime().Before(start.Add(-time.Second)) { // file times can be coarse
 		return ""
 	}
 	text, _ := output(ctx, "/usr/bin/tail", "-n", strconv.Itoa(logLines), l.log)

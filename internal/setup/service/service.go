@@ -59,7 +59,8 @@ type Service struct {
 	library library
 	query   func(context.Context, state.Socket) (*report.Status, error)
 
-	file       string // where install writes; a State may name another, which then belongs to a package
+	// file is where install writes the unit or plist. If State.File differs, that file belongs to a package.
+	file       string
 	logFile    string // empty where the manager keeps the log
 	logCommand string
 	caveats    []string // what else the user must know after an install
@@ -79,11 +80,12 @@ type manager interface {
 	restart(ctx context.Context) error
 	// stop returns once the daemon is gone. A stopped service is no error.
 	stop(ctx context.Context) error
-	// logSince returns the last lines of the log, if it can. They only add to an error that stands without them.
+	// logSince returns the last lines of the log, or "" if it cannot. They only add detail to an error.
 	logSince(ctx context.Context, start time.Time) string
 }
 
-// New returns the service of a scope under "systemd" or "launchd". Only Print works under a foreign manager.
+// New returns the service of a scope under "systemd" or "launchd". If that is not this system's manager, only Print
+// works.
 func New(managerName string, scope Scope) (*Service, error) {
 	query := func(ctx context.Context, socket state.Socket) (*report.Status, error) { return socket.Status(ctx) }
 	s := &Service{scope: scope, query: query}
@@ -93,7 +95,7 @@ func New(managerName string, scope Scope) (*Service, error) {
 	case "launchd":
 		return s, s.useLaunchd()
 	}
-	return nil, ConfigError{fmt.Errorf("unknown service manager %q: use systemd or launchd", managerName)}
+	return nil, ConfigError{error: fmt.Errorf("unknown service manager %q: use systemd or launchd", managerName)}
 }
 
 // CheckCaller fails if the caller is the wrong user to change this service.
@@ -107,7 +109,8 @@ func (s *Service) CheckCaller(verb string) error {
 	return fmt.Errorf("root has no service but the system's: run `%s` as the user, without sudo, or use --system", User.command(verb))
 }
 
-// output runs a program of the service manager. Unlike the library, it keeps what the program says about a failure.
+// output runs one of the service manager's programs. Unlike kardianos/service, it keeps what the program says about a
+// failure.
 func output(ctx context.Context, program string, args ...string) (string, error) {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, program, args...)

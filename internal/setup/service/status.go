@@ -79,13 +79,17 @@ func (s Status) Command(verb string) string {
 func (s *Service) Status(ctx context.Context) (Status, error) {
 	status := Status{Scope: s.scope, Logs: s.logCommand, homebrew: s.homebrew}
 	var err error
-	if status.State, err = s.manager.state(ctx); err != nil || status.Phase == NotInstalled {
+	status.State, err = s.manager.state(ctx)
+	if err != nil || status.Phase == NotInstalled {
 		return status, err
 	}
-	if status.Config, status.ConfigErr = s.installedConfig(status.File); status.ConfigErr != nil {
-		status.Config.Policy = policy.Default() // the daemon may still run on an older file, most likely in the usual folder
+	status.Config, status.ConfigErr = s.installedConfig(status.File)
+	if status.ConfigErr != nil {
+		// The daemon may still be running on an earlier version of the file, most likely with the usual state folder.
+		status.Config.Policy = policy.Default()
 	}
-	if status.StateDir, err = s.stateDir(status.Config); err != nil {
+	status.StateDir, err = s.stateDir(status.Config)
+	if err != nil {
 		return status, err
 	}
 	if status.Phase == Running {
@@ -101,7 +105,8 @@ func (s *Service) installedConfig(file string) (config.Loaded, error) {
 		return config.Loaded{}, err
 	}
 	words, err := s.manager.commandIn(text)
-	switch path := configIn(words); {
+	path := configIn(words)
+	switch {
 	case err != nil:
 		return config.Loaded{}, fmt.Errorf("%s: %w", file, err)
 	case path != "":
@@ -114,7 +119,7 @@ func (s *Service) installedConfig(file string) (config.Loaded, error) {
 	return config.Loaded{Policy: policy.Default()}, nil
 }
 
-// stateDir goes by the scope, not by who asks.
+// stateDir returns the service's state folder, which depends on its scope and not on who asks.
 func (s *Service) stateDir(loaded config.Loaded) (string, error) {
 	switch {
 	case loaded.Policy.StateDir != "":

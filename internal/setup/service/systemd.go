@@ -35,21 +35,27 @@ var (
 type systemd struct{ scope Scope }
 
 func (s *Service) useSystemd() error {
-	s.manager, s.library = systemd{s.scope}, newLibrary(unitName, s.scope)
-	s.file, s.logCommand = "/etc/systemd/system/"+unitFile, "sudo journalctl -u "+unitName
+	s.manager = systemd{scope: s.scope}
+	s.library = newLibrary(unitName, s.scope)
+	s.file = "/etc/systemd/system/" + unitFile
+	s.logCommand = "sudo journalctl -u " + unitName
 	if s.scope == System {
 		return nil
 	}
-	if me, err := user.Current(); err != nil || !exists("/var/lib/systemd/linger/"+me.Username) {
+	me, err := user.Current()
+	if err != nil || !exists("/var/lib/systemd/linger/"+me.Username) {
 		s.caveats = []string{"It runs while you are logged in. `loginctl enable-linger` keeps it running after you log out."}
 	}
 	home, err := os.UserHomeDir() // where the library writes, whatever $XDG_CONFIG_HOME says
-	s.file, s.logCommand = filepath.Join(home, ".config/systemd/user", unitFile), "journalctl --user-unit "+unitName
+	s.file = filepath.Join(home, ".config/systemd/user", unitFile)
+	s.logCommand = "journalctl --user-unit " + unitName
 	return err
 }
 
 func (systemd) render(d definition) (string, error) {
-	rest, environment, writable := userUnit, "", ""
+	rest := userUnit
+	environment := ""
+	writable := ""
 	if d.System {
 		rest = systemUnit
 	}
@@ -93,7 +99,8 @@ func (systemd) commandIn(file []byte) (words []string, err error) {
 				word, _ = strconv.Unquote(quoted)
 				after = rest[len(quoted):]
 			}
-			words, rest = append(words, strings.NewReplacer("%%", "%", "$$", "$").Replace(word)), after
+			words = append(words, strings.NewReplacer("%%", "%", "$$", "$").Replace(word))
+			rest = after
 		}
 	}
 	return words, err
@@ -103,7 +110,8 @@ func (s systemd) systemctl(ctx context.Context, args ...string) (string, error) 
 	return output(ctx, "systemctl", append([]string{"--" + string(s.scope)}, args...)...)
 }
 
-// state does not use the library's Status, which calls a crash loop running and a reload not installed.
+// state asks systemctl. The Status of kardianos/service is not used, because it reports a crash loop as running, and a
+// service that is reloading as not installed.
 func (s systemd) state(ctx context.Context) (State, error) {
 	// Without this, the library would fall back to another init system. The folder is the test of sd_booted(3).
 	if _, err := os.Stat("/run/systemd/system"); err != nil {
@@ -128,13 +136,15 @@ func (s systemd) state(ctx context.Context) (State, error) {
 func unitState(shown map[string]string) State {
 	state := State{Phase: Stopped, File: shown["FragmentPath"], Enabled: shown["UnitFileState"] == "enabled"}
 	state.PID, _ = strconv.Atoi(shown["MainPID"]) // 0 when there is none
-	switch active := shown["ActiveState"]; {
+	active := shown["ActiveState"]
+	switch {
 	case active == "active" || active == "reloading":
 		state.Phase = Running
 	case shown["LoadState"] == "not-found":
 		state.Phase = NotInstalled
 	case active == "failed" || shown["SubState"] == "auto-restart":
-		state.Phase, state.Detail = Failed, shown["Result"]
+		state.Phase = Failed
+		state.Detail = shown["Result"]
 		if state.Detail == "exit-code" || state.Detail == "success" {
 			state.Detail = "exit " + shown["ExecMainStatus"]
 		}
@@ -158,11 +168,13 @@ func (s systemd) restart(ctx context.Context) error {
 }
 
 func (s systemd) stop(ctx context.Context) error {
-	if state, err := s.state(ctx); err != nil || state.Phase == NotInstalled {
+	state, err := s.state(ctx)
+	if err != nil || state.Phase == NotInstalled {
 		return err
 	}
-	_, err := s.systemctl(ctx, "stop", unitFile)
-	// A failed unit would stay listed after its file has gone. For any other the call has nothing to do, and may say so.
+	_, err = s.systemctl(ctx, "stop", unitFile)
+	// A failed unit would stay listed after its file has gone. For a unit that has not failed this call may return an
+	// error, which does not matter.
 	_, _ = s.systemctl(ctx, "reset-failed", unitFile)
 	return err
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// Latest leaves out each signal of which a later line tells more. A process that the daemon and `reap` ended together
-// has one end, with SIGKILL if either sent that.
+// Latest returns the actions without those that a later line supersedes, such as a SIGTERM whose outcome is known. A
+// process that the daemon and `reap` ended together appears once, with SIGKILL if either sent that.
 func (l *Log) Latest() []report.Action {
 	d := newDigest(len(l.Actions))
 	for _, action := range l.Actions {
@@ -39,7 +39,8 @@ func newDigest(limit int) *digest {
 func idOf(action *report.Action) scan.ID { return scan.ID{PID: action.PID, Start: action.Start} }
 
 func (d *digest) add(action report.Action) {
-	id, killed := idOf(&action), action.Signal == string(kill.Kill)
+	id := idOf(&action)
+	killed := action.Signal == string(kill.Kill)
 	progress := action.Action == string(policy.Terminate) && (action.Outcome == report.Sent || action.Outcome == report.Ended)
 	earlier, known := d.orphans[id]
 	sent := report.Action{Action: string(policy.Terminate), Outcome: report.Sent, Subject: action.Subject, Start: action.Start}
@@ -50,7 +51,8 @@ func (d *digest) add(action report.Action) {
 		}
 		return
 	case known && !earlier.gone && action.Supersedes(sent):
-		if d.total--; earlier.line != nil {
+		d.total--
+		if earlier.line != nil {
 			d.kept.Remove(earlier.line)
 		}
 		if earlier.killed && action.Outcome == report.Ended {
@@ -59,13 +61,17 @@ func (d *digest) add(action report.Action) {
 		delete(d.orphans, id)
 	}
 	d.total++
-	if line := d.kept.PushBack(&action); progress {
-		d.orphans[id] = ending{line, action.Outcome == report.Ended, killed}
+	line := d.kept.PushBack(&action)
+	if progress {
+		d.orphans[id] = ending{line: line, gone: action.Outcome == report.Ended, killed: killed}
 	}
-	if oldest := d.kept.Front(); d.kept.Len() > d.limit {
+	oldest := d.kept.Front()
+	if d.kept.Len() > d.limit {
 		id := idOf(d.kept.Remove(oldest).(*report.Action))
-		if e := d.orphans[id]; e.line == oldest {
-			d.orphans[id] = ending{nil, e.gone, e.killed}
+		e := d.orphans[id]
+		if e.line == oldest {
+			e.line = nil
+			d.orphans[id] = e
 		}
 	}
 }

@@ -74,7 +74,8 @@ func (f *Follower) Update() (changed bool, err error) {
 	return changed, err
 }
 
-// readOn leaves a line without its end for the next time, since it may be being written.
+// readOn reads the file from f.offset. It leaves an unfinished last line for the next call, since that may still be
+// being written.
 func (f *Follower) readOn(file *os.File) error {
 	if _, err := file.Seek(f.offset, io.SeekStart); err != nil {
 		return err

@@ -25,7 +25,7 @@ const (
 	maxTextSize = 2048
 )
 
-// ErrNotRotated comes from an Append that has stored its line, in a file that has grown past its limit.
+// ErrNotRotated means that Append stored its line, but could not rotate the file, which has grown past its limit.
 var ErrNotRotated = errors.New("the line was kept, but the full file cannot be moved aside")
 
 // Writer appends to a history. Goroutines may share one, and other processes may append at the same time.
@@ -34,13 +34,15 @@ type Writer struct {
 	maxFileSize int64
 }
 
-// Open returns a Writer. It touches nothing and holds nothing open, so a folder that was full or gone can recover.
+// Open returns a Writer without touching the disk. A Writer holds nothing open, so it works again as soon as a folder
+// that was full or missing does.
 func Open(stateDir string) *Writer {
 	return &Writer{folder: state.At(stateDir), maxFileSize: maxFileSize}
 }
 
-// Append stores an action under the current version. Once it returns, the line survives a kill -9 of the caller.
-// It comes between one signal and the next, so it waits for no lock and does not sync: a power cut may lose the latest lines.
+// Append stores an action in the current format. Once it returns, the line survives a kill -9 of the caller. It runs
+// between one signal and the next, so it does not wait for a lock or for the disk, and a power cut may lose the latest
+// lines.
 func (w *Writer) Append(action report.Action) error {
 	line, err := encode(action)
 	if err == nil {
@@ -75,15 +77,15 @@ func (w *Writer) appendLine(line []byte) error {
 	// One byte is kept for the newline that ends a torn line.
 	room := w.maxFileSize - 1 - int64(len(line))
 	if size <= room {
-		return errors.Join(writeOnFreshLine(file, size, line), file.Close())
+		return writeAndClose(file, size, line)
 	}
-
-	rotateErr := errors.Join(file.Close(), w.rotate(room))
+	closeErr := file.Close()
+	rotateErr := errors.Join(closeErr, w.rotate(room))
 	file, size, err = w.folder.OpenToAppend(currentFile)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(writeOnFreshLine(file, size, line), file.Close()); err != nil {
+	if err := writeAndClose(file, size, line); err != nil {
 		return err
 	}
 	if rotateErr != nil {
@@ -92,9 +94,14 @@ func (w *Writer) appendLine(line []byte) error {
 	return nil
 }
 
-// rotate moves the file aside if it still exceeds the limit. The lock keeps two writers from doing so in a row, which
-// would lose a whole file. Whoever holds it is left to do the job, unless the file has meanwhile grown to twice its
-// size: the holder may be a `reap` stopped by Ctrl-Z.
+func writeAndClose(file *os.File, size int64, line []byte) error {
+	err := writeOnFreshLine(file, size, line)
+	return errors.Join(err, file.Close())
+}
+
+// rotate moves the file aside if it still exceeds the limit. The lock keeps two writers from rotating one after the
+// other, which would lose a whole file. If another writer holds the lock, the job is left to it, unless the file has
+// grown to twice its size. That writer may be a `reap` that was stopped with Ctrl-Z.
 func (w *Writer) rotate(limit int64) error {
 	lock, _, err := w.folder.OpenToAppend(lockFile)
 	if err != nil {
@@ -121,7 +128,8 @@ func (w *Writer) rotate(limit int64) error {
 func writeOnFreshLine(file *os.File, size int64, line []byte) error {
 	if size > 0 {
 		var last [1]byte
-		if _, err := file.ReadAt(last[:], size-1); err != nil || last[0] != '\n' {
+		_, err := file.ReadAt(last[:], size-1)
+		if err != nil || last[0] != '\n' {
 			line = append([]byte{'\n'}, line...)
 		}
 	}

@@ -8,7 +8,8 @@ import (
 )
 
 // SafeJSON wraps a writer of JSON. encoding/json leaves DEL, C1 controls and direction marks as they are, and a
-// terminal obeys them; this writes them as \u escapes, which mean the same. Each write must hold whole characters.
+// terminal obeys them. SafeJSON writes them as \u escapes, which mean the same in JSON. Each write must hold whole
+// characters.
 type SafeJSON struct {
 	io.Writer
 }

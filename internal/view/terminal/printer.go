@@ -29,8 +29,10 @@ func NewPrinter(w io.Writer) *Printer {
 	p := &Printer{w: w, Width: unlimited, height: unlimited}
 	if IsTerminal(w) {
 		p.colour = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
-		if width, height, err := term.GetSize(int(w.(*os.File).Fd())); err == nil && width > 0 && height > 0 {
-			p.Width, p.height = width, height
+		width, height, err := term.GetSize(int(w.(*os.File).Fd()))
+		if err == nil && width > 0 && height > 0 {
+			p.Width = width
+			p.height = height
 		}
 	}
 	return p
@@ -42,7 +44,7 @@ func IsTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// Redirect keeps the width and the colour, for a writer that leads to the same place.
+// Redirect makes the Printer write to w, and keeps its width and colour. w should lead to the same terminal.
 func (p *Printer) Redirect(w io.Writer) { p.w = w }
 
 // Err returns the first error.
@@ -87,10 +89,12 @@ const hanging = "  "
 
 // wrap returns escaped and painted lines of at most the width. Only a Whole span can be longer.
 func (p *Printer) wrap(width int, gap string, spans ...Span) []string {
-	lines, used := []string{""}, 0
+	lines := []string{""}
+	used := 0
 	add := func(before, word string, tone Tone) {
 		if used > 0 && used+len(before)+runewidth.StringWidth(word) > width {
-			lines, used = append(lines, ""), 0
+			lines = append(lines, "")
+			used = 0
 		}
 		if used == 0 {
 			before = ""
@@ -123,9 +127,14 @@ func (p *Printer) Redraw(draw func(*Printer)) {
 	var frame strings.Builder
 	draw(&Printer{w: &frame, Width: p.Width, colour: p.colour})
 	lines := strings.Split(strings.TrimSuffix(frame.String(), "\n"), "\n")
-	if room := max(1, p.height-1); len(lines) > room {
+	room := max(1, p.height-1)
+	if len(lines) > room {
 		lines = append(lines[:room-1], fmt.Sprintf("… and %d more lines", len(lines)-room+1))
 	}
-	const home, eraseLine, eraseBelow = "\x1b[H", "\x1b[2K", "\x1b[J"
+	const (
+		home       = "\x1b[H"
+		eraseLine  = "\x1b[2K"
+		eraseBelow = "\x1b[J"
+	)
 	p.write(home + eraseLine + strings.Join(lines, "\n"+eraseLine) + "\n" + eraseBelow)
 }

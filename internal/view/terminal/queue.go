@@ -9,9 +9,10 @@ import (
 
 const (
 	capacity = 1024 // lines
-	// writePatience lets a working log keep its order with other output, and hold the lines from just before a kill.
-	writePatience = 10 * time.Millisecond
-	flushPatience = 2 * time.Second
+	// writeWait is how long Write waits for a log that is keeping up. That keeps its lines in order with other output,
+	// and stores those written just before reaperd is killed.
+	writeWait = 10 * time.Millisecond
+	flushWait = 2 * time.Second
 )
 
 // Queue keeps a log that nobody reads from stopping the program that writes it. It passes each Write on as one line,
@@ -27,8 +28,8 @@ type line struct {
 	written chan struct{}
 }
 
-// NewQueue starts a queue that lasts as long as the process. Once the log has caught up after a gap, resumed is told how many
-// lines the gap took. It may write to the queue.
+// NewQueue starts a queue that lasts as long as the process. When the log has caught up after lines were dropped,
+// resumed is called with their number. It may write to the queue.
 func NewQueue(log io.Writer, resumed func(dropped uint64)) *Queue {
 	q := &Queue{lines: make(chan line, capacity)}
 	go func() {
@@ -38,7 +39,8 @@ func NewQueue(log io.Writer, resumed func(dropped uint64)) *Queue {
 			if err != nil {
 				q.dropped.Add(1)
 			}
-			if dropped := q.Dropped(); err == nil && len(q.lines) == 0 && dropped > reported {
+			dropped := q.Dropped()
+			if err == nil && len(q.lines) == 0 && dropped > reported {
 				go resumed(dropped - reported)
 				reported = dropped
 			}
@@ -51,14 +53,14 @@ func NewQueue(log io.Writer, resumed func(dropped uint64)) *Queue {
 
 // Write never fails, and does not wait at all for a log that is behind.
 func (q *Queue) Write(text []byte) (int, error) {
-	next := line{bytes.Clone(text), make(chan struct{})}
+	next := line{text: bytes.Clone(text), written: make(chan struct{})}
 	behind := q.waiting.Add(1) > 1
 	select {
 	case q.lines <- next:
 		if !behind {
 			select {
 			case <-next.written:
-			case <-time.After(writePatience):
+			case <-time.After(writeWait):
 			}
 		}
 	default:
@@ -70,7 +72,7 @@ func (q *Queue) Write(text []byte) (int, error) {
 
 // Flush waits until the queue is empty, but not for long.
 func (q *Queue) Flush() {
-	for began := time.Now(); q.waiting.Load() > 0 && time.Since(began) < flushPatience; {
+	for began := time.Now(); q.waiting.Load() > 0 && time.Since(began) < flushWait; {
 		time.Sleep(time.Millisecond)
 	}
 }

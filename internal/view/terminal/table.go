@@ -24,7 +24,8 @@ const columnGap = 2
 func (t *Table) Row(cells ...string) {
 	row := make([]string, len(cells))
 	for i, cell := range cells {
-		if row[i] = Escape(cell); i == len(t.widths) {
+		row[i] = Escape(cell)
+		if i == len(t.widths) {
 			t.widths = append(t.widths, 0)
 		}
 		t.widths[i] = max(t.widths[i], runewidth.StringWidth(row[i]))
@@ -52,7 +53,8 @@ func (p *Printer) Rows(t *Table, from, to int) {
 	}
 	widths, used := t.fit(p.Width)
 	for _, row := range t.rows[from:to] {
-		line, prose := t.Indent, ""
+		line := t.Indent
+		prose := ""
 		for i, cell := range row {
 			if i == len(widths) {
 				prose = cell
@@ -62,7 +64,8 @@ func (p *Printer) Rows(t *Table, from, to int) {
 			}
 		}
 		margin := used
-		if room := p.Width - used; prose != "" && room < narrowestProse && runewidth.StringWidth(prose) > room {
+		room := p.Width - used
+		if prose != "" && room < narrowestProse && runewidth.StringWidth(prose) > room {
 			p.write(strings.TrimRight(line, " ") + "\n")
 			margin = min(used, len(t.Indent)+widths[0]+columnGap)
 			line = strings.Repeat(" ", margin)

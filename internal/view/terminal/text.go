@@ -1,4 +1,5 @@
-// Package terminal writes for a person in a hurry: aligned, in plain words, and safe from other processes' text.
+// Package terminal writes output for people: tables and paragraphs that fit the terminal's width, with colour. It
+// escapes control characters, so that text from another process cannot control the terminal.
 package terminal
 
 import (
@@ -34,13 +35,14 @@ func Duration(seconds float64) string {
 	units := []struct {
 		size time.Duration
 		name string
-	}{{24 * time.Hour, "d"}, {time.Hour, "h"}, {time.Minute, "m"}, {time.Second, "s"}}
+	}{{size: 24 * time.Hour, name: "d"}, {size: time.Hour, name: "h"}, {size: time.Minute, name: "m"}, {size: time.Second, name: "s"}}
 	for i, unit := range units[:len(units)-1] {
 		if span < unit.size {
 			continue
 		}
 		text := fmt.Sprintf("%d%s", span/unit.size, unit.name)
-		if rest := span % unit.size / units[i+1].size; rest > 0 {
+		rest := span % unit.size / units[i+1].size
+		if rest > 0 {
 			text += fmt.Sprintf("%d%s", rest, units[i+1].name)
 		}
 		return text

@@ -1,6 +1,6 @@
 package terminal
 
-// Tone is how much attention some text deserves. It goes with a word, never in place of one.
+// Tone is how much attention some text deserves, shown as a colour. The text must make sense without it.
 type Tone string
 
 // The tones. The status page has a CSS class of the same name for each.
@@ -25,7 +25,8 @@ var wordTones = map[string]Tone{
 func ToneOf(word string) Tone { return wordTones[word] }
 
 func (p *Printer) paint(text string, tone Tone) string {
-	if code := sgrCodes[tone]; p.colour && code != "" {
+	code := sgrCodes[tone]
+	if p.colour && code != "" {
 		return "\x1b[" + code + "m" + text + "\x1b[0m"
 	}
 	return text
