@@ -36,6 +36,11 @@ func TestWhatIsASharedDaemon(t *testing.T) {
 		"one whose parent is still there": {want: Live, start: func(w *world, job *row) *row {
 			return w.listenUnix(w.spawn(job, "java", "GradleDaemon").setsid())
 		}},
+		"one that serves terminals through a FIFO": {want: Live, start: func(w *world, job *row) *row {
+			screen := w.detach(job, "screen")
+			screen.openFile = "/dev/ptmx"
+			return screen
+		}},
 		"one whose sockets cannot be read": {want: Live, start: func(w *world, job *row) *row {
 			screen := w.detach(job, "screen")
 			w.breakFact("Sockets", screen)
@@ -156,4 +161,18 @@ func TestScriptIsWaitedForThroughAShortSleep(t *testing.T) {
 			w.expect(want, script, sleep)
 		})
 	}
+}
+
+func TestSlowReaderGetsTimeToFinishItsInput(t *testing.T) {
+	w, job := underExec(t)
+	reader := w.spawn(job, "python3", "load.py")
+	w.pipe(reader, job, 0)
+	reader.otherPipes = []scan.Pipe{{End: reader.streams[0].End}}
+	reader.CPU, reader.PPID = time.Second, w.self
+	w.kill(job)
+	w.look()
+	w.options.Now += 10 * time.Second
+	w.look().expectGuarded(reader, "not-working")
+	w.pass(time.Minute, func() {})
+	w.expect(Orphaned, reader)
 }

@@ -61,7 +61,9 @@ func (a *advance) isSharedDaemon(p *table.Process) bool {
 	}
 	// A pack knows a tunnel by its arguments, but one with a control socket is a master too.
 	listens := slices.ContainsFunc(sockets, func(s scan.Socket) bool { return s.Listening && (s.Unix || !p.Helper) })
-	return listens && !a.hostsInlineProgram(p)
+	// mosh-server, and the screen of macOS, serve their terminals without a stream socket.
+	hostsTerminals := p.Parent == a.table.Reaperd && a.servesTerminals(p)
+	return hostsTerminals || (listens && !a.hostsInlineProgram(p))
 }
 
 // hostsInlineProgram recognises an app that listens for an engine of its own, and that the command still waits for.

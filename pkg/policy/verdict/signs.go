@@ -22,6 +22,8 @@ const (
 	noticeableCPU = 10 * time.Millisecond
 	// longestPause is the longest sleep of a script that exec can wait out.
 	longestPause = 30 * time.Second
+	// drainTime is how long a reader whose input has ended may show no work, and still be finished within exec's wait.
+	drainTime = 15 * time.Second
 )
 
 // servicePorts are the UDP ports of DNS and syslog. A process connects to one once, and stays connected.
@@ -48,6 +50,9 @@ func (l *leftovers) presentWork(p *table.Process, helpers map[*table.Process]boo
 	}
 	if l.CommandExited && l.isPausing(p) {
 		return "it is a script that sleeps between two steps", nil
+	}
+	if l.CommandExited && l.isDraining(p) {
+		return "its input has ended, and it may still be working through it", nil
 	}
 	peers, err := l.DatagramPeers(p.PID)
 	for _, peer := range peers {
@@ -108,6 +113,20 @@ func (l *leftovers) isPausing(p *table.Process) bool {
 		pause, err := parseSleep(args[1])
 		return err == nil && pause < longestPause
 	})
+}
+
+// isDraining recognises the slow reader of `dump > >(reader)`, which has all its input and exits when it is through.
+func (l *leftovers) isDraining(p *table.Process) bool {
+	history, known := l.Activity[p.ID]
+	if p.CPU < noticeableCPU || (known && l.Now-history.watchedSince >= drainTime) || l.runsDevServer(p) {
+		return false
+	}
+	stdin, err := l.Stream(p.PID, 0)
+	if err != nil || !stdin.Lost || l.isStream(l.Reaperd.PID, stdin.End) {
+		return false
+	}
+	// Node gives every child a socket pair for its stdin, whether it has anything to send or not.
+	return slices.ContainsFunc(l.files[p].Pipes, func(pipe scan.Pipe) bool { return pipe.End == stdin.End })
 }
 
 // parseSleep reads an argument of sleep, such as 3, 0.5 or 10s.
