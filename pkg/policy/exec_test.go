@@ -171,8 +171,17 @@ func TestSlowReaderGetsTimeToFinishItsInput(t *testing.T) {
 	reader.CPU, reader.PPID = time.Second, w.self
 	w.kill(job)
 	w.look()
-	w.options.Now += 10 * time.Second
+	w.options.Now += 10*time.Second - w.policy.Interval
 	w.look().expectGuarded(reader, "not-working")
 	w.pass(time.Minute, func() {})
 	w.expect(Orphaned, reader)
+}
+
+func TestStarvedLeftoverIsWorking(t *testing.T) {
+	w, job := underExec(t)
+	compressor := w.spawn(job, "xz")
+	compressor.busy, compressor.PPID = true, w.self
+	w.kill(job)
+	w.pass(2*time.Minute, func() {})
+	w.expectGuarded(compressor, "not-working")
 }

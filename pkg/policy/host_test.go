@@ -32,6 +32,7 @@ type row struct {
 	directory string
 	openFile  string
 	traced    bool
+	busy      bool
 	written   uint64
 	progress  uint64
 	writes    scan.WriteCount
@@ -346,6 +347,10 @@ func (tb *host) FileUse(pid int) (scan.FileUse, error) {
 	return inspect(tb, "FileUse", pid, func(r *row) scan.FileUse {
 		return scan.FileUse{Written: r.written, Progress: r.progress, Writes: r.writes, Pipes: r.otherPipes}
 	})
+}
+
+func (tb *host) Busy(pid int) (bool, error) {
+	return inspect(tb, "Busy", pid, func(r *row) bool { return r.busy })
 }
 
 func (tb *host) DatagramPeers(pid int) ([]netip.AddrPort, error) {

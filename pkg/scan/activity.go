@@ -48,3 +48,9 @@ func (s *Snapshot) DatagramPeers(pid int) ([]netip.AddrPort, error) {
 	return recall(s, pid, func(f *facts) *kept[[]netip.AddrPort] { return &f.datagrams }, untilItRuns,
 		func() ([]netip.AddrPort, error) { return ask(s, "datagrams", pid, s.scanner.system().DatagramPeers) })
 }
+
+// Busy reports whether a thread of the process is running or waits for a CPU, or on Linux for a disk.
+// It is read every time, since a process can start to wait without having run.
+func (s *Snapshot) Busy(pid int) (bool, error) {
+	return ask(s, "threads", pid, s.scanner.system().Busy)
+}

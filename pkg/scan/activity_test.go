@@ -3,10 +3,12 @@ package scan
 import (
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 func freshSnapshot(t *testing.T) *Snapshot {
@@ -128,5 +130,31 @@ func TestConnectionsThatAreNotEstablishedTCP(t *testing.T) {
 	peers, err := freshSnapshot(t).DatagramPeers(os.Getpid())
 	if len(peers) != 1 || peers[0].String() != server.LocalAddr().String() {
 		t.Errorf("the UDP peers are %v (%v)", peers, err)
+	}
+}
+
+func TestBusyTellsARunningProcessFromASleepingOne(t *testing.T) {
+	// The thread that asks is running.
+	if busy, err := freshSnapshot(t).Busy(os.Getpid()); !busy || err != nil {
+		t.Errorf("the caller is busy: %t (%v)", busy, err)
+	}
+	reader := exec.Command("cat")
+	input, err := reader.StdinPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := reader.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer reader.Wait() //nolint:errcheck // it exits at the end of its input
+	defer input.Close()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		busy, err := freshSnapshot(t).Busy(reader.Process.Pid)
+		if err == nil && !busy {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("a process that waits for input is busy: %t (%v)", busy, err)
+		}
 	}
 }

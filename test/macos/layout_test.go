@@ -119,6 +119,9 @@ func readEveryFact(o options) error {
 		Written: 4096 + 70, Progress: 70 + 5,
 		Pipes: []scan.Pipe{{End: ends[0]}, {End: ends[2], Far: far[0]}, proc.NamedPipe(900, false)},
 	})
+	same("a process that sleeps", note(system.Busy(p.PID)), false)
+	p.Starve()
+	same("a process that waits for a CPU", note(system.Busy(p.PID)), true)
 	same("the UDP peers", note(system.DatagramPeers(p.PID)), []netip.AddrPort{netip.MustParseAddrPort("198.51.100.9:69")})
 	same("the open file", note(m.snapshot().HoldsFile(p.PID, "/tmp/out.log")), true)
 

@@ -31,6 +31,7 @@ type Facts interface {
 	Holders(end scan.End, near int) iter.Seq2[int, error]
 	Traffic(pid int) (map[scan.End]uint64, error)
 	FileUse(pid int) (scan.FileUse, error)
+	Busy(pid int) (bool, error)
 	DatagramPeers(pid int) ([]netip.AddrPort, error)
 	WriteCount(pid int) (scan.WriteCount, error)
 	HoldsFile(pid int, suffix string) (bool, error)

@@ -48,11 +48,11 @@ func (l *leftovers) presentWork(p *table.Process, helpers map[*table.Process]boo
 	if l.hasOutsideNamedPipe(p) {
 		return "it has a named pipe open to another process", nil
 	}
-	if l.CommandExited && l.isPausing(p) {
-		return "it is a script that sleeps between two steps", nil
-	}
-	if l.CommandExited && l.isDraining(p) {
-		return "its input has ended, and it may still be working through it", nil
+	if l.CommandExited {
+		doing, err := l.presentWorkUnderExec(p)
+		if doing != "" || err != nil {
+			return doing, err
+		}
 	}
 	peers, err := l.DatagramPeers(p.PID)
 	for _, peer := range peers {
@@ -61,6 +61,22 @@ func (l *leftovers) presentWork(p *table.Process, helpers map[*table.Process]boo
 		}
 	}
 	return "", err
+}
+
+// presentWorkUnderExec makes up for the shortness of exec's watch, in which a job may not get to show any work.
+func (l *leftovers) presentWorkUnderExec(p *table.Process) (string, error) {
+	busy, err := l.Busy(p.PID)
+	switch {
+	case err != nil:
+		return "", err
+	case busy && !l.runsDevServer(p):
+		return "it is using the CPU or the disk, or waiting for its turn", nil
+	case l.isPausing(p):
+		return "it is a script that sleeps between two steps", nil
+	case l.isDraining(p):
+		return "its input has ended, and it may still be working through it", nil
+	}
+	return "", nil
 }
 
 // outsideConnection describes a connection that leaves the leftovers, directly or through a tunnel among them.

@@ -67,6 +67,8 @@ type System interface {
 	Sockets(pid int) ([]Socket, error)
 	// FileUse returns the signs of the process's work with files and pipes.
 	FileUse(pid int) (FileUse, error)
+	// Busy reports whether a thread of the process is running or waits for a CPU, or on Linux for a disk.
+	Busy(pid int) (bool, error)
 	// DatagramPeers returns the addresses that the process's UDP sockets are connected to.
 	DatagramPeers(pid int) ([]netip.AddrPort, error)
 	// Listeners returns the TCP listeners in the process's network namespace that could accept a connection to the

@@ -101,6 +101,15 @@ type laterUsage struct {
 	_             [7]uint64 // largest footprints, instructions, cycles, energy, runnable time
 }
 
+// taskInfo is proc_taskinfo.
+type taskInfo struct {
+	_        [6]uint64 // memory sizes, CPU times
+	_        [9]int32  // policy, faults, messages, system calls, context switches
+	_        int32     // threads
+	Runnable int32
+	_        int32 // priority
+}
+
 // auditToken is audit_token_t, as the kernel fills it for a process.
 type auditToken struct {
 	_       [5]uint32 // the audit, effective and real users and groups
@@ -264,7 +273,7 @@ var layouts = []reflect.Type{
 	reflect.TypeFor[directories](), reflect.TypeFor[pipeDescriptor](), reflect.TypeFor[socketDescriptor](),
 	reflect.TypeFor[tcpInfo](), reflect.TypeFor[unixInfo](), reflect.TypeFor[tableEdge](), reflect.TypeFor[recordHead](),
 	reflect.TypeFor[socketRecord](), reflect.TypeFor[statisticsRecord](), reflect.TypeFor[attributeList](),
-	reflect.TypeFor[tcpRecord](), reflect.TypeFor[pathAttribute](), reflect.TypeFor[laterUsage](),
+	reflect.TypeFor[tcpRecord](), reflect.TypeFor[pathAttribute](), reflect.TypeFor[laterUsage](), reflect.TypeFor[taskInfo](),
 }
 
 // Fields names every member of a kernel structure that reaperd depends on.

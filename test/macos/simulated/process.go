@@ -38,7 +38,8 @@ type Process struct {
 	forked     bool // it has not exec'd since its fork
 	files      map[int]*File
 
-	logicalWrites uint64
+	logicalWrites   uint64
+	runnableThreads int32
 
 	unique, parentUnique        uint64
 	version, firstParentVersion int32
@@ -231,4 +232,10 @@ func (k *Kernel) sorted() []*Process {
 	return slices.SortedFunc(maps.Values(k.processes), func(a, b *Process) int {
 		return cmp.Or(cmp.Compare(rank[a.zombie], rank[b.zombie]), cmp.Compare(b.unique, a.unique))
 	})
+}
+
+// Starve makes a thread of the process wait for a CPU that it never gets.
+func (p *Process) Starve() {
+	defer p.kernel.lock()()
+	p.runnableThreads++
 }

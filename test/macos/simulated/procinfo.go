@@ -53,7 +53,7 @@ func (k *Kernel) listPIDs(filter, value int, buffer []byte) (int, error) {
 }
 
 func (k *Kernel) pidInfo(pid, flavor, arg int, buffer []byte) (int, error) {
-	const listDescriptors, vnodePaths, executablePath, uniqueIdentifiers = 1, 9, 11, 17
+	const listDescriptors, task, vnodePaths, executablePath, uniqueIdentifiers = 1, 4, 9, 11, 17
 	p, err := k.running(pid)
 	if flavor == uniqueIdentifiers { // anyone may ask, and with an argument about the dead too
 		if arg != 0 {
@@ -76,6 +76,8 @@ func (k *Kernel) pidInfo(pid, flavor, arg int, buffer []byte) (int, error) {
 	switch {
 	case err != nil:
 		return 0, err
+	case flavor == task:
+		return whole(buffer, encode(k, func(t *taskInfo) { t.Runnable = p.runnableThreads }))
 	case flavor == vnodePaths:
 		return whole(buffer, encode(k, func(d *directories) { putString(d.Current[:], p.directory) }))
 	case flavor != listDescriptors:
