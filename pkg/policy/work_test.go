@@ -47,7 +47,9 @@ func (r *row) wrote(calls, bytes uint64) {
 	r.writes.Bytes += bytes
 }
 
-func (r *row) openFIFO(writes bool) { r.otherPipes = append(r.otherPipes, proc.NamedPipe(900, writes)) }
+func (r *row) openFIFO(writes bool) {
+	r.otherPipes = append(r.otherPipes, proc.NamedPipe(0, 900, writes))
+}
 
 func (r *row) connectUDP(address string) {
 	r.datagramPeers = append(r.datagramPeers, netip.MustParseAddrPort(address))
@@ -71,6 +73,7 @@ func TestWhatCountsAsWork(t *testing.T) {
 		"wake-ups":            {func(_ *world, _ deployment, r *row) { r.wrote(3, 24) }, ""},
 		"a flood":             {func(_ *world, _ deployment, r *row) { r.wrote(1e8, 1e11) }, ""},
 		"a FIFO":              {func(_ *world, _ deployment, r *row) { r.openFIFO(false) }, "named pipe"},
+		"a control FIFO":      {func(_ *world, _ deployment, r *row) { r.otherPipes = []scan.Pipe{proc.NamedPipe(3, 900, false)} }, ""},
 		"reaperd's FIFO":      {func(w *world, _ deployment, r *row) { r.openFIFO(true); w.rows[w.self].openFIFO(true) }, ""},
 		"UDP":                 {func(_ *world, _ deployment, r *row) { r.connectUDP("192.0.2.1:69") }, "UDP"},
 		"a name server":       {func(_ *world, _ deployment, r *row) { r.connectUDP("192.0.2.1:53") }, ""},

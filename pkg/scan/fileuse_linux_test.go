@@ -81,7 +81,7 @@ func TestEndsOfPipesLeadToEachOther(t *testing.T) {
 		t.Fatalf("two pipes were read as %+v", added)
 	}
 	for _, pipe := range added {
-		if pipe.End == pipe.Far || !slices.Contains(added, Pipe{End: pipe.Far, Far: pipe.End, Named: pipe.Named}) {
+		if pipe.End == pipe.Far || !slices.ContainsFunc(added, func(far Pipe) bool { return far.End == pipe.Far && far.Far == pipe.End }) {
 			t.Errorf("%+v has no far end in %+v", pipe, added)
 		}
 	}

@@ -37,11 +37,6 @@ func TestAWorkingChildFinishesAndItsParentWaits(t *testing.T) {
 			job.Hold(image)
 			return func() { image.Write(100) }
 		},
-		"a named pipe": func(m *mac, job *process) func() {
-			read, _ := m.NamedPipe(900)
-			job.Hold(read)
-			return func() {}
-		},
 		"a file that it closes again": func(_ *mac, job *process) func() { return func() { job.Save(100) } },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -46,7 +46,7 @@ func (l *leftovers) presentWork(p *table.Process, helpers map[*table.Process]boo
 		return doing, nil
 	}
 	if l.hasOutsideNamedPipe(p) {
-		return "it has a named pipe open to another process", nil
+		return "its input or output is a named pipe to another process", nil
 	}
 	if l.CommandExited {
 		doing, err := l.presentWorkUnderExec(p)
@@ -101,15 +101,15 @@ func (l *leftovers) isProved(p *table.Process) bool {
 	return d != nil && d.Proved()
 }
 
-// hasOutsideNamedPipe reports whether the process holds a FIFO whose far end no leftover holds. One that reaperd holds
-// too collects the output of the whole job.
+// hasOutsideNamedPipe reports whether stdin or stdout is a FIFO whose far end no leftover holds. One that reaperd holds
+// too collects the output of the whole job. A FIFO on another descriptor is as likely a control channel that stays open.
 func (l *leftovers) hasOutsideNamedPipe(p *table.Process) bool {
 	for _, pipe := range l.files[p].Pipes {
-		if !pipe.Named || len(l.pipeEnds[pipe.Far]) > 0 {
+		if !pipe.Named || pipe.Descriptor > 1 || len(l.pipeEnds[pipe.Far]) > 0 {
 			continue
 		}
 		own, _ := l.FileUse(l.Reaperd.PID) // if it cannot be read, that only spares more
-		if !slices.Contains(own.Pipes, pipe) {
+		if !slices.ContainsFunc(own.Pipes, func(held scan.Pipe) bool { return held.End == pipe.End }) {
 			return true
 		}
 	}

@@ -66,7 +66,7 @@ func (s *System) addOpenFile(use *proc.FileUse, d descriptor) error {
 		}
 	case unix.S_IFIFO:
 		if file.access != unix.O_RDWR {
-			use.Pipes = append(use.Pipes, proc.NamedPipe(status.inode, file.access == unix.O_WRONLY))
+			use.Pipes = append(use.Pipes, proc.NamedPipe(d.fd, status.inode, file.access == unix.O_WRONLY))
 		}
 	}
 	return nil
@@ -77,10 +77,10 @@ func (s *System) addPipe(use *proc.FileUse, d descriptor, inode uint64) error {
 	readEnd := inodeEnd(inode, pipeReadEnd)
 	writeEnd := inodeEnd(inode, pipeWriteEnd)
 	if reads {
-		use.Pipes = append(use.Pipes, proc.Pipe{End: readEnd, Far: writeEnd})
+		use.Pipes = append(use.Pipes, proc.Pipe{Descriptor: d.fd, End: readEnd, Far: writeEnd})
 	}
 	if writes {
-		use.Pipes = append(use.Pipes, proc.Pipe{End: writeEnd, Far: readEnd})
+		use.Pipes = append(use.Pipes, proc.Pipe{Descriptor: d.fd, End: writeEnd, Far: readEnd})
 	}
 	return err
 }

@@ -16,19 +16,20 @@ type FileUse struct {
 
 // Pipe is one end of a pipe.
 type Pipe struct {
-	End End
-	Far End
+	Descriptor int
+	End        End
+	Far        End
 	// Named is set for a FIFO. Its ends are told by its inode alone, and cannot be looked up among the holders.
 	Named bool
 }
 
 // NamedPipe returns one end of the FIFO that has the inode.
-func NamedPipe(inode uint64, writes bool) Pipe {
+func NamedPipe(descriptor int, inode uint64, writes bool) Pipe {
 	const mark = 1 << 63 // which keeps these ends apart from those of other pipes
 	readEnd := End(mark | inode<<1)
 	writeEnd := readEnd + 1
 	if writes {
-		return Pipe{End: writeEnd, Far: readEnd, Named: true}
+		return Pipe{Descriptor: descriptor, End: writeEnd, Far: readEnd, Named: true}
 	}
-	return Pipe{End: readEnd, Far: writeEnd, Named: true}
+	return Pipe{Descriptor: descriptor, End: readEnd, Far: writeEnd, Named: true}
 }
