@@ -17,8 +17,8 @@ import (
 const (
 	// MaxState bounds a state when it is unpacked.
 	MaxState = 256 << 20
-	// maxText bounds one string in it, and so the memory that a read takes.
-	maxText = 4 << 20
+	// maxToken bounds the memory that a read takes. Long strings are shortened first, so only rubbish has such a token.
+	maxToken = 256 << 10
 	// maxDescribed bounds the pending operations that are named.
 	maxDescribed = 100
 )
@@ -40,14 +40,15 @@ func DecodeState(content io.Reader) (tool.State, error) {
 	}
 	defer unpacked.Close()
 	digest := sha256.New()
-	d := &stateDecoder{content: io.TeeReader(unpacked, digest)}
+	whole := &io.LimitedReader{R: io.TeeReader(unpacked, digest), N: MaxState + 1}
+	d := &stateDecoder{content: &shortener{source: whole}}
 	d.tokens = jsontext.NewDecoder(d, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	err = d.readDocument()
 	switch {
 	case source.err != nil:
 		return tool.State{}, source.err
-	case d.overLimit != nil:
-		return tool.State{}, d.overLimit
+	case whole.N == 0:
+		return tool.State{}, fmt.Errorf("%w (over %d MiB)", storage.ErrTooLarge, MaxState>>20)
 	case err != nil:
 		return tool.State{}, storage.ErrDamaged
 	}
@@ -73,24 +74,16 @@ type stateDecoder struct {
 	content io.Reader
 	tokens  *jsontext.Decoder
 	// read counts the bytes that the tokens have been given.
-	read      int64
-	overLimit error
-	state     tool.State
+	read  int64
+	state tool.State
 }
 
-// Read gives the content to the tokens, within the limits.
+// Read gives the content to the tokens, within the limit.
 func (d *stateDecoder) Read(buffer []byte) (int, error) {
-	const largestRead = 64 << 10
-	switch {
-	case d.read > MaxState:
-		d.overLimit = fmt.Errorf("%w (over %d MiB)", storage.ErrTooLarge, MaxState>>20)
-	case d.read-d.tokens.InputOffset() > maxText-2*largestRead:
-		d.overLimit = fmt.Errorf("%w (it holds a text of about %d MiB or more)", storage.ErrTooLarge, maxText>>20)
+	if d.read-d.tokens.InputOffset() > maxToken {
+		return 0, storage.ErrDamaged
 	}
-	if d.overLimit != nil {
-		return 0, d.overLimit
-	}
-	count, err := d.content.Read(buffer[:min(len(buffer), largestRead)])
+	count, err := d.content.Read(buffer[:min(len(buffer), maxToken/4)])
 	d.read += int64(count)
 	return count, err
 }

@@ -92,25 +92,26 @@ func TestTheNewestCheckpointCountsAndNamesItsOperations(t *testing.T) {
 }
 
 func TestABadCheckpointIsADoubtThatQuotesNothing(t *testing.T) {
-	for want, contents := range map[error][]string{
-		storage.ErrDamaged: {
-			"", twoPending[:150], twoPending + "secret", `{"secret":1}`, `{"checkpoint":"secret"}`, "secret", "\x1f\x8bsecret",
-			"\x28\xb5\x2f\xfdsecret", `{"checkpoint":{"latest":{"pending_operations":["secret"]}}}`,
-		},
-		storage.ErrTooLarge: {gzipped(`{"checkpoint":{"stack":"` + strings.Repeat("secret", 1<<20))},
+	for i, content := range []string{
+		"", twoPending[:150], twoPending + "secret", `{"secret":1}`, `{"checkpoint":"secret"}`, "secret", "\x1f\x8bsecret",
+		"\x28\xb5\x2f\xfdsecret", `{"checkpoint":{"latest":{"pending_operations":["secret"]}}}`,
+		gzipped(`{"checkpoint":{"stack":"` + strings.Repeat("secret", maxToken)),
+		`{"checkpoint":{"stack":` + strings.Repeat("1", 2*maxToken) + "}}",
 	} {
-		for i, content := range contents {
-			if _, err := DecodeState(strings.NewReader(content)); !errors.Is(err, want) || strings.Contains(err.Error(), "secret") {
-				t.Errorf("case %d: got %v, want %v", i, err, want)
-			}
+		if _, err := DecodeState(strings.NewReader(content)); !errors.Is(err, storage.ErrDamaged) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("case %d: %v", i, err)
 		}
 	}
 }
 
-func TestALargeResourceIsNoDoubt(t *testing.T) {
-	large := `{"checkpoint":{"latest":{"resources":[{"outputs":[` + strings.Repeat(`"0123456789abcdef",`, maxText/16) + `1]}]}}}`
-	if _, err := DecodeState(strings.NewReader(large)); err != nil {
-		t.Error(err)
+func TestALongTextIsNoDoubtWhereverItIsCut(t *testing.T) {
+	for _, unit := range []string{"a", `\"`, `\\`, `\u00e9`, `\ud83d\ude00`, "é", `\\u`} {
+		for shift := range 7 {
+			text := strings.Repeat("x", shift) + strings.Repeat(unit, 2*maxToken/len(unit))
+			if got, err := DecodeState(strings.NewReader(strings.Replace(twoPending, "secret", text, 1))); got.Pending != 2 || err != nil {
+				t.Errorf("%s after %d: %+v, %v", unit, shift, got, err)
+			}
+		}
 	}
 }
 
