@@ -16,6 +16,7 @@ var (
 	processes = flag.Int("processes", 10000, "how many idle processes to measure beside")
 	floodSize = flag.Int("flood", 5000, "how many orphans the larger flood has")
 	interval  = flag.Duration("interval", time.Second, "the daemon's interval where a scan is measured; 5s is its default, and takes five times as long")
+	window    = flag.Duration("window", time.Minute, "how long the rows crashes and turnover measure; a minute holds one pass over every run")
 )
 
 const (
@@ -52,7 +53,8 @@ func BenchmarkCost(b *testing.B) {
 		measure func(*row)
 	}{
 		{"rest", atRest}, {"churn", withChurn}, {"busy", withUpdatesAndOrphans}, {"spared", withASparedHost}, {"editors", withEditorsServers},
-		{"trickle", oneKill}, {"flood", flood}, {"limited", waitingForTheRateLimit}, {"latency", crashToSignal}, {"tools", otherTools},
+		{"trickle", oneKill}, {"crashes", oneKillOnABusyHost}, {"turnover", withTurnover}, {"flood", flood},
+		{"limited", waitingForTheRateLimit}, {"latency", crashToSignal}, {"tools", otherTools},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			w := harness.New(b)

@@ -50,19 +50,36 @@ func withChurn(r *row) {
 	})
 }
 
-func withUpdatesAndOrphans(r *row) {
-	const updates, orphans = 50, 300
-	for range updates {
-		defer r.StartUpdate(harness.UpdateSpec{Provider: true}).AssertUntouched()
+// The busy host has so many live updates, and so many orphans in their grace.
+const (
+	busyUpdates = 50
+	busyOrphans = 300
+)
+
+// makeBusy returns a check that a daemon sees all of it, and has touched none of it.
+func (r *row) makeBusy() (check func(*harness.Daemon)) {
+	var updates []*harness.Update
+	for range busyUpdates {
+		updates = append(updates, r.StartUpdate(harness.UpdateSpec{Provider: true}))
 	}
-	for range orphans / 2 {
+	for range busyOrphans / 2 {
 		r.crowd.StartUpdate(harness.ShellSpec{Providers: 2}).Crash()
 	}
-	status := r.reportScan("A scan with 50 live updates and 300 orphans in their grace").Status()
-	waiting := slices.DeleteFunc(status.Processes, func(p report.Process) bool { return p.Countdown == nil })
-	if len(status.Updates) != updates || len(waiting) != orphans {
-		r.Errorf("the daemon sees %d updates and %d orphans", len(status.Updates), len(waiting))
+	return func(d *harness.Daemon) {
+		status := d.Status()
+		waiting := slices.DeleteFunc(status.Processes, func(p report.Process) bool { return p.Countdown == nil })
+		if len(status.Updates) != busyUpdates || len(waiting) != busyOrphans {
+			r.Errorf("the daemon sees %d updates and %d orphans", len(status.Updates), len(waiting))
+		}
+		for _, update := range updates {
+			update.AssertUntouched()
+		}
 	}
+}
+
+func withUpdatesAndOrphans(r *row) {
+	check := r.makeBusy()
+	check(r.reportScan("A scan with 50 live updates and 300 orphans in their grace"))
 }
 
 // withASparedHost has the host hold its program's monitor port, whose other holders could be anywhere.
@@ -144,7 +161,7 @@ func flood(r *row) {
 }
 
 func waitingForTheRateLimit(r *row) {
-	const limit, window = 300, 15 * time.Second
+	const limit, watchFor = 300, 15 * time.Second
 	r.ConfigureWithDefaultTimings()
 	orphans := r.crowd.StartUpdate(harness.ShellSpec{Providers: 2 * limit}).Crash()
 	reap := r.Launch(r.Command("reap", "--now"))
@@ -153,8 +170,8 @@ func waitingForTheRateLimit(r *row) {
 	})
 	time.Sleep(time.Second) // for it to see them end
 	before := reap.CPU()
-	time.Sleep(window)
-	share := 100 * float64(reap.CPU()-before) / float64(window)
+	time.Sleep(watchFor)
+	share := 100 * float64(reap.CPU()-before) / float64(watchFor)
 	if !reap.Alive() {
 		r.Error("reap did not wait")
 	}

@@ -88,8 +88,10 @@ func (c *Crowd) Resize(size int) {
 	}
 }
 
-func killChild(pid int) {
-	_ = unix.Kill(pid, unix.SIGKILL)
+func killChild(pid int) { signalAndCollect(pid, unix.SIGKILL) }
+
+func signalAndCollect(pid int, signal unix.Signal) {
+	_ = unix.Kill(pid, signal)
 	for err := error(unix.EINTR); err == unix.EINTR; { //nolint:errorlint // a bare errno
 		_, err = unix.Wait4(pid, nil, 0, nil)
 	}
@@ -194,6 +196,14 @@ func (c *Crowd) StartUpdate(spec ShellSpec) *ShellUpdate {
 func (u *ShellUpdate) Crash() []Shell {
 	killChild(u.Engine.PID)
 	return u.Members
+}
+
+// End ends the whole update, and leaves nothing. Its engine exits by itself, so that is no crash.
+func (u *ShellUpdate) End() {
+	for _, member := range u.Members {
+		_ = unix.Kill(member.PID, unix.SIGKILL)
+	}
+	signalAndCollect(u.Engine.PID, unix.SIGTERM)
 }
 
 func startOf(pid int) (start uint64, alive bool) {
