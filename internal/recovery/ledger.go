@@ -57,7 +57,7 @@ func (l *ledger) change(r *Record, edit func()) {
 
 // sighting is what one scan shows of a run.
 type sighting struct {
-	run report.Run
+	run *report.Run
 	// firstPlugin is the oldest of its plugins, and firstWorker that of its programs and providers. Each may be nil.
 	firstPlugin, firstWorker *report.Process
 	// orphanProgram and orphanProvider are set if such a process has outlived the engine.
@@ -70,8 +70,9 @@ type sighting struct {
 func sightingsIn(status *report.Status, now time.Time) map[uint32][]*sighting {
 	byUser := map[uint32][]*sighting{}
 	byRun := map[string]*sighting{}
-	for _, run := range status.Runs {
-		if mayRead(run.UID) && mayLock(&run) {
+	for i := range status.Runs {
+		run := &status.Runs[i]
+		if mayRead(run.UID) && mayLock(run) {
 			byRun[run.ID] = &sighting{run: run, at: cmp.Or(status.Time, now)}
 			byUser[run.UID] = append(byUser[run.UID], byRun[run.ID])
 		}
@@ -118,7 +119,7 @@ func (l *ledger) absorb(sightings []*sighting, now time.Time) {
 	listed := make(map[*Record]bool, len(sightings))
 	hasRoom := true
 	for _, seen := range sightings {
-		key := keyOf(&seen.run)
+		key := keyOf(seen.run)
 		if l.records[key] == nil {
 			hasRoom = hasRoom && l.makeRoom()
 			if !hasRoom {
@@ -150,7 +151,7 @@ func (l *ledger) update(r *Record, seen *sighting, now time.Time) {
 	isNew := r.Run.ID == ""
 	wasRunning := r.isRunning()
 	r.Completed = r.Completed && !tool.Differ(r.Run.Directory, seen.run.Directory)
-	r.Run = updatedRun(r, seen.run)
+	r.Run = updatedRun(r, *seen.run)
 	r.listed = true
 	r.abandoned = seen.abandoned
 	r.LostDriver = r.LostDriver || seen.abandoned
@@ -328,10 +329,12 @@ func (l *ledger) dropSettled() {
 	}
 }
 
-// takeChanges returns what is to be written and removed, and counts it as done.
-func (l *ledger) takeChanges() (write []Record, remove []string) {
+func everyRecord(*Record) bool { return true }
+
+// takeChanges returns the wanted records that are to be written, and all that is to be removed, and counts it as done.
+func (l *ledger) takeChanges(wanted func(*Record) bool) (write []Record, remove []string) {
 	for _, r := range l.records {
-		if r.unsaved {
+		if r.unsaved && wanted(r) {
 			r.unsaved = false
 			write = append(write, *r)
 		}

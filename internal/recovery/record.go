@@ -94,9 +94,12 @@ func mayLock(run *report.Run) bool {
 }
 
 // mayRead leaves other users' stacks to root: a user could neither read nor repair them.
-func mayRead(uid uint32) bool { return os.Geteuid() == 0 || isCaller(uid) }
+func mayRead(uid uint32) bool { return isCaller(0) || isCaller(uid) }
 
-func isCaller(uid uint32) bool { return int(uid) == os.Geteuid() }
+// callerUID is read once, since every scan asks for it about every run.
+var callerUID = uint32(os.Geteuid())
+
+func isCaller(uid uint32) bool { return uid == callerUID }
 
 // merge takes in what another reaperd knows of the same run.
 func (r *Record) merge(theirs *Record) {

@@ -124,7 +124,7 @@ func TestOneUsersRecordsAreBounded(t *testing.T) {
 		flood.Runs = append(flood.Runs, s.remoteRun(fmt.Sprint(i), "crashed"))
 	}
 	absorb(flood)
-	l.takeChanges()
+	l.takeChanges(everyRecord)
 	absorb(flood)
 	if len(l.records) != recordsPerUser || l.hasChanges() {
 		t.Errorf("%d records, or the same scan changed them again", len(l.records))

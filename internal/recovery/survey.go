@@ -195,7 +195,7 @@ func (s *Survey) Save() error {
 	for _, l := range s.ledgers {
 		news = append(news, slices.DeleteFunc(l.all(), func(r Record) bool { return !r.unsaved || r.isRunning() })...)
 		l.dropSettled()
-		write, remove := l.takeChanges()
+		write, remove := l.takeChanges(everyRecord)
 		if s.sources.Tell != nil {
 			// The daemon watches the live runs, and knows more of them.
 			write = slices.DeleteFunc(write, func(r Record) bool { return r.isRunning() })

@@ -97,13 +97,13 @@ func (t *Tracker) user(uid uint32) *tracked {
 }
 
 // Observe takes in a scan, and marks its runs by the last review. Only the first call waits for files, and not for long.
-// The status's Processes must not change afterwards.
+// The status's Runs and Processes must not change afterwards.
 func (t *Tracker) Observe(status *report.Status) {
 	now := time.Now().UTC()
 	sightings := sightingsIn(status, now)
 	t.mu.Lock()
 	isFirst := t.latest == nil
-	t.latest = &report.Status{Runs: slices.Clone(status.Runs), Processes: status.Processes}
+	t.latest = &report.Status{Runs: status.Runs, Processes: status.Processes}
 	for uid := range sightings {
 		t.user(uid)
 	}
@@ -251,13 +251,18 @@ func (t *Tracker) review(user *tracked) bool {
 		user.complete(run)
 		t.mu.Unlock()
 	}
-	saved := t.save(user) // This comes first, since an examination can be slow.
 	if t.recordsOnly {
-		return saved
+		return t.save(user, everyRecord)
 	}
+	// An examination can be slow, so most records are saved before it. It usually drops that of a run that has ended
+	// without a crash, which would then have waited for the disk in vain.
+	saved := t.save(user, func(r *Record) bool { return isReady(r) && r.Run.State != report.RunEnded })
 	t.examine(user)
-	return saved && t.save(user)
+	return saved && t.save(user, isReady)
 }
+
+// isReady is false of a record that has come in during a review. The next one completes it, and saves it only once.
+func isReady(r *Record) bool { return r.Completed || !r.listed }
 
 func (t *Tracker) examine(user *tracked) {
 	now := time.Now().UTC()
@@ -296,24 +301,25 @@ func (t *Tracker) examine(user *tracked) {
 
 // runningIn lists the live runs of a status, each with its record's knowledge if the user's ledger has one.
 func runningIn(status *report.Status, ledgerOf func(uid uint32) *ledger) []tool.Run {
-	var running []tool.Run
-	for _, run := range status.Runs {
-		if run.State != report.RunRunning || run.EnginePID == 0 || !mayLock(&run) {
+	running := make([]tool.Run, 0, len(status.Runs))
+	for i := range status.Runs {
+		run := &status.Runs[i]
+		if run.State != report.RunRunning || run.EnginePID == 0 || !mayLock(run) {
 			continue
 		}
 		l := ledgerOf(run.UID)
-		if l != nil && l.records[keyOf(&run)] != nil {
-			running = append(running, l.records[keyOf(&run)].forTool())
+		if l != nil && l.records[keyOf(run)] != nil {
+			running = append(running, l.records[keyOf(run)].forTool())
 		} else {
-			running = append(running, tool.Run{Run: run})
+			running = append(running, tool.Run{Run: *run})
 		}
 	}
 	return running
 }
 
-func (t *Tracker) save(user *tracked) bool {
+func (t *Tracker) save(user *tracked, wanted func(*Record) bool) bool {
 	t.mu.Lock()
-	write, remove := user.takeChanges()
+	write, remove := user.takeChanges(wanted)
 	litter := t.litter
 	t.litter = nil
 	t.mu.Unlock()

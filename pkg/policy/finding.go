@@ -120,6 +120,6 @@ type Findings struct {
 	Runs      []Run
 	// Engine is the engine that the process of [Options.Explain] is, or runs below. Of any tool, and idle or not.
 	Engine *Finding
-	// Parents are the processes whose exit may leave an orphan, for [scan.Scanner.Exits].
+	// Parents are the processes whose exit may leave an orphan, for [scan.Scanner.Exits]. Only [Judge.Follow] lists them.
 	Parents []scan.ID
 }

@@ -20,6 +20,9 @@ const groupWatch = time.Minute
 type Options struct {
 	// Now is how long the caller has been watching, without the time that it slept. Stalls are measured by it.
 	Now time.Duration
+	// Early tells [Judge.Follow] that this scan comes between two regular ones. It then looks only for new processes,
+	// the exits of [Findings.Parents] and what is due, and leaves any other change to the next regular scan.
+	Early bool
 	// Describe also finds out who holds the engine port of each live process.
 	Describe bool
 	// Explain names a pid for which every condition is checked, and not only those up to the first that fails.
@@ -49,7 +52,10 @@ type Judge struct {
 	activity verdict.Activities
 	cores    coreMeter
 	writes   writeMeter
-	last     *look
+	// last is the latest look that a signal may follow, or nil.
+	last *look
+	// followed is nil if the next call of Follow has nothing to build on.
+	followed *followed
 }
 
 // look is what one look has read and decided.
@@ -76,7 +82,9 @@ func (j *Judge) LookAt(p *Policy, snapshot *scan.Snapshot, options Options, runI
 	return j.look(p, snapshot, options, append([]string{}, runIDs...))
 }
 
+// look judges the named runs, or all of them if runIDs is nil.
 func (j *Judge) look(p *Policy, facts table.Facts, options Options, runIDs []string) Findings {
+	j.Outdate(runIDs)
 	var focus []runs.ID
 	if runIDs != nil {
 		focus = make([]runs.ID, len(runIDs))
@@ -84,7 +92,18 @@ func (j *Judge) look(p *Policy, facts table.Facts, options Options, runIDs []str
 			focus[i] = runs.ID(id)
 		}
 	}
-	j.last = nil // or two looks would be in memory at once
+	l := j.read(p, facts, options, focus)
+	j.decide(l, focus)
+	j.last = l
+	if focus != nil {
+		return l.list(nil, focus)
+	}
+	return l.list(j.assessUpdates(l, nil), nil)
+}
+
+// read begins a look at the runs in focus, or at all of them if that is nil. It places each process in its run.
+func (j *Judge) read(p *Policy, facts table.Facts, options Options, focus []runs.ID) *look {
+	j.last = nil // Otherwise two looks would be in memory at once.
 	watched := facts.Watched()
 	if options.Descendants {
 		watched = nil
@@ -92,34 +111,41 @@ func (j *Judge) look(p *Policy, facts table.Facts, options Options, runIDs []str
 	j.memory().Expire(options.Time)
 	request := j.runs.Request(&p.rules, watched, focus)
 	request.Job = options.Job
-	if request.Descendants = options.Descendants; options.Explain > 0 {
+	request.Descendants = options.Descendants
+	if options.Explain > 0 {
 		request.PIDs = append(request.PIDs, options.Explain)
 	}
-
 	l := &look{Options: options, policy: p, table: table.Read(facts, &p.rules, request)}
 	l.view = j.runs.Advance(l.table, options.Time, options.Descendants, j.locator())
+	return l
+}
+
+// decide gives the verdicts of a look, and remembers what it has shown of the runs in focus.
+func (j *Judge) decide(l *look, focus []runs.ID) {
 	l.decisions = verdict.Decide(verdict.Input{
-		Table: l.table, View: l.view, Grace: p.Grace,
-		CommandExited: options.Descendants && options.CommandExited, Describe: options.Describe, Explain: options.Explain,
-		Now: options.Now, Activity: j.activity, Force: options.Force,
+		Table:         l.table,
+		View:          l.view,
+		Grace:         l.policy.Grace,
+		CommandExited: l.Descendants && l.CommandExited,
+		Describe:      l.Describe,
+		Explain:       l.Explain,
+		Now:           l.Now,
+		Activity:      j.activity,
+		Force:         l.Force,
 	})
-	// Only a whole look knows which processes have gone.
-	if focus == nil || j.activity == nil {
+	j.runs.Commit(l.view, l.table, focus, l.decisions.Outcomes(), l.decisions.Crashes, l.Now)
+
+	// Only a look at every run knows which processes have gone.
+	seesAll := focus == nil
+	if seesAll || j.activity == nil {
 		j.activity = l.decisions.Activity
 	} else {
 		maps.Copy(j.activity, l.decisions.Activity)
 	}
-	j.runs.Commit(l.view, l.table, focus, l.decisions.Outcomes(), l.decisions.Crashes, options.Now)
-	j.cores = j.cores.measure(l, focus == nil)
-	j.writes = j.writes.measure(l, focus == nil)
+	j.cores = j.cores.measure(l, seesAll)
+	j.writes = j.writes.measure(l, seesAll)
 	l.cores = j.cores
 	l.writes = j.writes
-	j.last = l
-
-	if focus != nil {
-		return l.list(nil, focus)
-	}
-	return l.list(j.assessUpdates(l), nil)
 }
 
 func (j *Judge) memory() *runs.Memory {
@@ -129,7 +155,7 @@ func (j *Judge) memory() *runs.Memory {
 	return j.runs
 }
 
-// Condemn tells the judge that the trees of these owners are about to be signalled, as the latest look allows. From
+// Condemn tells the judge that the trees of these owners are about to be signalled, as the latest Look or LookAt allows. From
 // then on their adoption and pipes count as proved, and it finds the children that they fork on their way out. Ports
 // and guards are still checked at every look.
 func (j *Judge) Condemn(owners []scan.ID) {
@@ -156,6 +182,7 @@ func (j *Judge) NoteSignalled(id scan.ID) { j.activity.NoteEnding(id) }
 // NoteKilled tells the judge that the kernel says that this signal killed the engine of the run, which is a crash.
 func (j *Judge) NoteKilled(p *Policy, runID string, signal int) {
 	j.memory().NoteKilled(&p.rules, runs.ID(runID), "its engine was killed by signal "+strconv.Itoa(signal))
+	j.Outdate([]string{runID})
 }
 
 // Records returns the stored form of each run that has changed since the previous call, by its ID. It is nil for a run

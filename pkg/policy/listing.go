@@ -37,7 +37,7 @@ func (l *look) list(updates []Update, focus []runs.ID) Findings {
 		shown[p], below[above] = true, append(below[above], p)
 	}
 
-	findings := Findings{Processes: make([]Finding, 0, len(shown)), Updates: updates, Parents: l.view.Exits(l.table)}
+	findings := Findings{Processes: make([]Finding, 0, len(shown)), Updates: updates}
 	var appendBelow func(parent *table.Process, depth int, u *Update)
 	appendBelow = func(parent *table.Process, depth int, u *Update) {
 		for _, p := range below[parent] {

@@ -56,37 +56,67 @@ type Update struct {
 	InterruptedAt time.Time
 }
 
-func (j *Judge) assessUpdates(l *look) []Update {
-	readCheckpoint := func(run *runs.Run) (updates.Checkpoint, error) { return j.checkpoint(l.describeRun(run), l.Afresh) }
-	var assessed []updates.Update
-	j.updates, assessed = updates.Assess(j.updates, updates.Input{
-		Table: l.table, View: l.view, Now: l.Now, StalledAfter: l.policy.StalledAfter, StalledAction: l.policy.StalledAction,
-		ReadCheckpoint: readCheckpoint, Explain: l.Explain, CheckAll: l.Descendants,
+// assessUpdates describes the updates of a look that has read the runs in focus and no others, or all if that is nil.
+func (j *Judge) assessUpdates(l *look, focus []runs.ID) []Update {
+	learnt, assessed := updates.Assess(j.updates, updates.Input{
+		Table:         l.table,
+		View:          l.view,
+		Now:           l.Now,
+		StalledAfter:  l.policy.StalledAfter,
+		StalledAction: l.policy.StalledAction,
+		Explain:       l.Explain,
+		CheckAll:      l.Descendants,
+		ReadCheckpoint: func(run *runs.Run) (updates.Checkpoint, error) {
+			return j.checkpoint(l.describeRun(run), l.Afresh)
+		},
 	})
+	if focus == nil {
+		j.updates = learnt
+	} else {
+		j.updates.Replace(focus, learnt)
+	}
 	found := make([]Update, 0, len(assessed))
-	for _, u := range assessed {
-		if l.Descendants && l.view.Members[u.CLI.PID].Tie != runs.OfCommand {
-			continue
+	for i := range assessed {
+		u := &assessed[i]
+		if !l.Descendants || l.view.Members[u.CLI.PID].Tie == runs.OfCommand {
+			found = append(found, l.describeUpdate(u))
 		}
-		out := Update{
-			Finding: l.finding(u.CLI), Operation: u.Run.Operation, Executing: u.Executing, AtPrompt: u.AtPrompt, Idle: u.Idle,
-			Abandoned: u.Abandoned, SparedBy: u.SparedBy, Interruptible: u.Interruptible, NeedsForce: u.NeedsForce, Unattended: u.Unattended,
-		}
-		out.Verdict, out.Reason, out.Conditions, out.Update = u.Verdict, u.Reason, u.Conditions, u.CLI.PID
-		out.Objection = objectionTo(&u, l.policy.DryRun)
-		for _, child := range u.Holding {
-			out.Holding = append(out.Holding, l.finding(child))
-		}
-		out.Starter = l.optionalFinding(u.Owner)
-		out.Asking = l.optionalFinding(u.Asking)
-		out.Nested = l.optionalFinding(u.Nested)
-		out.Helper = l.optionalFinding(u.Helper)
-		out.HelperDead = u.Helper != nil && u.Helper.Dead()
-		out.HelperFile = u.HelperFile
-		out.HelperCause = u.HelperCause
-		found = append(found, out)
 	}
 	return found
+}
+
+func (l *look) describeUpdate(u *updates.Update) Update {
+	cli := l.finding(u.CLI)
+	cli.Verdict = u.Verdict
+	cli.Reason = u.Reason
+	cli.Conditions = u.Conditions
+	cli.Update = u.CLI.PID
+
+	var holding []Finding
+	for _, child := range u.Holding {
+		holding = append(holding, l.finding(child))
+	}
+	return Update{
+		Finding:       cli,
+		Operation:     u.Run.Operation,
+		Executing:     u.Executing,
+		AtPrompt:      u.AtPrompt,
+		Idle:          u.Idle,
+		Holding:       holding,
+		Starter:       l.optionalFinding(u.Owner),
+		Asking:        l.optionalFinding(u.Asking),
+		Nested:        l.optionalFinding(u.Nested),
+		Helper:        l.optionalFinding(u.Helper),
+		HelperDead:    u.Helper != nil && u.Helper.Dead(),
+		HelperFile:    u.HelperFile,
+		HelperCause:   u.HelperCause,
+		Abandoned:     u.Abandoned,
+		SparedBy:      u.SparedBy,
+		Interruptible: u.Interruptible,
+		NeedsForce:    u.NeedsForce,
+		Unattended:    u.Unattended,
+		Objection:     objectionTo(u, l.policy.DryRun),
+	}
 }
 
 func (l *look) optionalFinding(p *table.Process) *Finding {

@@ -35,11 +35,10 @@ type discovery struct {
 	notYetSeen []int             // given out but not visible: either gone already, or still being forked
 	listed     []int             // new in the last listing, until the next scan has picked the young ones from them
 	denied     int
-	events     uint64 // counts what Unchanged looks for
 }
 
-func newDiscovery(events uint64) discovery {
-	return discovery{events: events, watched: map[int]bool{}, filtered: map[int]runTime{}, unsettled: map[int]time.Time{}}
+func newDiscovery() discovery {
+	return discovery{watched: map[int]bool{}, filtered: map[int]runTime{}, unsettled: map[int]time.Time{}}
 }
 
 func (d *discovery) listingIsDue() bool {
@@ -51,7 +50,6 @@ func (d *discovery) setWatched(pid int, watched bool) {
 	if d.watched[pid] == watched {
 		return
 	}
-	d.events++
 	if d.inOrder = nil; watched {
 		d.watched[pid] = true
 	} else {
@@ -66,11 +64,21 @@ func (d *discovery) watchedInOrder() []int {
 	return d.inOrder
 }
 
+// extent says which processes are shown to the filter.
+type extent int
+
+const (
+	wholeTable extent = iota
+	newAndYoung
+	// betweenScans is newAndYoung, except that it passes over the young ones if they are many and have just been read.
+	betweenScans
+)
+
 // discover brings the watched set up to date.
-func (s *Snapshot) discover(listAll bool) error {
+func (s *Snapshot) discover(extent extent) error {
 	scanner := s.scanner
 	scanner.noteYoungAmongListed()
-	if listAll {
+	if extent == wholeTable {
 		return s.filterAll()
 	}
 	born, ok := scanner.system().Born()
@@ -78,8 +86,10 @@ func (s *Snapshot) discover(listAll bool) error {
 		return s.filterAll()
 	}
 	pids := scanner.noteBorn(born)
-	if !s.fresh || len(scanner.unsettled) <= manyUnsettled || s.began.Sub(scanner.unsettledReadAt) > unsettledPause {
-		pids, scanner.unsettledReadAt = slices.Collect(maps.Keys(scanner.unsettled)), s.began
+	manyWereJustRead := len(scanner.unsettled) > manyUnsettled && s.began.Sub(scanner.unsettledReadAt) <= unsettledPause
+	if extent == newAndYoung || !manyWereJustRead {
+		pids = slices.Collect(maps.Keys(scanner.unsettled))
+		scanner.unsettledReadAt = s.began
 	}
 	s.filter(pids, false)
 	return nil

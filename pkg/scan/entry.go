@@ -16,7 +16,7 @@ const (
 	brieflyScans = 12
 )
 
-// entry is what is known of one process. It lasts for as long as every scan asks about it.
+// entry is what is known of one process. It lasts for as long as it is asked about between any two regular scans.
 type entry struct {
 	generation uint64 // of the scan that last brought it up to date
 	process    Process
@@ -26,10 +26,12 @@ type entry struct {
 	hasRun     bool      // since the entry was made
 	agedAt     time.Time // zero if the row is to be read again
 
-	args     []string
-	children map[int]bool // nil until asked for; may hold pids that have left
-	envs     []environment
-	facts    *facts // nil until asked for, and whenever the process has run
+	args []string
+	// children is in ascending order, and may hold pids that have left. It is kept only once it has been asked for.
+	children      []int
+	knowsChildren bool
+	envs          []environment
+	facts         *facts // nil until asked for, and whenever the process has run
 }
 
 type environment struct {
@@ -64,14 +66,16 @@ const (
 
 // moment is a scan.
 type moment struct {
-	generation uint64
-	time       time.Time
+	regularScans uint64
+	time         time.Time
 }
 
-func (s *Snapshot) moment() moment { return moment{s.scanner.generation, s.began} }
+func (s *Snapshot) moment() moment {
+	return moment{regularScans: s.scanner.regularScans, time: s.began}
+}
 
 func (s *Snapshot) isRecent(m moment) bool {
-	return s.scanner.generation-m.generation < brieflyScans && s.began.Sub(m.time) < briefly
+	return s.scanner.regularScans-m.regularScans < brieflyScans && s.began.Sub(m.time) < briefly
 }
 
 // recall answers from an earlier read where it may, and otherwise reads. A last look always reads, and makes the next
@@ -104,8 +108,7 @@ func recall[T any](s *Snapshot, pid int, place func(*facts) *kept[T], keep func(
 func untilItRuns[T any](T) lifetime { return keptUntilItRuns }
 
 func (s *Scanner) forgetUnasked() {
-	maps.DeleteFunc(s.entries, func(_ int, e *entry) bool { return e.generation != s.generation })
-	maps.DeleteFunc(s.holdings, func(_ End, h *holding) bool { return h.asked != s.generation })
+	maps.DeleteFunc(s.entries, func(_ int, e *entry) bool { return e.generation < s.regularGeneration })
 }
 
 // expireFacts keeps only what no one but the process itself can change, and only if it has not run.
@@ -117,12 +120,12 @@ func (s *Scanner) expireFacts() {
 		}
 	}
 	s.userNames, s.groups = map[uint32]userName{}, nil
-	s.events++
+	maps.DeleteFunc(s.holdings, func(_ End, h *holding) bool { return time.Since(h.found.time) > listEvery })
 }
 
 func (s *Scanner) remembersChildren() bool {
 	for _, e := range s.entries {
-		if e.children != nil {
+		if e.knowsChildren {
 			return true
 		}
 	}
@@ -131,15 +134,17 @@ func (s *Scanner) remembersChildren() bool {
 
 func (s *Scanner) forgetChildren() {
 	for _, e := range s.entries {
-		e.children = nil
+		e.knowsChildren = false
 	}
-	s.events++
 }
 
 func (s *Scanner) noteChild(process Process) {
-	if parent := s.entries[process.PPID]; parent != nil && parent.children != nil && !parent.children[process.PID] {
-		parent.children[process.PID] = true
-		s.events++
+	parent := s.entries[process.PPID]
+	if parent == nil || !parent.knowsChildren {
+		return
+	}
+	if at, listed := slices.BinarySearch(parent.children, process.PID); !listed {
+		parent.children = slices.Insert(parent.children, at, process.PID)
 	}
 }
 
@@ -158,11 +163,6 @@ func (s *Snapshot) readWatched() {
 	guardedEach(scanner.guard, "stat", changed, scanner.system().Stat, func(pid int, process Process, err error) {
 		s.store(pid, ranBefore[pid], process, err)
 	})
-	for pid := range ranBefore {
-		if errors.Is(s.entries[pid].err, ErrGone) {
-			scanner.setWatched(pid, false)
-		}
-	}
 	s.watched = scanner.watchedInOrder()
 }
 
@@ -197,16 +197,10 @@ func (s *Snapshot) store(pid int, ran runTime, process Process, err error) *entr
 	expired := e != nil && e.agedAt.IsZero() && !ran.unchangedSince(e.ran)
 	if e == nil || expired || e.err != nil || err != nil || e.process.ID != process.ID || e.process.Name != process.Name ||
 		e.process.Image != process.Image || e.process.Age < proc.SettleTime {
-		if e != nil {
-			s.scanner.events++
-		}
 		e = &entry{}
 		s.entries[pid] = e
 	} else {
 		before := e.process
-		if before.PPID != process.PPID || before.State != process.State || before.Group != process.Group {
-			s.scanner.events++
-		}
 		if !ran.unchangedSince(e.ran) {
 			e.hasRun, e.facts = true, nil
 		}
@@ -214,7 +208,9 @@ func (s *Snapshot) store(pid int, ran runTime, process Process, err error) *entr
 	}
 	e.generation, e.process, e.err, e.ran, e.agedAt = s.scanner.generation, process, err, ran, time.Now()
 	if err == nil {
-		s.scanner.noteChild(process) // it may have been adopted
+		s.scanner.noteChild(process) // It may have been adopted.
+	} else if errors.Is(err, ErrGone) {
+		s.scanner.setWatched(pid, false)
 	}
 	return e
 }

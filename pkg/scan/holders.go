@@ -15,7 +15,6 @@ type holding struct {
 	pids     []int
 	complete bool // otherwise the caller stopped at the last of them
 	found    moment
-	asked    uint64 // the generation
 }
 
 // heldEnds are the ends of one process. It can gain none without running.
@@ -45,7 +44,6 @@ func (s *Snapshot) Holders(end End, near int) iter.Seq2[int, error] {
 		// A holder that has let go may have handed the end on.
 		if last != nil && last.complete && !s.fresh && s.isRecent(last.found) &&
 			!slices.ContainsFunc(last.pids, func(pid int) bool { return !holds(pid) }) {
-			last.asked = s.scanner.generation
 			for _, pid := range last.pids {
 				if !yield(pid, nil) {
 					break
@@ -53,7 +51,7 @@ func (s *Snapshot) Holders(end End, near int) iter.Seq2[int, error] {
 			}
 			return
 		}
-		now := &holding{found: s.moment(), asked: s.scanner.generation}
+		now := &holding{found: s.moment()}
 		s.scanner.holdings[end] = now
 		yielded := map[int]bool{}
 		offer := func(pid int) bool {

@@ -16,16 +16,16 @@ type Scanner struct {
 
 	discovery
 
-	generation uint64 // counts the calls of Scan and Rescan
-	entries    map[int]*entry
-	userNames  map[uint32]userName
-	held       map[int]heldEnds
-	holdings   map[End]*holding
-	groups     groupIndex
+	// generation counts all scans, and regularScans those that were not early.
+	generation, regularScans uint64
+	// regularGeneration is the generation of the latest regular scan.
+	regularGeneration uint64
 
-	// What Unchanged compares with.
-	ports        map[portQuery]portAnswer
-	eventsAtScan uint64
+	entries   map[int]*entry
+	userNames map[uint32]userName
+	held      map[int]heldEnds
+	holdings  map[End]*holding
+	groups    groupIndex
 }
 
 // New returns a scanner that watches nothing yet.
@@ -50,9 +50,12 @@ type slot = proc.Slot //nolint:unused // as above
 func (s *Scanner) system() proc.System { return proc.Installed(s) }
 
 func (s *Scanner) forgetEverything() {
-	s.discovery = newDiscovery(s.events + 1)
-	s.held, s.holdings = map[int]heldEnds{}, map[End]*holding{}
-	s.entries, s.userNames, s.groups = map[int]*entry{}, map[uint32]userName{}, nil
+	s.discovery = newDiscovery()
+	s.entries = map[int]*entry{}
+	s.userNames = map[uint32]userName{}
+	s.held = map[int]heldEnds{}
+	s.holdings = map[End]*holding{}
+	s.groups = nil
 }
 
 // Watch sets the filter, which must be safe for concurrent use. It is given the arguments of a process or, for a
@@ -68,23 +71,43 @@ func (s *Scanner) Scan() (*Snapshot, error) {
 	if s.listedAt.IsZero() {
 		return s.Rescan()
 	}
-	return s.scan(s.listingIsDue())
+	if s.listingIsDue() {
+		return s.scan(wholeTable)
+	}
+	return s.scan(newAndYoung)
+}
+
+// ScanEarly is a [Scanner.Scan] that comes between two regular ones, because of an event. It finds new processes, and
+// checks on no other until it is asked, so Watched may hold some that have gone. Nothing that the scanner keeps ages by
+// it, so a storm of events does not make it read the whole table more often.
+func (s *Scanner) ScanEarly() (*Snapshot, error) {
+	if s.listedAt.IsZero() {
+		return s.Rescan()
+	}
+	s.generation++
+	snapshot := s.newSnapshot()
+	snapshot.entries = s.entries
+	if err := snapshot.discover(betweenScans); err != nil {
+		return nil, err
+	}
+	snapshot.watched = s.watchedInOrder()
+	return snapshot, nil
 }
 
 // Rescan reads every process and uses nothing from earlier scans. Its Snapshot is fit to justify a signal.
 func (s *Scanner) Rescan() (*Snapshot, error) {
 	s.forgetEverything()
-	return s.scan(true)
+	return s.scan(wholeTable)
 }
 
-func (s *Scanner) scan(listAll bool) (*Snapshot, error) {
+func (s *Scanner) scan(extent extent) (*Snapshot, error) {
 	s.forgetUnasked()
 	s.generation++
+	s.regularGeneration = s.generation
+	s.regularScans++
 	s.guard.forgiveDelays()
 	snapshot := s.newSnapshot()
-	snapshot.portsBefore, snapshot.eventsBefore = s.ports, s.eventsAtScan
-	s.ports, s.eventsAtScan = snapshot.ports, s.events
-	if err := snapshot.discover(listAll); err != nil {
+	if err := snapshot.discover(extent); err != nil {
 		return nil, err
 	}
 	s.scansSinceListing++
@@ -104,7 +127,7 @@ func (s *Scanner) Refresh() (*Snapshot, error) {
 	snapshot := s.newSnapshot()
 	snapshot.fresh = true
 	clear(s.userNames)
-	if err := snapshot.discover(false); err != nil {
+	if err := snapshot.discover(betweenScans); err != nil {
 		return nil, err
 	}
 	snapshot.watched = s.watchedInOrder()
@@ -114,7 +137,11 @@ func (s *Scanner) Refresh() (*Snapshot, error) {
 func (s *Scanner) newSnapshot() *Snapshot {
 	s.system().Begin()
 	return &Snapshot{
-		scanner: s, began: time.Now(), entries: map[int]*entry{}, ports: map[portQuery]portAnswer{}, askedThrough: map[uint64]int{},
+		scanner:      s,
+		began:        time.Now(),
+		entries:      map[int]*entry{},
+		listeners:    map[portQuery][]Socket{},
+		askedThrough: map[uint64]int{},
 	}
 }
 

@@ -33,9 +33,9 @@ type Snapshot struct {
 	ends     map[int][]End
 	everyEnd *holderIndex
 
-	ports, portsBefore map[portQuery]portAnswer
-	askedThrough       map[uint64]int // a pid in each network
-	eventsBefore       uint64         // when the previous scan began
+	listeners map[portQuery][]Socket
+	// askedThrough holds a pid in each network.
+	askedThrough map[uint64]int
 }
 
 type userName struct {
@@ -68,7 +68,6 @@ func (s *Snapshot) count(err error) {
 		s.denied++
 	default:
 		s.failed++
-		s.scanner.events++
 	}
 }
 
@@ -184,21 +183,20 @@ func (s *Snapshot) Children(pid int) ([]int, error) {
 	if e.err != nil {
 		return nil, e.err
 	}
-	if e.children == nil {
+	if !e.knowsChildren {
 		found, err := ask(s, "children", pid, s.scanner.system().Children)
 		if err != nil {
 			return nil, err
 		}
-		e.children = make(map[int]bool, len(found))
-		for _, child := range found {
-			e.children[child] = true
-		}
+		e.children = slices.Compact(slices.Sorted(slices.Values(found)))
+		e.knowsChildren = true
 	}
-	maps.DeleteFunc(e.children, func(child int, _ bool) bool {
-		process, err := s.Process(child)
-		return errors.Is(err, ErrGone) || (err == nil && process.PPID != pid)
+	// This works on a copy, because reading a child's row looks it up in the list.
+	e.children = slices.DeleteFunc(slices.Clone(e.children), func(childPID int) bool {
+		child := s.entry(childPID)
+		return errors.Is(child.err, ErrGone) || (child.err == nil && child.process.PPID != pid)
 	})
-	return slices.Sorted(maps.Keys(e.children)), nil
+	return slices.Clone(e.children), nil
 }
 
 // PIDs lists every process.

@@ -6,6 +6,7 @@ import (
 	"github.com/reaperd/reaperd/internal/act/lifecycle"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/scan"
 )
 
 const (
@@ -37,14 +38,19 @@ type ender struct {
 	next lifecycle.Output
 }
 
-// consider shows the life cycle a look at these runs. Nil runs mean all. No signal follows from it.
-func (e *ender) consider(look *Look, runs []string) {
-	e.events.ObserveReadErrors(look.Snapshot.Errors())
-	e.step(e.checkSignalled(), &lifecycle.Look{Findings: e.driver.admit(look.Processes), Runs: runs})
+// consider shows the life cycle the findings of a look that the driver admits. It sends no signal.
+func (e *ender) consider(snapshot *scan.Snapshot, look lifecycle.Look) {
+	e.events.ObserveReadErrors(snapshot.Errors())
+	look.Findings = e.driver.admit(look.Findings)
+	e.step(e.checkSignalled(), &look)
 }
 
 // doubt tells the life cycle that a look at these runs has failed. Nil runs mean all.
-func (e *ender) doubt(runs []string) { e.step(nil, &lifecycle.Look{Runs: runs, Failed: true}) }
+func (e *ender) doubt(runs []string) {
+	// The life cycle trusts none of them again until it is shown a new verdict.
+	e.judge.Outdate(runs)
+	e.step(nil, &lifecycle.Look{Runs: runs, Failed: true})
+}
 
 // step moves the life cycle on, and tells of what happened.
 func (e *ender) step(results []lifecycle.Result, look *lifecycle.Look) {

@@ -9,11 +9,20 @@ import (
 const maxEngineWatches = 128
 
 // engineWatches learn how the engine of each update ends. They are kept by the ID of the run.
-type engineWatches map[string]scan.ExitWatch
+type engineWatches map[string]engineWatch
+
+type engineWatch struct {
+	scan.ExitWatch
+	engine scan.ID
+}
 
 // tell passes on which engines a signal has killed. That proves a crash even if it has left no plugin.
-func (w engineWatches) tell(judge *policy.Judge, p *policy.Policy) {
+func (w engineWatches) tell(judge *policy.Judge, p *policy.Policy, snapshot *scan.Snapshot) {
 	for run, watch := range w {
+		// The judge reads this row anyway, so asking for it saves a system call for each live engine.
+		if row, err := snapshot.Process(watch.engine.PID); err == nil && row.ID == watch.engine && row.State != scan.Zombie {
+			continue
+		}
 		status, known := watch.Status()
 		if !known {
 			continue
@@ -39,12 +48,12 @@ func (w engineWatches) follow(scanner *scan.Scanner, findings policy.Findings) {
 		}
 	}
 	for _, update := range findings.Updates {
-		if w[update.Run] != nil || len(w) == maxEngineWatches {
+		if _, watched := w[update.Run]; watched || len(w) == maxEngineWatches {
 			continue
 		}
 		// Without a watch, the orphans of a crash still prove it.
 		if watch, err := scanner.WatchExit(update.Process.ID); err == nil {
-			w[update.Run] = watch
+			w[update.Run] = engineWatch{ExitWatch: watch, engine: update.Process.ID}
 		}
 	}
 }

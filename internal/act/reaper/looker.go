@@ -136,7 +136,6 @@ func (l *Looker) read(read func() (*scan.Snapshot, error), options policy.Option
 	}
 	options.Now = l.Elapsed()
 	options.Time = l.host.Now().UTC()
-	l.engines.tell(&l.judge, l.policy)
 	snapshot, err := read()
 	if err == nil && options.Descendants && l.findJob != nil {
 		options.Job, err = l.findJob(snapshot)
@@ -146,17 +145,20 @@ func (l *Looker) read(read func() (*scan.Snapshot, error), options policy.Option
 
 // judgeSnapshot returns a look that is stale, since it does not know how the snapshot was taken. Nil runs mean all.
 func (l *Looker) judgeSnapshot(snapshot *scan.Snapshot, options policy.Options, runs []string) *Look {
-	look := &Look{Snapshot: snapshot, clock: l.host.Now}
 	if runs == nil {
-		look.Findings = l.judge.Look(l.policy, snapshot, options)
-		look.Unreadable = snapshot.Unreadable()
-		l.dateInterrupts(look.Updates)
-		l.engines.follow(l.host.Scanner, look.Findings)
-	} else {
-		look.Findings = l.judge.LookAt(l.policy, snapshot, options, runs...)
+		l.engines.tell(&l.judge, l.policy, snapshot)
+		return l.wholeLook(snapshot, l.judge.Look(l.policy, snapshot, options))
 	}
-	l.latest = look
-	return look
+	l.latest = &Look{Findings: l.judge.LookAt(l.policy, snapshot, options, runs...), Snapshot: snapshot, clock: l.host.Now}
+	return l.latest
+}
+
+// wholeLook completes the findings on the whole host with what the judge cannot know. The look is stale.
+func (l *Looker) wholeLook(snapshot *scan.Snapshot, findings policy.Findings) *Look {
+	l.dateInterrupts(findings.Updates)
+	l.engines.follow(l.host.Scanner, findings)
+	l.latest = &Look{Findings: findings, Snapshot: snapshot, Unreadable: snapshot.Unreadable(), clock: l.host.Now}
+	return l.latest
 }
 
 // dateInterrupts fills in when each update was interrupted, where the state folder has a record of that.

@@ -43,7 +43,7 @@ func (r *Reaper) Once(ctx context.Context, scope Scope) (*report.Reaping, error)
 	}
 	inScope, outOfScope := scope.narrow(first.Findings)
 	o.choose(first.Processes, inScope.Processes)
-	o.ender.consider(first, nil)
+	o.ender.consider(first.Snapshot, lifecycle.Look{Findings: first.Processes})
 	result := &report.Reaping{Status: *report.NewStatus(inScope, first.Unreadable), OutOfScope: outOfScope, Left: []report.Process{}}
 	if scope.BeforeSignals != nil {
 		scope.BeforeSignals(report.NewStatus(inScope, first.Unreadable))
@@ -109,7 +109,8 @@ func (o *reaping) lookAndSignal() error {
 	if err != nil {
 		return err
 	}
-	e.consider(e.judgeSnapshot(snapshot, options, nil), nil)
+	look := e.judgeSnapshot(snapshot, options, nil)
+	e.consider(snapshot, lifecycle.Look{Findings: look.Processes})
 	o.storeRuns(nil)
 	return e.signalDue()
 }

@@ -58,8 +58,7 @@ func (e *ender) lastLook(runs []string) (*Look, error) {
 		e.doubt(runs)
 		return nil, err
 	}
-	e.events.ObserveReadErrors(look.Snapshot.Errors())
-	e.step(e.checkSignalled(), &lifecycle.Look{Findings: e.driver.admit(look.Processes), Runs: runs, Fresh: true})
+	e.consider(look.Snapshot, lifecycle.Look{Findings: look.Processes, Runs: runs, Fresh: true})
 	return look, nil
 }
 

@@ -15,9 +15,10 @@ import (
 type Watch struct {
 	*Reaper
 	ender ender
-	// whole is the latest look at the whole host. It has no findings if that look failed.
+	// whole holds the latest findings on the whole host. It has none if the latest look failed.
 	whole *Look
-	quiet quiet
+	// regularCycleAt is when the latest regular cycle ended.
+	regularCycleAt time.Duration
 	// settlesAt is when a crash that the latest look found can be told from a slow normal end. It is 0 if there is none.
 	settlesAt time.Duration
 	// touchedAt is when the records of running runs were last marked as still true.
@@ -35,8 +36,13 @@ func NewWatch(r *Reaper) *Watch {
 func (l *Looker) emptyLook() *Look { return &Look{clock: l.host.Now} }
 
 // Cycle looks at the host, and ends the orphans that are due and that a second, fresh look still proves.
+// One cycle in each interval is regular, and checks on every run. Any other is early, and attends only to its cause.
 func (w *Watch) Cycle() error {
-	if err := w.scan(); err != nil {
+	isEarly := w.whole.Snapshot != nil && !w.hasCome(w.nextRegularCycle())
+	if !isEarly {
+		defer func() { w.regularCycleAt = w.Elapsed() }()
+	}
+	if err := w.scan(isEarly); err != nil {
 		return err
 	}
 	w.saveRuns(everyRun)
@@ -48,16 +54,22 @@ func (w *Watch) Cycle() error {
 	return nil
 }
 
-// scan is the cheap look of each cycle. It uses what earlier scans read, so no signal follows from it.
-func (w *Watch) scan() error {
-	snapshot, options, err := w.read(w.host.Scanner.Scan, w.lookOptions())
+func (w *Watch) nextRegularCycle() time.Duration { return w.regularCycleAt + w.policy.Interval }
+
+// scan is the cheap look of each cycle. It uses what earlier scans read and judged, so no signal follows from it.
+func (w *Watch) scan(isEarly bool) error {
+	takeSnapshot := w.host.Scanner.Scan
+	if isEarly {
+		takeSnapshot = w.host.Scanner.ScanEarly
+	}
+	snapshot, options, err := w.read(takeSnapshot, policy.Options{Early: isEarly})
 	if err != nil {
 		w.forget()
 		return err
 	}
-	if !w.skipsLook(snapshot, options.Now) {
-		w.adopt(w.judgeSnapshot(snapshot, options, nil))
-	}
+	w.engines.tell(&w.judge, w.policy, snapshot)
+	findings, changes := w.judge.Follow(w.policy, snapshot, options)
+	w.adopt(w.wholeLook(snapshot, findings), changes)
 	return nil
 }
 
@@ -68,19 +80,18 @@ func (w *Watch) Renew() (*Look, error) {
 		w.forget()
 		return nil, err
 	}
-	w.quiet = quiet{lookedAt: w.Elapsed()}
-	w.adopt(look)
+	w.adopt(look, policy.Changes{Processes: look.Processes})
 	return look, nil
 }
 
 // adopt makes a look at the whole host the one that the Watch goes by.
-func (w *Watch) adopt(look *Look) {
+func (w *Watch) adopt(look *Look, changes policy.Changes) {
 	w.whole = look
 	w.settlesAt = 0
 	if leftByFreshCrash(look.Findings, w.host.Now()) {
 		w.settlesAt = w.Elapsed() + runs.CrashSettles
 	}
-	w.ender.consider(look, nil)
+	w.ender.consider(look.Snapshot, lifecycle.Look{Findings: changes.Processes, Runs: changes.Runs})
 }
 
 // forget follows a look that failed, after which nothing is known of the host.
@@ -123,7 +134,6 @@ func (w *Watch) Status() *report.Status {
 	status := w.whole.Status()
 	countdowns := w.ender.orphans.Countdowns(w.clock.now)
 	for i := range status.Processes {
-		status.Processes[i].AgeSeconds += w.quiet.skipped.Seconds()
 		if f := &w.whole.Processes[i]; f.Verdict == policy.Orphaned {
 			status.Processes[i].Countdown = countdowns[f.Process.ID]
 		}
@@ -134,12 +144,16 @@ func (w *Watch) Status() *report.Status {
 // Exits becomes ready when a process exits that may leave an orphan. A Cycle should then come before its time.
 func (w *Watch) Exits() <-chan struct{} { return w.exits }
 
-// Poll checks on the signalled processes, and reports whether a Cycle should come before its time.
-func (w *Watch) Poll() bool { return w.ender.poll() || w.hasCome(w.settlesAt) }
+// Poll checks on the signalled processes, and reports whether it is time for a Cycle.
+func (w *Watch) Poll() bool {
+	return w.ender.poll() || w.hasCome(w.settlesAt) || w.hasCome(w.nextRegularCycle())
+}
 
 // NextPoll says how long the caller may wait before it calls Poll, up to the given limit.
 func (w *Watch) NextPoll(limit time.Duration) time.Duration {
-	return w.until(w.settlesAt, w.ender.nextPoll(limit))
+	limit = w.ender.nextPoll(limit)
+	limit = w.until(w.settlesAt, limit)
+	return w.until(w.nextRegularCycle(), limit)
 }
 
 // Close logs the signals whose outcome will not be seen.

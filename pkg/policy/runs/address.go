@@ -32,7 +32,7 @@ func (a *advance) addressKeyOf(p *table.Process) (addressKey, bool) {
 }
 
 func (a *advance) olderThanHolder(p *table.Process) bool {
-	for holder := range a.holders(p) {
+	for holder := range holdersOfEngineAddress(a.table, p) {
 		return p.Order() < holder.Order() // to find more would mean reading every descriptor on the host
 	}
 	return false
@@ -95,7 +95,7 @@ func (a *advance) bornAfter(id ID, p *table.Process) bool {
 	if run.EngineGone || run.Crash != (Crash{}) {
 		return true
 	}
-	for range a.holders(p) {
+	for range holdersOfEngineAddress(a.table, p) {
 		return false
 	}
 	return true
@@ -107,7 +107,7 @@ func (a *advance) runHolding(p *table.Process) (ID, bool) {
 	if len(a.Engines) == 0 {
 		return "", false
 	}
-	for engine := range a.holders(p) {
+	for engine := range holdersOfEngineAddress(a.table, p) {
 		if engine.Engine != nil {
 			id := idOf(engine)
 			return id, a.Engines[id] != nil && engine.Login().SameUser(p.Login()) && p.Order() >= engine.Order()
@@ -116,17 +116,17 @@ func (a *advance) runHolding(p *table.Process) (ID, bool) {
 	return "", false
 }
 
-// holders yields those who listen on the address that a process names, the likeliest first. Its verdict meets any error.
-func (a *advance) holders(p *table.Process) iter.Seq[*table.Process] {
+// holdersOfEngineAddress yields those who listen on the address that a process names, the likeliest first. Its verdict meets any error.
+func holdersOfEngineAddress(t *table.Table, p *table.Process) iter.Seq[*table.Process] {
 	return func(yield func(*table.Process) bool) {
 		address, _ := p.EngineAddress()
-		listeners, _ := a.table.ListenersOn(p, address, false)
+		listeners, _ := t.ListenersOn(p, address, false)
 		for _, listener := range listeners {
-			for pid, err := range a.table.Holders(listener.End, p.PID) {
+			for pid, err := range t.Holders(listener.End, p.PID) {
 				if err != nil {
 					break
 				}
-				if !yield(a.table.Get(pid)) {
+				if !yield(t.Get(pid)) {
 					return
 				}
 			}

@@ -228,18 +228,17 @@ func (m *Memory) replace(looked map[ID]bool, runs map[ID]Run, pids map[ID][]int,
 	maps.Copy(m.members, next)
 }
 
-// Exits returns the processes whose exit may leave an orphan: engines, and the parents of other matched processes.
-func (v *View) Exits(t *table.Table) []scan.ID {
-	var engines, parents []scan.ID
-	for _, p := range t.Processes {
-		switch member := v.Members[p.PID]; {
-		case member == nil || p.Dead():
-		case p.Engine != nil || v.Engines[member.Run] == p: // one that cannot be read may be about to exit
-			engines = append(engines, p.ID)
-		case p.Err != nil:
-		case p.Match != nil && member.Cut && p.EngineAbove == nil && p.Parent != nil && !p.Parent.Init && !p.Parent.Dead():
-			parents = append(parents, p.Parent.ID)
-		}
+// AwaitedExit returns the process whose exit may make an orphan of p or of what it started: p itself if it is an engine,
+// or else the parent of a matched process that no engine is above. It returns nil if there is none.
+func (v *View) AwaitedExit(p *table.Process) *table.Process {
+	member := v.Members[p.PID]
+	switch {
+	case member == nil || p.Dead():
+	case p.Engine != nil || v.Engines[member.Run] == p: // One that cannot be read may be about to exit.
+		return p
+	case p.Err != nil:
+	case p.Match != nil && member.Cut && p.EngineAbove == nil && p.Parent != nil && !p.Parent.Init && !p.Parent.Dead():
+		return p.Parent
 	}
-	return append(engines, parents...)
+	return nil
 }

@@ -3,6 +3,7 @@
 package updates
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -66,6 +67,14 @@ type Update struct {
 // Memory holds what earlier looks learnt of each update. The zero value knows nothing.
 type Memory struct{ watches map[runs.ID]watch }
 
+// Replace takes over what a look at some runs has learnt of them, and keeps what is known of the others.
+func (m Memory) Replace(looked []runs.ID, learnt Memory) {
+	for _, id := range looked {
+		delete(m.watches, id)
+	}
+	maps.Copy(m.watches, learnt.watches)
+}
+
 // watch follows one update from look to look. What it refers to is replaced, never changed.
 type watch struct {
 	launch
@@ -88,7 +97,7 @@ type assessment struct {
 	unconfirmed bool
 }
 
-// Assess describes the updates of a whole look, the oldest first, and returns the memory for the next.
+// Assess describes the updates of a look, the oldest first, and returns what the next look should know of them.
 func Assess(previous Memory, in Input) (Memory, []Update) {
 	next := Memory{map[runs.ID]watch{}}
 	outlying := outlyingMembers(in)

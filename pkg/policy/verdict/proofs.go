@@ -7,6 +7,9 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
+// Adopted names the proof that a process has lost its parent.
+const Adopted = "adopted"
+
 // proofs lists every proof that a rule can ask for, in the order in which they are tested.
 var proofs = []struct {
 	name  string
@@ -14,7 +17,7 @@ var proofs = []struct {
 	test  func(*subject) Condition
 }{
 	{"address", func(_ *subject, r *rules.Rule) bool { return r.Ports }, (*subject).addresses},
-	{"adopted", func(*subject, *rules.Rule) bool { return true }, func(s *subject) Condition { return s.adoption }},
+	{Adopted, func(*subject, *rules.Rule) bool { return true }, func(s *subject) Condition { return s.adoption }},
 	{"ports", func(_ *subject, r *rules.Rule) bool { return r.Ports }, (*subject).ports},
 	// A process that has its rule only by its place below a host must show that the host started it.
 	{"pipes", func(s *subject, r *rules.Rule) bool { return r.PipesClosed || s.process.ByRole }, (*subject).pipesClosed},
