@@ -6,12 +6,14 @@ import (
 	"runtime/metrics"
 )
 
-// The daemon's live heap is usually tiny, so a collection is cheap, and at the default of 100% garbage would be a fifth of
-// the RSS. In a flood of orphans the host is short of memory, and less is allowed. A fixed limit would make the collector
-// spin once the live heap outgrew it.
+// At Go's default of 100%, garbage would be a fifth of the daemon's resident memory. At rest its heap is tiny and it makes
+// little garbage, so frequent collections cost next to nothing. In a flood of orphans the host is short of memory, and
+// little garbage is allowed too. A fixed limit would make the collector spin once the live heap outgrew it.
 const (
+	restGCPercent  = 20
 	usualGCPercent = 50
 	floodGCPercent = 10
+	restHeap       = 3 << 20
 	floodHeap      = 24 << 20
 )
 
@@ -19,8 +21,12 @@ const (
 func limitGarbage(percent int) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
+	heap := live[0].Value.Uint64()
 	wanted := usualGCPercent
-	if live[0].Value.Uint64() > floodHeap {
+	switch {
+	case heap < restHeap:
+		wanted = restGCPercent
+	case heap > floodHeap:
 		wanted = floodGCPercent
 	}
 	if wanted != percent {

@@ -131,7 +131,8 @@ func (b *basis) addMember(l *look, p *table.Process, member *runs.Member) {
 	case isOrphan:
 		b.addClosedPorts(l, p)
 	}
-	if settlesAt := l.view.SettlesAt(member); !settlesAt.IsZero() {
+	settlesAt := l.view.SettlesAt(member)
+	if !settlesAt.IsZero() {
 		b.lookAt(l.Now + settlesAt.Sub(l.Time))
 	}
 }

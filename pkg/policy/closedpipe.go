@@ -58,12 +58,13 @@ func (s writeSample) next(t *table.Table, p *table.Process, known bool) writeSam
 	failed := float64(count.Calls-s.Calls) - float64(count.Bytes-s.Bytes)
 	window := now.age - s.age
 	if failed >= minFailedWrites && failed >= minFailedPerSecond*window.Seconds() {
-		streams, _ := t.Streams(p.PID) // unread, they are not lost
+		streams, _ := t.Streams(p.PID) // Streams that cannot be read do not count as lost.
 		now.spins = streams[1].Lost || streams[2].Lost
 		return now
 	}
 	if window < minCoresWindow {
-		return s // the last look before a signal comes right after another, too soon to show that the spin is over
+		// The last look before a signal comes right after another, too soon to show that the spin is over.
+		return s
 	}
 	return now
 }

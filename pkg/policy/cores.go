@@ -31,8 +31,10 @@ func (m coreMeter) measure(l *look, whole bool) coreMeter {
 		sample, known := m[p.ID]
 		// A process does no work while the machine sleeps.
 		age := cmp.Or(p.Awake, p.Age)
-		if window := age - sample.age; window >= minCoresWindow || !known {
-			sample = cpuSample{age, p.CPU, max(0, (p.CPU-sample.cpu).Seconds()) / max(window, minCoresWindow).Seconds()}
+		window := age - sample.age
+		if window >= minCoresWindow || !known {
+			used := max(0, p.CPU-sample.cpu)
+			sample = cpuSample{age: age, cpu: p.CPU, cores: used.Seconds() / max(window, minCoresWindow).Seconds()}
 		}
 		next[p.ID] = sample
 	}

@@ -122,7 +122,8 @@ func (j *Judge) Outdate(runIDs []string) {
 		return
 	}
 	for _, id := range runIDs {
-		if judged := j.followed.runs[runs.ID(id)]; judged != nil {
+		judged := j.followed.runs[runs.ID(id)]
+		if judged != nil {
 			judged.basis.lookAt(0)
 		}
 	}
@@ -193,7 +194,8 @@ func (l *look) splitByRun(findings Findings) map[runs.ID]*judgedRun {
 			judged.oldestOrder = p.Order()
 		}
 		judged.basis.addMember(l, p, member)
-		if awaited := l.view.AwaitedExit(p); awaited != nil {
+		awaited := l.view.AwaitedExit(p)
+		if awaited != nil {
 			judged.findings.Parents = append(judged.findings.Parents, awaited.ID)
 		}
 	}

@@ -169,7 +169,8 @@ func (j *Judge) Condemn(owners []scan.ID) {
 	}
 	var victims []*table.Process
 	for _, p := range l.table.Processes {
-		if d := l.decisions.Of[p]; d != nil && d.Verdict == Orphaned && chosen[d.Owner] {
+		d := l.decisions.Of[p]
+		if d != nil && d.Verdict == Orphaned && chosen[d.Owner] {
 			victims = append(victims, p)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // list arranges the processes worth showing into trees: first those outside any update, then each update's below its
@@ -17,7 +18,7 @@ func (l *look) list(updates []Update, focus []runs.ID) Findings {
 	for i := range updates {
 		updateOf[runs.ID(updates[i].Run)] = &updates[i]
 	}
-	below := map[*table.Process][]*table.Process{} // the tops are below nil
+	below := map[*table.Process][]*table.Process{} // The tops of the trees are below nil.
 	shown := map[*table.Process]bool{}
 	for _, p := range l.table.Processes {
 		run := l.runOf(p)
@@ -34,7 +35,8 @@ func (l *look) list(updates []Update, focus []runs.ID) Findings {
 				break
 			}
 		}
-		shown[p], below[above] = true, append(below[above], p)
+		shown[p] = true
+		below[above] = append(below[above], p)
 	}
 
 	findings := Findings{Processes: make([]Finding, 0, len(shown)), Updates: updates}
@@ -42,11 +44,13 @@ func (l *look) list(updates []Update, focus []runs.ID) Findings {
 	appendBelow = func(parent *table.Process, depth int, u *Update) {
 		for _, p := range below[parent] {
 			f := l.finding(p)
-			if f.Depth = depth; u != nil {
+			f.Depth = depth
+			if u != nil {
 				f.Update = u.Process.PID
 			}
 			if u != nil && u.Verdict == Stalled && f.Verdict == Live {
-				f.Verdict, f.Reason = Stalled, fmt.Sprintf("the update of %s (%d) makes no progress", u.Executable, u.Process.PID)
+				f.Verdict = Stalled
+				f.Reason = fmt.Sprintf("the update of %s (%d) makes no progress", u.Executable, u.Process.PID)
 			}
 			if f.Action != Ignore || p.PID == l.Explain {
 				findings.Processes = append(findings.Processes, f)
@@ -79,10 +83,12 @@ func (l *look) explainedEngine() *Finding {
 }
 
 func (l *look) runOf(p *table.Process) runs.ID {
-	if d := l.decisions.Of[p]; d != nil && d.Outcome.GoesWith != nil {
+	d := l.decisions.Of[p]
+	if d != nil && d.Outcome.GoesWith != nil {
 		return d.Outcome.GoesWith.Run
 	}
-	if member := l.view.Members[p.PID]; member != nil {
+	member := l.view.Members[p.PID]
+	if member != nil {
 		return member.Run
 	}
 	return ""
@@ -90,7 +96,8 @@ func (l *look) runOf(p *table.Process) runs.ID {
 
 // worthShowing leaves out the plain children of a live process, unless they are part of an update or what remains of one.
 func (l *look) worthShowing(p *table.Process, inUpdate bool) bool {
-	d, member := l.decisions.Of[p], l.view.Members[p.PID]
+	d := l.decisions.Of[p]
+	member := l.view.Members[p.PID]
 	switch {
 	case d == nil, l.view.Engines[l.runOf(p)] == p, l.Descendants && !isStartedByCommand(member):
 		return false
@@ -112,33 +119,57 @@ func isStartedByCommand(member *runs.Member) bool {
 // finding describes an engine, or a process that has a decision.
 func (l *look) finding(p *table.Process) Finding {
 	f := Finding{Process: p.Process, Verdict: Live, Owner: p.ID, Executable: p.Executable, Cores: l.cores[p.ID].cores, Run: string(l.runOf(p))}
-	f.User, _ = l.table.UserName(p.UID) // the uid is shown too
+	f.User, _ = l.table.UserName(p.UID) // The uid is shown too.
 	if l.writes[p.ID].spins {
 		f.Cause = ClosedPipe
 	}
-	d, member := l.decisions.Of[p], l.view.Members[p.PID]
+	d := l.decisions.Of[p]
+	member := l.view.Members[p.PID]
 	if d != nil && member == nil && d.Outcome.GoesWith != nil {
-		f.Directory, _ = l.table.Directory(p.PID) // it decides nothing here
-		f.Project, f.Stack = d.Outcome.GoesWith.Labels.Project, d.Outcome.GoesWith.Labels.Stack
+		f.Directory, _ = l.table.Directory(p.PID) // It is only shown, and decides nothing.
+		f.Project = d.Outcome.GoesWith.Labels.Project
+		f.Stack = d.Outcome.GoesWith.Labels.Stack
 	}
 	if member != nil {
 		labels := member.Labels
 		if p.Engine != nil {
 			labels = l.view.Runs[member.Run].Labels
 		}
-		f.Directory, f.Project, f.Stack = member.Directory, labels.Project, labels.Stack
+		f.Directory = member.Directory
+		f.Project = labels.Project
+		f.Stack = labels.Stack
 	}
-	if d == nil {
-		return f
+	if d != nil {
+		l.addDecision(&f, p, d)
 	}
-	f.Verdict, f.Reason, f.Conditions, f.Owner, f.Role = d.Verdict, d.Reason, d.Conditions, d.Owner, "child"
-	f.Work, f.LeftRunning = d.Work, d.LeftRunning
-	f.Waits, f.OwnGrace = d.Waits, d.OwnGrace
+	return f
+}
+
+// addDecision fills in the verdict, and the rule that the process goes by.
+func (l *look) addDecision(f *Finding, p *table.Process, d *verdict.Decision) {
+	f.Verdict = d.Verdict
+	f.Reason = d.Reason
+	f.Conditions = d.Conditions
+	f.Owner = d.Owner
+	f.Role = "child"
+	f.Work = d.Work
+	f.LeftRunning = d.LeftRunning
+	f.Waits = d.Waits
+	f.OwnGrace = d.OwnGrace
+
 	engine := l.view.Engines[runs.ID(f.Run)]
-	if rule := d.Rule; rule != nil && (engine == nil || engine.ID != d.Owner || engine == p) {
-		f.Rule, f.Action, f.Grace, f.Basis, f.Pack, f.Advisory = rule.Name, rule.Action, d.Grace, rule.Basis, rule.Pack, rule.Advisory
+	rule := d.Rule
+	isPlainChildOfEngine := engine != nil && engine.ID == d.Owner && engine != p
+	if rule != nil && !isPlainChildOfEngine {
+		f.Rule = rule.Name
+		f.Action = rule.Action
+		f.Grace = d.Grace
+		f.Basis = rule.Basis
+		f.Pack = rule.Pack
+		f.Advisory = rule.Advisory
 		if p.Match != nil || d.Owner == p.ID {
-			f.Role, f.What = string(rule.Role), rule.Display
+			f.Role = string(rule.Role)
+			f.What = rule.Display
 		}
 		if d.Verdict == Orphaned && rule.Action == Report {
 			f.Advice, f.AdviceKind = howToEnd(rule, p)
@@ -148,9 +179,9 @@ func (l *look) finding(p *table.Process) Finding {
 		f.Owner = engine.ID
 	}
 	if p.Match != nil {
-		f.Script, f.Addresses = p.Match.Script, l.addressMap(p.Match.Addresses)
+		f.Script = p.Match.Script
+		f.Addresses = l.addressMap(p.Match.Addresses)
 	}
-	return f
 }
 
 // addressMap gives neighbours that name the same addresses one map, which is as large as the rest of a finding.
@@ -159,7 +190,8 @@ func (l *look) addressMap(addresses []rules.Address) map[string]string {
 		return nil
 	}
 	if !slices.Equal(addresses, l.lastAddresses) {
-		l.lastAddresses, l.lastAddressMap = addresses, make(map[string]string, len(addresses))
+		l.lastAddresses = addresses
+		l.lastAddressMap = make(map[string]string, len(addresses))
 		for _, address := range addresses {
 			if address.Text != "" {
 				l.lastAddressMap[address.Name] = address.Text
@@ -186,7 +218,7 @@ func howToEnd(rule *rules.Rule, p *table.Process) (string, AdviceKind) {
 
 func (l *look) portsHeldBy(p *table.Process) []uint16 {
 	var ports []uint16
-	sockets, _ := l.table.Sockets(p.PID) // its guards have just read them
+	sockets, _ := l.table.Sockets(p.PID) // Its guards have just read them.
 	for _, socket := range sockets {
 		if socket.Listening && !socket.Unix {
 			ports = append(ports, socket.Local.Port())
@@ -206,7 +238,8 @@ func (l *look) listRuns(findings Findings) []Run {
 			return
 		}
 		if _, seen := place[f.Run]; !seen {
-			place[f.Run], listed = len(listed), append(listed, l.describeRun(run))
+			place[f.Run] = len(listed)
+			listed = append(listed, l.describeRun(run))
 		}
 		// A run is shown as crashed by a spared orphan too, though that proves nothing against its other members.
 		proved := (f.Verdict == Orphaned || f.Verdict == Protected) && !run.Running()
@@ -214,7 +247,7 @@ func (l *look) listRuns(findings Findings) []Run {
 		switch {
 		case !proved || *state == "crashed":
 		case l.table.Get(f.Process.PID).IsCopy() || (f.Role == "child" && l.table.Get(f.Owner.PID).IsCopy()):
-			*state = "ended" // a fork can outlive a good end too
+			*state = "ended" // A fork can outlive a good end too.
 		case run.Engine.PID == 0 || (f.Pack == run.Pack && f.Role != "child"):
 			*state = "crashed"
 		}
@@ -236,7 +269,7 @@ func (l *look) describeRun(run *runs.Run) Run {
 		EnginePID: run.Engine.PID, Started: run.Started, Ended: run.Ended,
 		EngineStart: run.Engine.Start, Place: run.Place,
 	}
-	out.User, _ = l.table.UserName(run.UID) // the uid is shown too
+	out.User, _ = l.table.UserName(run.UID) // The uid is shown too.
 	switch {
 	case run.Crash.Orphan != 0:
 		out.State = "crashed"

@@ -1,5 +1,8 @@
-// Package policy holds the configuration and the judge. Facts go in and findings come out: it sends no signal and has
-// no clock.
+// Package policy decides what may be ended. A [Policy] is the parsed configuration. A [Judge] applies it to a snapshot
+// of the host, and returns [Findings]: a verdict on each process, with the updates and runs that they belong to.
+//
+// The package sends no signal, and has no files, clock or goroutines. The packages below it do the steps of a look:
+// rules, table, runs, verdict and updates, in that order.
 package policy
 
 import (
@@ -43,8 +46,21 @@ type Policy struct {
 
 func newPolicy(s rules.Settings, set *rules.Set) *Policy {
 	return &Policy{
-		s.Interval, s.Grace, s.TermTimeout, s.DryRun, s.MaxKillsPerMinute, s.Listen, s.WebConfigFile, s.WebPublicStatus,
-		s.LogLevel, s.LogJSON, s.StateDir, s.StalledAfter, s.StalledAction, s.NotifyDesktop, *set,
+		Interval:          s.Interval,
+		Grace:             s.Grace,
+		TermTimeout:       s.TermTimeout,
+		DryRun:            s.DryRun,
+		MaxKillsPerMinute: s.MaxKillsPerMinute,
+		Listen:            s.Listen,
+		WebConfigFile:     s.WebConfigFile,
+		WebPublicStatus:   s.WebPublicStatus,
+		LogLevel:          s.LogLevel,
+		LogJSON:           s.LogJSON,
+		StateDir:          s.StateDir,
+		StalledAfter:      s.StalledAfter,
+		StalledAction:     s.StalledAction,
+		NotifyDesktop:     s.NotifyDesktop,
+		rules:             *set,
 	}
 }
 
@@ -64,9 +80,20 @@ func Parse(data []byte, resolve func(dir string) string) (*Policy, error) {
 // YAML returns the whole policy as a file that [Parse] reads back the same.
 func (p *Policy) YAML() ([]byte, error) {
 	return rules.YAML(rules.Settings{
-		Interval: p.Interval, Grace: p.Grace, TermTimeout: p.TermTimeout, DryRun: p.DryRun, MaxKillsPerMinute: p.MaxKillsPerMinute,
-		Listen: p.Listen, WebConfigFile: p.WebConfigFile, WebPublicStatus: p.WebPublicStatus, LogLevel: p.LogLevel, LogJSON: p.LogJSON,
-		StateDir: p.StateDir, StalledAfter: p.StalledAfter, StalledAction: p.StalledAction, NotifyDesktop: p.NotifyDesktop,
+		Interval:          p.Interval,
+		Grace:             p.Grace,
+		TermTimeout:       p.TermTimeout,
+		DryRun:            p.DryRun,
+		MaxKillsPerMinute: p.MaxKillsPerMinute,
+		Listen:            p.Listen,
+		WebConfigFile:     p.WebConfigFile,
+		WebPublicStatus:   p.WebPublicStatus,
+		LogLevel:          p.LogLevel,
+		LogJSON:           p.LogJSON,
+		StateDir:          p.StateDir,
+		StalledAfter:      p.StalledAfter,
+		StalledAction:     p.StalledAction,
+		NotifyDesktop:     p.NotifyDesktop,
 	}, &p.rules)
 }
 
@@ -93,7 +120,8 @@ func (p *Policy) Warnings() []string { return p.rules.Warnings() }
 // WithGrace returns a copy in which every rule has the given grace.
 func (p *Policy) WithGrace(grace time.Duration) *Policy {
 	changed := *p
-	changed.Grace, changed.rules = grace, *p.rules.WithoutGraces()
+	changed.Grace = grace
+	changed.rules = *p.rules.WithoutGraces()
 	return &changed
 }
 

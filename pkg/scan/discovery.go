@@ -28,13 +28,19 @@ type discovery struct {
 	listedAt, scannedAt, unsettledReadAt time.Time
 	scansSinceListing                    int
 
-	watched    map[int]bool
-	inOrder    []int             // watched, or nil after a change
-	filtered   map[int]runTime   // of each process when the filter last saw it
-	unsettled  map[int]time.Time // pids to read again, each with the time after which one more read is the last
-	notYetSeen []int             // given out but not visible: either gone already, or still being forked
-	listed     []int             // new in the last listing, until the next scan has picked the young ones from them
-	denied     int
+	watched map[int]bool
+	// inOrder holds the watched pids in ascending order. It is nil after a change.
+	inOrder []int
+	// filtered holds the run time of each process when the filter last saw it.
+	filtered map[int]runTime
+	// unsettled holds the young processes, which may yet exec. Each is read again until a read has come after its time.
+	unsettled map[int]time.Time
+	// notYetSeen holds the pids that were given out and are not visible. They are gone already, or still being forked.
+	notYetSeen []int
+	// listed holds the pids that were new in the latest listing, until the next scan has picked the young ones from them.
+	listed []int
+	// denied counts the processes whose arguments the latest listing was not allowed to read.
+	denied int
 }
 
 func newDiscovery() discovery {
@@ -50,7 +56,8 @@ func (d *discovery) setWatched(pid int, watched bool) {
 	if d.watched[pid] == watched {
 		return
 	}
-	if d.inOrder = nil; watched {
+	d.inOrder = nil
+	if watched {
 		d.watched[pid] = true
 	} else {
 		delete(d.watched, pid)
@@ -99,18 +106,20 @@ func (s *Snapshot) filterAll() error {
 	scanner := s.scanner
 	pids, err := scanner.system().List()
 	if err != nil {
-		scanner.listedAt = time.Time{} // what was born meanwhile is unknown
+		scanner.listedAt = time.Time{} // What was born meanwhile is unknown.
 		return fmt.Errorf("list the processes: %w", err)
 	}
-	scanner.listedAt, scanner.scansSinceListing, scanner.denied = s.began, 0, 0
+	scanner.listedAt = s.began
+	scanner.scansSinceListing = 0
+	scanner.denied = 0
 	scanner.expireFacts()
-	before := scanner.filtered
-	scanner.filtered = make(map[int]runTime, len(pids))
-	for _, pid := range pids {
-		if ran, known := before[pid]; known {
-			scanner.filtered[pid] = ran
-		}
-	}
+	// The map is pruned where it is, since a second one would be the peak of a quiet daemon's heap.
+	present := slices.Clone(pids)
+	slices.Sort(present)
+	maps.DeleteFunc(scanner.filtered, func(pid int, _ runTime) bool {
+		_, isPresent := slices.BinarySearch(present, pid)
+		return !isPresent
+	})
 	scanner.listed = s.filter(pids, true)
 	maps.DeleteFunc(scanner.held, func(pid int, _ heldEnds) bool { return scanner.filtered[pid] == 0 })
 	return nil
@@ -122,8 +131,10 @@ func (s *Scanner) noteYoungAmongListed() {
 	old := 0
 	for chunk := range slices.Chunk(s.listed, oldInARow) {
 		guardedEach(s.guard, "stat", chunk, s.system().Stat, func(pid int, process Process, err error) {
-			if old++; err == nil && process.Age < youngThen {
-				s.unsettled[pid], old = time.Now().Add(proc.SettleTime-process.Age), 0
+			old++
+			if err == nil && process.Age < youngThen {
+				s.unsettled[pid] = time.Now().Add(proc.SettleTime - process.Age)
+				old = 0
 			}
 		})
 		if old >= oldInARow {
@@ -147,7 +158,8 @@ func (s *Scanner) noteBorn(born []int) (found []int) {
 	try := func(pids []int) (missing []int) {
 		var toRead []int
 		for _, pid := range pids {
-			switch ran, gone := s.runTime(pid); {
+			ran, gone := s.runTime(pid)
+			switch {
 			case gone:
 				missing = append(missing, pid)
 			case ran != 0 && !needsRows:
@@ -161,7 +173,7 @@ func (s *Scanner) noteBorn(born []int) (found []int) {
 			case errors.Is(err, ErrGone), errors.Is(err, ErrDenied):
 				missing = append(missing, pid)
 			case err != nil:
-				note(pid, 0) // the filter meets the error, and counts it
+				note(pid, 0) // The filter meets the error, and counts it.
 				parentUnknown = true
 			default:
 				note(pid, process.Age)
@@ -171,7 +183,8 @@ func (s *Scanner) noteBorn(born []int) (found []int) {
 		return missing
 	}
 	try(s.notYetSeen)
-	if s.notYetSeen = try(born); parentUnknown {
+	s.notYetSeen = try(born)
+	if parentUnknown {
 		s.forgetChildren()
 	}
 	return found
@@ -211,13 +224,15 @@ func (s *Snapshot) filter(pids []int, countDenied bool) []int {
 			delete(scanner.unsettled, pid)
 			delete(scanner.filtered, pid)
 		case err != nil:
-			if s.count(err); !errors.Is(err, proc.ErrStarting) {
+			s.count(err)
+			if !errors.Is(err, proc.ErrStarting) {
 				s.unread++
 			}
 			scanner.unsettled[pid] = s.began
 			delete(scanner.filtered, pid)
 		default:
-			if settle(pid); selected {
+			settle(pid)
+			if selected {
 				scanner.setWatched(pid, true)
 			}
 		}

@@ -18,20 +18,23 @@ const (
 
 // entry is what is known of one process. It lasts for as long as it is asked about between any two regular scans.
 type entry struct {
-	generation uint64 // of the scan that last brought it up to date
+	// generation is that of the scan that last brought it up to date.
+	generation uint64
 	process    Process
 	err        error
 	hasOwner   bool
 	ran        runTime
-	hasRun     bool      // since the entry was made
-	agedAt     time.Time // zero if the row is to be read again
+	// hasRun is set if the process has run since the entry was made.
+	hasRun bool
+	// agedAt is when its Age was right. It is zero if the row is to be read again.
+	agedAt time.Time
 
 	args []string
 	// children is in ascending order, and may hold pids that have left. It is kept only once it has been asked for.
 	children      []int
 	knowsChildren bool
 	envs          []environment
-	facts         *facts // nil until asked for, and whenever the process has run
+	facts         *facts // It is nil until asked for, and whenever the process has run.
 }
 
 type environment struct {
@@ -48,7 +51,7 @@ type facts struct {
 	sockets   kept[[]Socket]
 	files     kept[FileUse]
 	datagrams kept[[]netip.AddrPort]
-	briefFrom moment // when the one fact that can be kept briefly was read
+	briefFrom moment // This is when the sockets were read, which alone can be kept briefly.
 }
 
 type kept[T any] struct {
@@ -64,7 +67,7 @@ const (
 	keptUntilItRuns
 )
 
-// moment is a scan.
+// moment dates a fact, both by the clock and by the count of scans.
 type moment struct {
 	regularScans uint64
 	time         time.Time
@@ -96,8 +99,9 @@ func recall[T any](s *Snapshot, pid int, place func(*facts) *kept[T], keep func(
 		return k.value, nil
 	}
 	value, err := read()
-	if *k = (kept[T]{}); err == nil {
-		*k = kept[T]{value, keep(value)}
+	*k = kept[T]{}
+	if err == nil {
+		*k = kept[T]{value: value, lifetime: keep(value)}
 	}
 	if k.lifetime == keptBriefly {
 		e.facts.briefFrom = s.moment()
@@ -115,11 +119,13 @@ func (s *Scanner) forgetUnasked() {
 func (s *Scanner) expireFacts() {
 	maps.DeleteFunc(s.entries, func(_ int, e *entry) bool { return e.hasRun || e.ran == 0 })
 	for _, e := range s.entries {
-		if e.agedAt = (time.Time{}); e.facts != nil {
+		e.agedAt = time.Time{}
+		if e.facts != nil {
 			e.facts = &facts{network: e.facts.network, streams: e.facts.streams}
 		}
 	}
-	s.userNames, s.groups = map[uint32]userName{}, nil
+	s.userNames = map[uint32]userName{}
+	s.groups = nil
 	maps.DeleteFunc(s.holdings, func(_ End, h *holding) bool { return time.Since(h.found.time) > listEvery })
 }
 
@@ -154,8 +160,10 @@ func (s *Snapshot) readWatched() {
 	var changed []int
 	ranBefore := map[int]runTime{}
 	for _, pid := range scanner.watchedInOrder() {
-		if ran, _ := scanner.runTime(pid); !s.carryOver(pid, ran) {
-			changed, ranBefore[pid] = append(changed, pid), ran
+		ran, _ := scanner.runTime(pid)
+		if !s.carryOver(pid, ran) {
+			changed = append(changed, pid)
+			ranBefore[pid] = ran
 		}
 	}
 	// Some have just been read as the parents of others, and every call during one scan gives the same answer.
@@ -178,35 +186,40 @@ func (s *Snapshot) carryOver(pid int, ran runTime) bool {
 		return true
 	}
 	earlier := e.generation
-	e.generation = s.scanner.generation // first, since rows read at different times can form a circle
+	e.generation = s.scanner.generation // This comes first, since rows read at different times can form a circle.
 	if e.process.PPID > 0 {
-		if parent := s.row(e.process.PPID); parent.err != nil || parent.process.State == Zombie || parent.process.Start > e.process.Start {
+		parent := s.row(e.process.PPID)
+		if parent.err != nil || parent.process.State == Zombie || parent.process.Start > e.process.Start {
 			e.generation = earlier
 			return false
 		}
 	}
-	e.process.Age, e.agedAt = e.process.Age+max(0, s.began.Sub(e.agedAt)), s.began
+	e.process.Age += max(0, s.began.Sub(e.agedAt))
+	e.agedAt = s.began
 	return true
 }
 
-// store keeps what an earlier scan learnt only if this is the same settled process, still running the same program.
+// store takes in a row that has just been read, and keeps what earlier scans learnt of the process if that still holds.
 func (s *Snapshot) store(pid int, ran runTime, process Process, err error) *entry {
 	s.count(err)
 	e := s.entries[pid]
-	// A listing passes over births, so one that ran before it may have children that were never noted.
-	expired := e != nil && e.agedAt.IsZero() && !ran.unchangedSince(e.ran)
-	if e == nil || expired || e.err != nil || err != nil || e.process.ID != process.ID || e.process.Name != process.Name ||
-		e.process.Image != process.Image || e.process.Age < proc.SettleTime {
+	if err == nil && e.stillDescribes(process, ran) {
+		if !ran.unchangedSince(e.ran) {
+			e.hasRun = true
+			e.facts = nil
+		}
+		process.UID = e.process.UID
+		process.EUID = e.process.EUID
+		process.Init = e.process.Init
+	} else {
 		e = &entry{}
 		s.entries[pid] = e
-	} else {
-		before := e.process
-		if !ran.unchangedSince(e.ran) {
-			e.hasRun, e.facts = true, nil
-		}
-		process.UID, process.EUID, process.Init = before.UID, before.EUID, before.Init
 	}
-	e.generation, e.process, e.err, e.ran, e.agedAt = s.scanner.generation, process, err, ran, time.Now()
+	e.generation = s.scanner.generation
+	e.process = process
+	e.err = err
+	e.ran = ran
+	e.agedAt = time.Now()
 	if err == nil {
 		s.scanner.noteChild(process) // It may have been adopted.
 	} else if errors.Is(err, ErrGone) {
@@ -215,9 +228,22 @@ func (s *Snapshot) store(pid int, ran runTime, process Process, err error) *entr
 	return e
 }
 
+// stillDescribes reports whether this is the same settled process, still running the same program. The entry may be nil.
+func (e *entry) stillDescribes(process Process, ran runTime) bool {
+	if e == nil || e.err != nil || e.process.Age < proc.SettleTime {
+		return false
+	}
+	// A listing passes over births, so one that ran before it may have children that were never noted.
+	if e.agedAt.IsZero() && !ran.unchangedSince(e.ran) {
+		return false
+	}
+	return e.process.ID == process.ID && e.process.Name == process.Name && e.process.Image == process.Image
+}
+
 // row leaves out the owner, which takes a second read.
 func (s *Snapshot) row(pid int) *entry {
-	if e := s.entries[pid]; s.isCurrent(e) {
+	e := s.entries[pid]
+	if s.isCurrent(e) {
 		return e
 	}
 	ran, _ := s.scanner.runTime(pid)
@@ -233,7 +259,10 @@ func (s *Snapshot) entry(pid int) *entry {
 	if !e.hasOwner && e.err == nil {
 		var owner proc.Credentials
 		owner, e.err = ask(s, "credentials", pid, s.scanner.system().Credentials)
-		e.process.UID, e.process.EUID, e.process.Init, e.hasOwner = owner.UID, owner.EUID, owner.Init, true
+		e.process.UID = owner.UID
+		e.process.EUID = owner.EUID
+		e.process.Init = owner.Init
+		e.hasOwner = true
 	}
 	return e
 }

@@ -11,8 +11,10 @@ type groupIndex map[int]*processGroup
 
 type processGroup struct {
 	members map[int]bool
-	known   bool // it was there when every process was asked, or has been asked for since
-	grown   bool // since it became known
+	// known is set if the group was there when every process was asked, or has been asked for since.
+	known bool
+	// grown is set if it has gained a member since it became known.
+	grown bool
 }
 
 func (index groupIndex) of(pgid int) *processGroup {
@@ -35,7 +37,7 @@ func (s *Scanner) noteGroup(pid int) {
 	if pgid, err := s.system().Group(pid); err == nil {
 		s.groups.add(pgid, pid)
 	} else if !errors.Is(err, ErrGone) {
-		s.groups = nil // the next call of Group meets the error and reports it
+		s.groups = nil // The next call of Group meets the error and reports it.
 	}
 }
 
@@ -55,7 +57,8 @@ func (s *Snapshot) Group(pgid int) ([]int, error) {
 			if errors.Is(err, ErrGone) {
 				continue
 			}
-			if s.count(err); err != nil {
+			s.count(err)
+			if err != nil {
 				return nil, err
 			}
 			groups.add(group, pid)
@@ -70,7 +73,8 @@ func (s *Snapshot) Group(pgid int) ([]int, error) {
 	members := g.members
 	for pid := range members {
 		group, err := scanner.system().Group(pid)
-		if s.count(err); err != nil && !errors.Is(err, ErrGone) {
+		s.count(err)
+		if err != nil && !errors.Is(err, ErrGone) {
 			return nil, err
 		}
 		if err != nil || group != pgid {

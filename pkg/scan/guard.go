@@ -35,7 +35,7 @@ type guard struct {
 	mu          sync.Mutex
 	stuck       map[readKey]bool
 	stuckByUser map[uint32]int
-	delayByUser map[uint32]time.Duration // in this scan
+	delayByUser map[uint32]time.Duration // These add up over one scan.
 }
 
 func newGuard(sys func() proc.System) *guard {
@@ -47,7 +47,7 @@ type batch struct {
 	mu        sync.Mutex
 	thread    int
 	next      int
-	blocked   time.Duration // in the present read
+	blocked   time.Duration // It counts the present read alone.
 	abandoned bool
 	done      chan struct{}
 }
@@ -69,12 +69,14 @@ func guardedEach[T any](g *guard, fact string, pids []int, read func(int) (T, er
 			}
 			for _, pid := range rest {
 				var value T
-				key, err := readKey{pid, fact}, errStuck
+				key := readKey{pid: pid, fact: fact}
+				err := errStuck
 				if !g.isStuck(key) {
 					value, err = read(pid)
 				}
 				work.mu.Lock()
-				if blocked := work.blocked; blocked > 0 && !work.abandoned {
+				blocked := work.blocked
+				if blocked > 0 && !work.abandoned {
 					work.mu.Unlock()
 					g.chargeBlocked(key, blocked)
 					work.mu.Lock()
@@ -84,7 +86,8 @@ func guardedEach[T any](g *guard, fact string, pids []int, read func(int) (T, er
 					return
 				}
 				use(pid, value, err)
-				work.next, work.blocked = work.next+1, 0
+				work.next++
+				work.blocked = 0
 				work.mu.Unlock()
 			}
 		}(pids[first:])
@@ -93,7 +96,7 @@ func guardedEach[T any](g *guard, fact string, pids []int, read func(int) (T, er
 		if stuckAt == len(pids) {
 			return
 		}
-		g.abandon(readKey{pids[stuckAt], fact}, work.done)
+		g.abandon(readKey{pid: pids[stuckAt], fact: fact}, work.done)
 		var nothing T
 		use(pids[stuckAt], nothing, errStuck)
 		first = stuckAt + 1
@@ -101,7 +104,10 @@ func guardedEach[T any](g *guard, fact string, pids []int, read func(int) (T, er
 }
 
 func guarded[T any](g *guard, fact string, pid int, read func(int) (T, error)) (value T, err error) {
-	guardedEach(g, fact, []int{pid}, read, func(_ int, v T, e error) { value, err = v, e })
+	guardedEach(g, fact, []int{pid}, read, func(_ int, v T, e error) {
+		value = v
+		err = e
+	})
 	return value, err
 }
 
@@ -109,15 +115,19 @@ func guarded[T any](g *guard, fact string, pid int, read func(int) (T, error)) (
 func (b *batch) await(total int, threads proc.Threads) int {
 	timer := time.NewTimer(checkEvery)
 	defer timer.Stop()
-	for position, checks := -1, 0; ; timer.Reset(checkEvery) {
+	position := -1
+	checks := 0
+	for ; ; timer.Reset(checkEvery) {
 		select {
 		case <-b.done:
 			return total
 		case <-timer.C:
 		}
 		b.mu.Lock()
-		if checks++; b.next != position {
-			position, checks = b.next, 0
+		checks++
+		if b.next != position {
+			position = b.next
+			checks = 0
 		} else if threads == nil || (b.thread != 0 && !threads.Runnable(b.thread)) {
 			b.blocked += checkEvery
 		}
@@ -150,7 +160,7 @@ func (g *guard) abandon(key readKey, done <-chan struct{}) {
 		<-done
 		release()
 	}()
-	go func() { // apart from the above, since these reads can hang too
+	go func() { // This is a goroutine of its own, since these reads can hang too.
 		first, err := g.system().Stat(key.pid)
 		if owner, ownerErr := g.system().Credentials(key.pid); ownerErr == nil {
 			g.countStuck(owner.UID, 1)
@@ -172,7 +182,8 @@ func (g *guard) abandon(key readKey, done <-chan struct{}) {
 func (g *guard) countStuck(uid uint32, change int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.stuckByUser[uid] += change; g.stuckByUser[uid] == 0 {
+	g.stuckByUser[uid] += change
+	if g.stuckByUser[uid] == 0 {
 		delete(g.stuckByUser, uid)
 	}
 }

@@ -13,7 +13,7 @@ const likelyAncestors = 8
 // holding is what the last search for an end found.
 type holding struct {
 	pids     []int
-	complete bool // otherwise the caller stopped at the last of them
+	complete bool // If it is not set, the caller stopped at the last of the pids.
 	found    moment
 }
 
@@ -40,7 +40,8 @@ func (s *Snapshot) Holders(end End, near int) iter.Seq2[int, error] {
 		if end == 0 {
 			return
 		}
-		last, holds := s.scanner.holdings[end], func(pid int) bool { return slices.Contains(s.endsOf(pid), end) }
+		last := s.scanner.holdings[end]
+		holds := func(pid int) bool { return slices.Contains(s.endsOf(pid), end) }
 		// A holder that has let go may have handed the end on.
 		if last != nil && last.complete && !s.fresh && s.isRecent(last.found) &&
 			!slices.ContainsFunc(last.pids, func(pid int) bool { return !holds(pid) }) {
@@ -58,7 +59,8 @@ func (s *Snapshot) Holders(end End, near int) iter.Seq2[int, error] {
 			if yielded[pid] {
 				return true
 			}
-			yielded[pid], now.pids = true, append(now.pids, pid)
+			yielded[pid] = true
+			now.pids = append(now.pids, pid)
 			return yield(pid, nil)
 		}
 		for _, pid := range s.likelyHolders(last, near) {
@@ -119,15 +121,18 @@ func (s *Scanner) eachEnds(pids []int, use func(pid int, ends []End, err error))
 	ranBefore := map[int]runTime{}
 	for _, pid := range pids {
 		ran, _ := s.runTime(pid)
-		if held := s.held[pid]; ran.unchangedSince(held.ran) {
+		held := s.held[pid]
+		if ran.unchangedSince(held.ran) {
 			use(pid, held.ends, nil)
 		} else {
-			changed, ranBefore[pid] = append(changed, pid), ran
+			changed = append(changed, pid)
+			ranBefore[pid] = ran
 		}
 	}
 	guardedEach(s.guard, "ends", changed, s.system().Ends, func(pid int, ends []End, err error) {
-		if delete(s.held, pid); ranBefore[pid] != 0 && (err == nil || errors.Is(err, ErrDenied)) {
-			s.held[pid] = heldEnds{ranBefore[pid], ends}
+		delete(s.held, pid)
+		if ranBefore[pid] != 0 && (err == nil || errors.Is(err, ErrDenied)) {
+			s.held[pid] = heldEnds{ran: ranBefore[pid], ends: ends}
 		}
 		use(pid, ends, err)
 	})

@@ -29,7 +29,8 @@ func (s *Scanner) SelfTest() (ID, error) {
 }
 
 func (s *Scanner) testOwnProcess() (ID, error) {
-	caller, snapshot := proc.CallerOf(s), s.newSnapshot()
+	caller := proc.CallerOf(s)
+	snapshot := s.newSnapshot()
 	parentBefore := caller.Parent()
 	self, err := snapshot.Process(caller.PID())
 	if err != nil {

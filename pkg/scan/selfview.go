@@ -29,7 +29,8 @@ func (s *Scanner) SelfView(pid int) (SelfView, error) {
 	if err != nil {
 		return SelfView{}, err
 	}
-	if shared, err := guarded(s.guard, "host name", pid, system.SharesHostName); err != nil || !shared {
+	shared, err := guarded(s.guard, "host name", pid, system.SharesHostName)
+	if err != nil || !shared {
 		host = ""
 	}
 	return SelfView{PID: innermost, Host: host}, nil

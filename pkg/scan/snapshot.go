@@ -24,8 +24,8 @@ const maxCachedText = 16 << 10
 type Snapshot struct {
 	scanner *Scanner
 	began   time.Time
-	fresh   bool           // it is a last look
-	entries map[int]*entry // the scanner's, unless it is a last look
+	fresh   bool           // It is set for a last look, which reads every fact anew.
+	entries map[int]*entry // These are the scanner's own, unless it is a last look.
 	watched []int
 
 	unread, failed, denied int
@@ -99,12 +99,13 @@ func (s *Snapshot) Args(pid int) ([]string, error) {
 		return e.args, e.err
 	}
 	args, err := ask(s, "args", pid, s.scanner.readArgs)
-	if earlier := s.scanner.entries[pid]; s.fresh && earlier != nil && !slices.Equal(earlier.args, args) {
+	earlier := s.scanner.entries[pid]
+	if s.fresh && earlier != nil && !slices.Equal(earlier.args, args) {
 		earlier.args = nil
 	}
 	size := 0
 	for _, arg := range args {
-		size += len(arg) + strconv.IntSize/4 // a string's header is two words
+		size += len(arg) + strconv.IntSize/4 // A string's header is two words.
 	}
 	if err == nil && size <= maxCachedText {
 		e.args = args
@@ -123,7 +124,8 @@ func (s *Snapshot) Env(pid int, names []string) (map[string]string, error) {
 			return maps.Clone(env.values), nil
 		}
 	}
-	if earlier := s.scanner.entries[pid]; s.fresh && earlier != nil {
+	earlier := s.scanner.entries[pid]
+	if s.fresh && earlier != nil {
 		earlier.envs = nil
 	}
 	read := func(pid int) (map[string]string, error) { return s.scanner.system().Env(pid, names) }
@@ -133,7 +135,7 @@ func (s *Snapshot) Env(pid int, names []string) (map[string]string, error) {
 		size += len(value)
 	}
 	if err == nil && size <= maxCachedText {
-		e.envs = append(e.envs, environment{slices.Clone(names), maps.Clone(values)})
+		e.envs = append(e.envs, environment{names: slices.Clone(names), values: maps.Clone(values)})
 	}
 	return values, err
 }
@@ -149,7 +151,8 @@ func (s *Snapshot) UserName(uid uint32) (string, error) {
 	known, ok := s.scanner.userNames[uid]
 	if !ok {
 		var account *user.User
-		if account, known.err = user.LookupId(strconv.FormatUint(uint64(uid), 10)); known.err == nil {
+		account, known.err = user.LookupId(strconv.FormatUint(uint64(uid), 10))
+		if known.err == nil {
 			known.name = account.Username
 		}
 		s.scanner.userNames[uid] = known
@@ -163,7 +166,7 @@ func (s *Snapshot) Traced(pid int) (bool, error) {
 		if traced {
 			return notKept
 		}
-		return keptUntilItRuns // a debugger stops it, for which it has to run
+		return keptUntilItRuns // A debugger stops it, for which it has to run.
 	}
 	return recall(s, pid, func(f *facts) *kept[bool] { return &f.traced }, keep, func() (bool, error) {
 		owner, err := ask(s, "credentials", pid, s.scanner.system().Credentials)
@@ -210,7 +213,7 @@ func (s *Snapshot) PIDs() ([]int, error) {
 func (s *Snapshot) Streams(pid int) ([3]Stream, error) {
 	keep := func(streams [3]Stream) lifetime {
 		if slices.ContainsFunc(streams[:], func(s Stream) bool { return s.Kind != Inert && !s.Lost && !s.HungUp }) {
-			return notKept // its far end can close at any time
+			return notKept // Its far end can close at any time.
 		}
 		return keptUntilItRuns
 	}

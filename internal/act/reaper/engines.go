@@ -20,7 +20,8 @@ type engineWatch struct {
 func (w engineWatches) tell(judge *policy.Judge, p *policy.Policy, snapshot *scan.Snapshot) {
 	for run, watch := range w {
 		// The judge reads this row anyway, so asking for it saves a system call for each live engine.
-		if row, err := snapshot.Process(watch.engine.PID); err == nil && row.ID == watch.engine && row.State != scan.Zombie {
+		row, err := snapshot.Process(watch.engine.PID)
+		if err == nil && row.ID == watch.engine && row.State != scan.Zombie {
 			continue
 		}
 		status, known := watch.Status()
@@ -48,7 +49,8 @@ func (w engineWatches) follow(scanner *scan.Scanner, findings policy.Findings) {
 		}
 	}
 	for _, update := range findings.Updates {
-		if _, watched := w[update.Run]; watched || len(w) == maxEngineWatches {
+		_, watched := w[update.Run]
+		if watched || len(w) == maxEngineWatches {
 			continue
 		}
 		// Without a watch, the orphans of a crash still prove it.

@@ -122,7 +122,8 @@ func (l *Looker) lookToAct(read func() (*scan.Snapshot, error), options policy.O
 	if len(runs) > 1 {
 		agesFrom = began
 	}
-	if wasPaused := endPauseWatch(); !wasPaused {
+	wasPaused := endPauseWatch()
+	if !wasPaused {
 		look.freshUntil = agesFrom.Add(maxLookAge)
 	}
 	return look, nil

@@ -54,7 +54,8 @@ func (r *Reaper) Once(ctx context.Context, scope Scope) (*report.Reaping, error)
 
 	result.Actions = o.actions
 	for i := range inScope.Processes {
-		if reason := o.whyLeft(&inScope.Processes[i], err != nil); reason != "" {
+		reason := o.whyLeft(&inScope.Processes[i], err != nil)
+		if reason != "" {
 			left := result.Processes[i]
 			left.Reason = reason
 			result.Left = append(result.Left, left)

@@ -6,12 +6,13 @@ import "time"
 // ends the watch, and reports whether reaperd ever stood still for longer than a look may age.
 func watchForPause() (paused func() bool) {
 	const beat = 250 * time.Millisecond
-	done, result := make(chan struct{}), make(chan bool)
-	last := time.Now()
+	done := make(chan struct{})
+	result := make(chan bool)
+	lastBeat := time.Now()
 	go func() {
 		ticker := time.NewTicker(beat)
 		defer ticker.Stop()
-		var longest time.Duration
+		var longestGap time.Duration
 		for over := false; !over; {
 			select {
 			case <-done:
@@ -19,9 +20,10 @@ func watchForPause() (paused func() bool) {
 			case <-ticker.C:
 			}
 			now := time.Now()
-			longest, last = max(longest, now.Sub(last)), now
+			longestGap = max(longestGap, now.Sub(lastBeat))
+			lastBeat = now
 		}
-		result <- longest > maxLookAge
+		result <- longestGap > maxLookAge
 	}()
 	return func() bool {
 		close(done)

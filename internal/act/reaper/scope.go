@@ -10,8 +10,10 @@ import (
 
 // Scope narrows a single reaping. It can add nothing to what the verdicts allow.
 type Scope struct {
-	PIDs   []int                       // with their descendants; none means all
-	Within func(directory string) bool // takes a whole run if any member works there; nil means anywhere
+	// PIDs names the processes to end, with their descendants. If it is empty, all are in scope.
+	PIDs []int
+	// Within takes in a whole run if any of its members works in such a directory. If it is nil, any directory will do.
+	Within func(directory string) bool
 	// Now includes the rules with a long grace.
 	Now bool
 	// Force ends the named processes even if they are working, or wait for a child that is. It implies Now.
@@ -24,33 +26,39 @@ type Scope struct {
 
 // narrow keeps the findings in scope, and counts the orphans that it leaves out.
 func (s Scope) narrow(all policy.Findings) (kept policy.Findings, outOfScope int) {
-	runs := map[string]bool{}
-	consider := func(run, directory string) {
-		runs[run] = runs[run] || s.Within == nil || (directory != "" && s.Within(directory))
+	runIsWithin := map[string]bool{}
+	noteDirectory := func(run, directory string) {
+		if s.Within == nil || (directory != "" && s.Within(directory)) {
+			runIsWithin[run] = true
+		}
 	}
 	for _, f := range all.Processes {
-		consider(f.Run, f.Directory)
+		noteDirectory(f.Run, f.Directory)
 	}
 	for _, run := range all.Runs {
-		consider(run.ID, run.Directory)
+		noteDirectory(run.ID, run.Directory)
 	}
-	named, listed := map[int]bool{}, map[string]bool{}
+
+	isNamed := map[int]bool{}
+	runIsKept := map[string]bool{}
 	for _, f := range all.Processes {
 		p := f.Process
-		named[p.PID] = len(s.PIDs) == 0 || slices.Contains(s.PIDs, p.PID) || named[p.PPID] ||
-			(f.Role == "child" && slices.Contains(s.PIDs, f.Owner.PID))
-		if named[p.PID] && runs[f.Run] {
-			kept.Processes, listed[f.Run] = append(kept.Processes, f), true
+		goesWithNamed := isNamed[p.PPID] || (f.Role == "child" && slices.Contains(s.PIDs, f.Owner.PID))
+		isNamed[p.PID] = len(s.PIDs) == 0 || slices.Contains(s.PIDs, p.PID) || goesWithNamed
+		if isNamed[p.PID] && runIsWithin[f.Run] {
+			kept.Processes = append(kept.Processes, f)
+			runIsKept[f.Run] = true
 		} else if f.Verdict == policy.Orphaned {
 			outOfScope++
 		}
 	}
 	for _, u := range all.Updates {
-		if runs[u.Run] {
-			kept.Updates, listed[u.Run] = append(kept.Updates, u), true
+		if runIsWithin[u.Run] {
+			kept.Updates = append(kept.Updates, u)
+			runIsKept[u.Run] = true
 		}
 	}
-	kept.Runs = slices.DeleteFunc(slices.Clone(all.Runs), func(run policy.Run) bool { return !listed[run.ID] })
+	kept.Runs = slices.DeleteFunc(slices.Clone(all.Runs), func(run policy.Run) bool { return !runIsKept[run.ID] })
 	return kept, outOfScope
 }
 

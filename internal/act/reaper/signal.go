@@ -131,7 +131,8 @@ func kindOfResult(sendErr error) (kind lifecycle.ResultKind, detail string) {
 func (e *ender) checkSignalled() []lifecycle.Result {
 	var results []lifecycle.Result
 	for _, id := range e.orphans.Signalled() {
-		switch _, err := e.host.Scanner.State(id); {
+		_, err := e.host.Scanner.State(id)
+		switch {
 		case err == nil:
 			results = append(results, lifecycle.Result{ID: id, Kind: lifecycle.StillThere})
 		case errors.Is(err, scan.ErrGone):

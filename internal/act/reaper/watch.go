@@ -134,7 +134,8 @@ func (w *Watch) Status() *report.Status {
 	status := w.whole.Status()
 	countdowns := w.ender.orphans.Countdowns(w.clock.now)
 	for i := range status.Processes {
-		if f := &w.whole.Processes[i]; f.Verdict == policy.Orphaned {
+		f := &w.whole.Processes[i]
+		if f.Verdict == policy.Orphaned {
 			status.Processes[i].Countdown = countdowns[f.Process.ID]
 		}
 	}
