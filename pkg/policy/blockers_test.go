@@ -70,3 +70,14 @@ func TestDeadHelpersFileIsKnownIfALookSawIt(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyANestedCLIThatChangesThingsIsASlowStep(t *testing.T) {
+	for line, want := range map[string]Verdict{"tofu init": Stalled, "tofu apply": Live} {
+		w := watch(t, "")
+		w.pending = 1
+		w.connect(w.spawn(w.provider, words(line)...), nil, "192.0.2.1:443")
+		if u := w.after(2 * stallTime); u.Verdict != want {
+			t.Errorf("%s: %+v", line, u)
+		}
+	}
+}

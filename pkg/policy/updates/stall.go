@@ -180,6 +180,8 @@ func (a *assessment) isInSlowStep() bool {
 	switch {
 	case a.Idle >= slowStep, a.Asking != nil:
 		return false
+	case a.Nested != nil && a.Nested.Engine.Operation == "":
+		return false // A command such as `tofu init` changes nothing in the cloud, so its silence is no slow step.
 	case a.isBuilding():
 		a.Reason = fmt.Sprintf("%s waits for %s, which is building with %s", a.caller, a.driver().Program, a.Helper)
 	case a.checkpoint.Pending > 0 && a.silent != "":
