@@ -63,6 +63,16 @@ func TestCopyThatWasAdoptedWhileItsRunLivedStays(t *testing.T) {
 	w.expectSpared(background)
 }
 
+// On a busy host a look can come between the CLI's fork and the plugin's exec.
+func TestCLIsForkIsNoUpdateOfItsOwn(t *testing.T) {
+	w, d := running(t, "")
+	w.fork(d.cli).setpgid()
+	findings := w.look().findings
+	if len(findings.Updates) != 1 || len(findings.Runs) != 1 {
+		t.Errorf("got %d updates in the runs %+v", len(findings.Updates), findings.Runs)
+	}
+}
+
 // Python's multiprocessing forks its workers.
 func TestWorkerThatAProgramForkedEndsButProvesNoCrash(t *testing.T) {
 	w, d := running(t, "")

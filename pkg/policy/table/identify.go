@@ -104,6 +104,10 @@ func (t *Table) readIdentity(p *Process, wasMatched bool) error {
 	if p.Identity, err = t.Rules.Identify(args, p.Name, t.EnvOf(p)); err != nil {
 		return err
 	}
+	if p.Engine != nil && p.Forked && p.Parent != nil && p.Parent.Engine != nil {
+		// The engine is starting a plugin, which has the engine's arguments until its exec.
+		p.Engine = nil
+	}
 	host := p.Parent
 	if p.Engine != nil || complete(p.Match) || host == nil || host.Role() != rules.Host || host.Login() != p.Login() {
 		return nil
