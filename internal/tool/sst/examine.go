@@ -49,7 +49,8 @@ func (t Tool) Examine(ctx context.Context, runs []tool.Run, host tool.Host) []to
 }
 
 func inOtherAccount(a, b *tool.Run) bool {
-	if a.IsMadeUp() || b.IsMadeUp() {
+	isSameUpdate := a.Backend.Path != "" && a.Backend.Path == b.Backend.Path
+	if a.IsMadeUp() || b.IsMadeUp() || isSameUpdate {
 		return false
 	}
 	return a.Backend.Home != b.Backend.Home || a.Backend.Profile != b.Backend.Profile || a.Backend.Region != b.Backend.Region
