@@ -66,6 +66,8 @@ const steps = {
     const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
     fs.writeFileSync("port", `${port}`);
   },
+  // An error in the log makes the update fail in good order.
+  fail: () => pulumi.log.error("it failed"),
   title: () => (process.title = "deploying"),
   // With this, a SIGTERM makes the engine delete whatever is not registered yet.
   "exit-on-term": () => process.on("SIGTERM", () => process.exit(0)),
