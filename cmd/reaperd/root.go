@@ -54,6 +54,7 @@ Exit status: 0 success, 1 failure, 2 a mistake in the command line or the config
 		newConfigCommand(flags),
 		newServiceCommand(flags),
 		newDoctorCommand(flags),
+		newActionCommand(flags),
 		newKernelCheckChildCommand(),
 		newVersionCommand(),
 	)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/pkg/policy/table"
 )
 
 const (
@@ -44,6 +45,9 @@ func OpenCancels(stateDir string) Cancels { return Cancels{folder: At(stateDir).
 // thisJob tells the jobs of a runner apart. A runner hides only a job's own secrets, so no job may print another's output.
 func thisJob() string {
 	identity := os.Getenv("RUNNER_TRACKING_ID") + os.Getenv("CI_JOB_ID")
+	if identity == "" {
+		identity = os.Getenv(table.JobVariable) // act sets neither, and the Action's mark then stands in.
+	}
 	if identity == "" {
 		return ""
 	}

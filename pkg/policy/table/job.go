@@ -20,6 +20,9 @@ type Job struct {
 // IsOfJob reports whether the look is at a CI job.
 func (t *Table) IsOfJob() bool { return t.job != nil }
 
+// IsRunner reports whether the process starts the job's steps. It reads the output of them all, and needs none.
+func (t *Table) IsRunner(p *Process) bool { return t.job != nil && p.PID == t.job.Runner }
+
 // expandJob lists the job's processes.
 func (t *Table) expandJob() {
 	for _, pid := range t.job.Candidates {

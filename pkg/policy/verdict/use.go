@@ -182,7 +182,7 @@ func (l *leftovers) farEnds(p *table.Process, stream scan.Stream) ([]*table.Proc
 		}
 		found = true
 		holder := l.Get(pid)
-		if !holder.Dead() && holder != p && holder != l.Reaperd {
+		if !holder.Dead() && holder != p && holder != l.Reaperd && !l.IsRunner(holder) {
 			peers = append(peers, holder)
 		}
 	}
