@@ -37,7 +37,7 @@ func TestExecLeavesAWorkerWhenTheWaitIsCutShort(t *testing.T) {
 		idle := s.detach(h.Spec{Argv: []string{"watcher"}})
 		s.command.Kill()
 		s.waitSaid("waiting up to 30s")
-		assertGone(t, idle)
+		idle.WaitGone()
 		s.exec.Signal(signal)
 		s.waitSaid("left upload (pid " + worker.Arg() + ")")
 		worker.AssertUntouched()
