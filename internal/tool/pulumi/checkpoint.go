@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// MaxState bounds a state when it is unpacked.
-	MaxState = 256 << 20
 	// maxToken bounds the memory that a read takes. Long strings are shortened first, so only rubbish has such a token.
 	maxToken = 256 << 10
 	// maxDescribed bounds the pending operations that are named.
@@ -40,7 +38,7 @@ func DecodeState(content io.Reader) (tool.State, error) {
 	}
 	defer unpacked.Close()
 	digest := sha256.New()
-	whole := &io.LimitedReader{R: io.TeeReader(unpacked, digest), N: MaxState + 1}
+	whole := &io.LimitedReader{R: io.TeeReader(unpacked, digest), N: storage.MaxObject + 1}
 	d := &stateDecoder{content: &shortener{source: whole}}
 	d.tokens = jsontext.NewDecoder(d, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	err = d.readDocument()
@@ -48,7 +46,7 @@ func DecodeState(content io.Reader) (tool.State, error) {
 	case source.err != nil:
 		return tool.State{}, source.err
 	case whole.N == 0:
-		return tool.State{}, fmt.Errorf("%w (over %d MiB)", storage.ErrTooLarge, MaxState>>20)
+		return tool.State{}, fmt.Errorf("%w (%d MiB)", storage.ErrTooLarge, storage.MaxObject>>20)
 	case err != nil:
 		return tool.State{}, storage.ErrDamaged
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
+	"github.com/reaperd/reaperd/internal/tool/storage"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 )
 
@@ -48,7 +49,8 @@ func (Tool) InFlight(run report.Run) (tool.State, error) {
 	if run.SkipsCheckpoints {
 		return tool.State{}, errors.New("with PULUMI_SKIP_CHECKPOINTS its checkpoint does not show what is under way")
 	}
-	folder, err := openBackend(context.Background(), &run, tool.Host{})
+	// A signal can rest on this answer, and a checkpoint that another user wrote is not known to be this update's.
+	folder, err := openSelfManaged(storage.Folder{Path: run.Backend.Path, UID: run.UID, OwnFilesOnly: true}, &run)
 	if err != nil {
 		return tool.State{}, err
 	}

@@ -97,7 +97,7 @@ func decodeLayoutVersion(content io.Reader) (layoutVersion, error) {
 // parseYAML has the library only parse. To fill a struct, that compares every key with every other, and panics on some.
 func parseYAML(text []byte) (*yaml.Node, error) {
 	if len(text) > maxParsedYAML {
-		return nil, fmt.Errorf("%w (over %d KiB)", storage.ErrTooLarge, maxParsedYAML>>10)
+		return nil, fmt.Errorf("%w (%d KiB)", storage.ErrTooLarge, maxParsedYAML>>10)
 	}
 	parsingYAML.Lock()
 	defer parsingYAML.Unlock()

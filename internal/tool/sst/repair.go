@@ -12,7 +12,6 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
-	"github.com/reaperd/reaperd/internal/tool/pulumi"
 	"github.com/reaperd/reaperd/internal/tool/remote"
 	"github.com/reaperd/reaperd/internal/tool/storage"
 )
@@ -145,8 +144,8 @@ func readWhole(store storage.Store, key string) ([]byte, storage.Object, error) 
 		return nil, object, err
 	}
 	defer unpacked.Close()
-	content, err := io.ReadAll(io.LimitReader(unpacked, pulumi.MaxState+1))
-	if len(content) > pulumi.MaxState {
+	content, err := io.ReadAll(io.LimitReader(unpacked, storage.MaxObject+1))
+	if len(content) > storage.MaxObject {
 		return nil, object, fmt.Errorf("%s: %w", key, storage.ErrTooLarge)
 	}
 	return content, object, err

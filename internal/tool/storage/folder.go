@@ -27,6 +27,8 @@ var errNotRegular = errors.New("it is not a regular file")
 type Folder struct {
 	Path string
 	UID  uint32
+	// OwnFilesOnly also refuses a file that the user could read, but that another has written.
+	OwnFilesOnly bool
 }
 
 // File returns the path of a key.
@@ -86,7 +88,19 @@ func (f Folder) open(key string, kind, needed fs.FileMode) (*os.File, Object, er
 	if err != nil {
 		return nil, Object{}, f.failure(key, err)
 	}
-	return os.NewFile(uintptr(fd), f.File(key)), describe(key, &found.status), nil
+	file := os.NewFile(uintptr(fd), f.File(key))
+	switch {
+	case kind == unix.S_IFDIR:
+	case f.OwnFilesOnly && found.status.Uid != f.UID:
+		err = fmt.Errorf("it belongs to another user: %w", fs.ErrPermission)
+	case found.status.Size > MaxObject:
+		err = fmt.Errorf("%w (%d MiB)", ErrTooLarge, MaxObject>>20)
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, Object{}, f.failure(key, err)
+	}
+	return file, describe(key, &found.status), nil
 }
 
 // List returns a folder's entries in the order of their names.

@@ -15,8 +15,12 @@ import (
 	"github.com/reaperd/reaperd/internal/tool/remote"
 )
 
-// maxSmallFile bounds a lock, a project file and a login.
-const maxSmallFile = 1 << 20
+const (
+	// MaxObject bounds any object, both as it is stored and unpacked.
+	MaxObject = 256 << 20
+	// maxSmallFile bounds a lock, a project file and a login.
+	maxSmallFile = 1 << 20
+)
 
 // Object describes one key of a store. Its Version changes whenever its content does.
 type Object = remote.Object
@@ -38,7 +42,7 @@ type Store interface {
 var ErrDamaged = errors.New("it is damaged, or in an unknown format")
 
 // ErrTooLarge is wrapped by the errors of content that passes a limit.
-var ErrTooLarge = errors.New("it is too large")
+var ErrTooLarge = errors.New("it is larger than reaperd reads")
 
 // Decoded is what a decoder makes of an object.
 type Decoded interface {
@@ -68,7 +72,7 @@ func Decode[T Decoded](store Store, key string, decoder func(io.Reader) (T, erro
 func ReadSmall(content io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(content, maxSmallFile+1))
 	if len(data) > maxSmallFile {
-		return nil, fmt.Errorf("%w (over %d MiB)", ErrTooLarge, maxSmallFile>>20)
+		return nil, fmt.Errorf("%w (%d MiB)", ErrTooLarge, maxSmallFile>>20)
 	}
 	return data, err
 }
