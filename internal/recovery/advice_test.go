@@ -204,9 +204,10 @@ func TestAKilledTerraformIsListedAndAlarmsNobody(t *testing.T) {
 	s := newScene(t)
 	run := report.Run{ID: "a", State: "crashed", Tool: "terraform", Program: "tofu", Directory: s.dir, UID: uint32(os.Geteuid())}
 	status := withProvider(statusOf(run), "a", 77)
+	status.Processes[0].Action = "report"
 	survey := s.survey(status, Scope{})
 	advice := survey.Advice()
-	s.expect(advice, " unknown 0 [77]", "reaperd reap 77 --now", "tofu -chdir='/my shop' plan -input=false", "reaperd recover --dismiss")
+	s.expect(advice, " unknown 0 [77]", "kill 77", "tofu -chdir='/my shop' plan -input=false", "reaperd recover --dismiss")
 	survey.Mark()
 	namesTheWay := func(step report.Step) bool { return strings.Contains(step.Why, "tofu force-unlock") }
 	if status.Runs[0].NeedsRecovery || !slices.ContainsFunc(advice.Runs[0].Steps, namesTheWay) {

@@ -11,6 +11,7 @@ import (
 	"github.com/reaperd/reaperd/internal/tool"
 	"github.com/reaperd/reaperd/internal/tool/storage"
 	"github.com/reaperd/reaperd/internal/view/terminal"
+	"github.com/reaperd/reaperd/pkg/policy"
 )
 
 // guardOfWork is the guard that keeps a working child, and the parent that waits for it.
@@ -105,11 +106,13 @@ func (w stepWriter) awaitChildren() []report.Step {
 func (w stepWriter) awaitProviders() []report.Step {
 	var pids []string
 	var graceLeft float64
+	onlyReported := true
 	for _, p := range w.workers {
 		if isWorkingChild(p) || p.Guard == guardOfWork {
 			continue // It stays until the child is done.
 		}
 		pids = append(pids, strconv.Itoa(p.PID))
+		onlyReported = onlyReported && p.Action == string(policy.Report)
 		if p.Countdown != nil && p.Countdown.Phase == report.PhaseGrace {
 			graceLeft = max(graceLeft, p.Countdown.RemainingSeconds)
 		}
@@ -124,6 +127,9 @@ func (w stepWriter) awaitProviders() []report.Step {
 		them = "them"
 	}
 	why := fmt.Sprintf("Give %s time to finish any work in the cloud, then end %s", who, them)
+	if onlyReported {
+		return []report.Step{{Why: why + " yourself, since reaperd's policy only reports such a process", Command: "kill " + strings.Join(pids, " ")}}
+	}
 	if graceLeft > 0 {
 		why = fmt.Sprintf("Give %s time to finish any work in the cloud (reaperd waits %s more), or end %s now", who, terminal.Duration(graceLeft), them)
 	}

@@ -94,7 +94,8 @@ func PrintDismissed(p *terminal.Printer, dismissed report.Recovery) {
 		p.Textf("There was no reminder to dismiss.")
 	}
 	for i := range dismissed.Runs {
-		p.Textf("Dismissed the reminder of %s. Nothing was changed in its backend.", stackLabel(&dismissed.Runs[i]))
+		stack := &dismissed.Runs[i]
+		p.Textf("Dismissed the reminder of %s. Nothing was changed in its backend.", cmp.Or(terminal.Stack(stack.Project, stack.Stack), stack.Directory, "a stack"))
 	}
 }
 

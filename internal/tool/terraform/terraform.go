@@ -88,6 +88,9 @@ func (Tool) Examine(_ context.Context, given []tool.Run, _ tool.Host) []tool.Sta
 func steps(run *tool.Run) []report.Step {
 	program := cmp.Or(run.Program, name)
 	plan := report.Step{Why: "Run a plan, which changes nothing. If a lock was left, it fails and prints that lock's ID, holder and time"}
+	if run.EnginePID == 0 && program == name {
+		plan.Why += ". If the run was OpenTofu's, which its orphans do not show, use tofu in these steps"
+	}
 	if run.Directory != "" {
 		words := append(tool.Assignments(map[string]string{"TF_WORKSPACE": run.Stack}), program, "-chdir="+tool.Quote(run.Directory), "plan -input=false")
 		plan.Command = strings.Join(words, " ")
