@@ -197,3 +197,17 @@ func TestRefreshFindsEveryMemberOfAGroupThatHasGrown(t *testing.T) {
 		t.Errorf("got %v, where %d leads and %d has forked", members, leader, stranger)
 	}
 }
+
+func TestEarlyScansFindNewProcessesAndBringNoListingForward(t *testing.T) {
+	mark := t.TempDir()
+	scanner := newTestScanner(t, func(args []string) bool { return slices.Contains(args, mark) })
+	must(scanner.Scan())
+	pid, _ := lastingShell(t, nil, "echo; read", mark)
+	waitUntil(t, "an early scan to find it", func() bool { return slices.Contains(must(scanner.ScanEarly()).Watched(), pid) })
+	for range listEveryScans {
+		must(scanner.ScanEarly())
+	}
+	if scanner.listingIsDue() {
+		t.Error("early scans have made a listing due")
+	}
+}
