@@ -144,6 +144,8 @@ func (o openFolder) openSub(name string, create bool) (openFolder, error) {
 	}
 	if created {
 		o.giveToOwner(dir)
+		// This happens once, so that no later write has to flush two folders. Its own flush reports a disk that fails.
+		_ = o.syncNames(OutlastsPowerCut)
 	}
 	return openFolder{dir: dir, owner: o.owner}, nil
 }

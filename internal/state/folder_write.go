@@ -29,7 +29,7 @@ func (f Folder) CreateOnce(name string, data []byte, durability Durability) erro
 		if err := o.create(name, data, durability); err != nil {
 			return err
 		}
-		if err := f.syncNames(o, durability); err != nil {
+		if err := o.syncNames(durability); err != nil {
 			return errors.Join(err, o.remove(name))
 		}
 		return nil
@@ -51,7 +51,7 @@ func (f Folder) Replace(name string, data []byte, durability Durability) error {
 		if err := o.rename(draft, name); err != nil {
 			return errors.Join(err, o.remove(draft))
 		}
-		return f.syncNames(o, durability)
+		return o.syncNames(durability)
 	})
 }
 
@@ -131,15 +131,12 @@ func (o openFolder) create(name string, data []byte, durability Durability) erro
 	return nil
 }
 
-// syncNames flushes the folder that lists a new file. It flushes the state folder too, since the file's folder may be new.
-func (f Folder) syncNames(o openFolder, durability Durability) error {
+// syncNames flushes the list of the folder's files, so that a new name is not lost.
+func (o openFolder) syncNames(durability Durability) error {
 	if durability != OutlastsPowerCut {
 		return nil
 	}
-	syncFolder := func(o openFolder) error { return o.dir.Sync() }
-	folderErr := syncFolder(o)
-	stateDirErr := At(f.stateDir).use(syncFolder)
-	return errors.Join(folderErr, stateDirErr)
+	return o.dir.Sync()
 }
 
 // makePrivate makes a file readable by its owner alone. It refuses a file that another user may have planted to capture
