@@ -6,13 +6,14 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/table"
 )
 
-// addressKey is equal for the processes of one engine. The user is part of it, or anyone could give another's provider a
-// harmless stack by naming its address.
+// addressKey is equal for the processes of one engine. It includes the user, because anyone could otherwise name the
+// address of another user's provider, and so label that provider with an unprotected stack.
 type addressKey struct {
 	address string
 	uid     uint32
 	network uint64
-	// session is the engine's, which its plugins never leave. It tells apart two engines that had one port in turn.
+	// session is the engine's, which its plugins never leave. It tells apart two engines that used one port one after
+	// the other.
 	session int
 	// beforeHolder is set for a process that is older than whoever listens there now, and so had another engine.
 	beforeHolder bool
@@ -33,7 +34,7 @@ func (a *advance) addressKeyOf(p *table.Process) (addressKey, bool) {
 
 func (a *advance) olderThanHolder(p *table.Process) bool {
 	for holder := range holdersOfEngineAddress(a.table, p) {
-		return p.Order() < holder.Order() // to find more would mean reading every descriptor on the host
+		return p.Order() < holder.Order() // Finding a second would mean reading every descriptor on the host
 	}
 	return false
 }
@@ -50,15 +51,18 @@ func (a *advance) indexAddresses() {
 		return
 	}
 	for _, p := range a.table.Processes {
-		if member := a.memory.memberOf(p); member != nil && member.Own != nil && !a.run(member.Run).Running() {
-			if key, ok := a.addressKeyOf(p); ok && a.byAddress[key] == "" {
+		member := a.memory.memberOf(p)
+		if member != nil && member.Own != nil && !a.run(member.Run).Running() {
+			key, ok := a.addressKeyOf(p)
+			if ok && a.byAddress[key] == "" {
 				a.byAddress[key] = member.Run
 			}
 		}
 	}
 }
 
-// runOfMatched returns the run of a process that matches a rule for the first time. member.Run is its parent's, if any.
+// runOfMatched picks the run for a process that matches a rule for the first time. On entry, member.Run is its parent's
+// run, if there is one.
 func (a *advance) runOfMatched(p *table.Process, member *Member) ID {
 	address, named := p.EngineAddress()
 	switch {
@@ -75,8 +79,9 @@ func (a *advance) runOfMatched(p *table.Process, member *Member) ID {
 		}
 	}
 	key, ok := a.addressKeyOf(p)
-	if run := a.byAddress[key]; ok && run != "" && !a.bornAfter(run, p) {
-		return run
+	sameAddress := a.byAddress[key]
+	if ok && sameAddress != "" && !a.bornAfter(sameAddress, p) {
+		return sameAddress
 	}
 	run := a.found(p, packOf(p.Rule()))
 	if ok {
@@ -85,8 +90,9 @@ func (a *advance) runOfMatched(p *table.Process, member *Member) ID {
 	return run
 }
 
-// bornAfter reports whether the process has started since a look at which the run was already over. A run whose engine no
-// look saw may have been over without a proof, so it takes a newcomer only while somebody listens on its address.
+// bornAfter reports whether the process started after a look at which the run was already over, and so cannot belong to
+// it. If no look saw the run's engine, the run may have ended unnoticed. It then counts as over unless something
+// listens on its address.
 func (a *advance) bornAfter(id ID, p *table.Process) bool {
 	run := a.memory.runs[id]
 	if run == nil || p.Age > a.now.Sub(a.memory.lookedAt) {
@@ -101,8 +107,9 @@ func (a *advance) bornAfter(id ID, p *table.Process) bool {
 	return true
 }
 
-// runHolding finds the running engine that listens on the address which a process names. Anyone can name an address, and
-// an old orphan can do so by chance, so the process must be of the engine's user and no older.
+// runHolding finds the run whose engine listens on the address that a process names. Anyone can name an address, and an
+// old orphan can do so by chance. So the process must belong to the engine's user, and must not be older than the
+// engine.
 func (a *advance) runHolding(p *table.Process) (ID, bool) {
 	if len(a.Engines) == 0 {
 		return "", false
@@ -116,7 +123,8 @@ func (a *advance) runHolding(p *table.Process) (ID, bool) {
 	return "", false
 }
 
-// holdersOfEngineAddress yields those who listen on the address that a process names, the likeliest first. Its verdict meets any error.
+// holdersOfEngineAddress yields the processes that listen on the address that a process names, the likeliest first. It
+// ignores errors, because package verdict makes the same reads and reports them.
 func holdersOfEngineAddress(t *table.Table, p *table.Process) iter.Seq[*table.Process] {
 	return func(yield func(*table.Process) bool) {
 		address, _ := p.EngineAddress()

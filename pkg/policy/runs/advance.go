@@ -20,14 +20,16 @@ type advance struct {
 	supervising bool
 	// terminalServed is set once a shared daemon that runs other people's terminals has been placed.
 	terminalServed bool
-	byAddress      map[addressKey]ID
+	// byAddress finds the run of an engine address, for the runs that have no running engine.
+	byAddress map[addressKey]ID
 	// peerUnread holds the users with a process that may belong to one of their runs, and could not be placed.
 	peerUnread   map[uint32]bool
 	anyoneUnread bool // there is one whose user is not known either
 }
 
-// Advance places each process of the look in its run, and changes nothing. With supervising, whatever descends from
-// reaperd itself is a member too. Without a locator, a place is only a directory.
+// Advance places each process of the look in its run. It does not change the memory: [Memory.Commit] does that. If
+// supervising is set, as it is for `reaperd exec`, everything that descends from reaperd is a member too. If locator is
+// nil, a run's Place holds only its directory.
 func (m *Memory) Advance(t *table.Table, now time.Time, supervising bool, locator Locator) *View {
 	a := &advance{
 		View:   &View{Runs: map[ID]*Run{}, Members: make(map[int]*Member, len(t.Processes)), Engines: map[ID]*table.Process{}, now: now},
@@ -36,7 +38,8 @@ func (m *Memory) Advance(t *table.Table, now time.Time, supervising bool, locato
 	a.indexAddresses()
 	a.notePeersUnread()
 	for _, p := range t.Processes {
-		if member := a.place(p); member != nil {
+		member := a.place(p)
+		if member != nil {
 			a.Members[p.PID] = member
 			run := a.run(member.Run)
 			run.HadPlugins = run.HadPlugins || p.Role() != ""
@@ -51,7 +54,11 @@ func newMember(p *table.Process, earlier *Member) *Member {
 	if earlier != nil {
 		member = *earlier
 	}
-	member.Executable, member.Image, member.Login, member.Parent, member.Group = p.Executable, p.Image, p.Login(), p.PPID, p.Group
+	member.Executable = p.Executable
+	member.Image = p.Image
+	member.Login = p.Login()
+	member.Parent = p.PPID
+	member.Group = p.Group
 	return &member
 }
 
@@ -94,13 +101,22 @@ func (a *advance) readDirectory(p *table.Process, member *Member) {
 // placeEngine starts a run, whatever the engine was a member of before.
 func (a *advance) placeEngine(p *table.Process, member *Member) *Member {
 	fresh := newMember(p, nil)
-	fresh.Run, fresh.Directory, fresh.Labels = a.found(p, p.Engine.Pack), member.Directory, p.Engine.Labels
+	fresh.Run = a.found(p, p.Engine.Pack)
+	fresh.Directory = member.Directory
+	fresh.Labels = p.Engine.Labels
 	fresh.Tie = a.tieOf(p, member.Tie)
 	run := a.Runs[fresh.Run]
-	run.Engine, run.EngineGone, run.Ended, run.Crash = p.ID, false, time.Time{}, Crash{}
-	run.Pack, run.Operation, a.Engines[run.ID] = p.Engine.Pack, p.Engine.Operation, p
-	// A provider that is loaded by its path can have any name, so the engine's plain children go by the provider's rule.
-	if rule := a.table.Rules.OfRole(run.Pack, rules.Provider); rule != nil {
+	run.Engine = p.ID
+	run.EngineGone = false
+	run.Ended = time.Time{}
+	run.Crash = Crash{}
+	run.Pack = p.Engine.Pack
+	run.Operation = p.Engine.Operation
+	a.Engines[run.ID] = p
+	// A provider that is loaded by its path can have any name. So the engine's children that match no rule are judged
+	// by the provider's rule.
+	rule := a.table.Rules.OfRole(run.Pack, rules.Provider)
+	if rule != nil {
 		fresh.Own = reuse(member.Own, Leader{
 			ID: p.ID, Order: p.Order(), Login: p.Login(), Owner: p.ID, Root: p.ID, Rule: rule.Name, Basis: rule.Basis, Directory: fresh.Directory,
 		})
@@ -108,18 +124,22 @@ func (a *advance) placeEngine(p *table.Process, member *Member) *Member {
 	return fresh
 }
 
-// outgrow drops what was proved of a matched process that has become another program, or whose rule has changed.
+// resetAfterExec drops what was proved about a matched process that has become another program, or whose rule has
+// changed.
 func (a *advance) outgrow(p *table.Process, member *Member) {
 	own := member.Own
 	rule := own.RuleIn(a.table.Rules)
 	switch {
 	case rule != nil && p.Rule() == rule && slices.Equal(p.Match.Addresses, own.Addresses):
 	case rule != nil && p.Match == nil && member.Signalled:
-		member.Own, member.Leader = nil, own // it gains nothing by an exec on its way out
+		member.Own = nil
+		// A process that execs after its signal is still judged by its old rule, or it could escape that way.
+		member.Leader = own
 	default:
 		// A copy that an orphan forked is still that orphan's descendant.
 		member.WasOrphan = member.WasOrphan && rule != nil && own.Owner != own.ID
-		member.Own, member.Signalled = nil, false
+		member.Own = nil
+		member.Signalled = false
 	}
 }
 
@@ -133,7 +153,10 @@ func (a *advance) parentOf(p *table.Process) *Member {
 // follow finds the process's run and leader: through its parent, from memory, or by its process group.
 func (a *advance) follow(p *table.Process, member *Member, isNew bool) {
 	if member.Leader != nil && member.Leader.RuleIn(a.table.Rules) == nil && member.Own == nil {
-		member.WasOrphan, member.Signalled, member.Late = false, false, false // that was under a rule which has changed
+		member.WasOrphan = false
+		member.Signalled = false
+		// All three were decided under a rule that has changed since.
+		member.Late = false
 	}
 	parent := a.parentOf(p)
 	member.Tie = a.tieOf(p, member.Tie)
@@ -157,7 +180,8 @@ func (a *advance) followParent(p *table.Process, member, parent *Member, isNew b
 	if member.Own == nil {
 		member.Run = parent.Run
 	}
-	if lead := parent.Lead(); member.Leader == nil || member.Leader.ID != p.ID {
+	lead := parent.Lead()
+	if member.Leader == nil || member.Leader.ID != p.ID {
 		member.Leader = lead
 	}
 	member.Detached = member.Detached || (parent.Detached && parent.Own == nil)
@@ -173,8 +197,10 @@ func (a *advance) followParent(p *table.Process, member, parent *Member, isNew b
 	}
 	a.judgeAdoption(member, run, member.FirstParent != p.PPID)
 	if isNew {
-		// A signalled process is excused its closed streams, so one that may run under nohup must be judged first.
-		member.WasOrphan, member.Signalled = parent.WasOrphan, parent.Signalled && !p.IgnoresHangup
+		// A signalled process is allowed to have closed its streams. A child that may run under nohup is therefore not
+		// marked as signalled, so that its streams are checked first.
+		member.WasOrphan = parent.WasOrphan
+		member.Signalled = parent.Signalled && !p.IgnoresHangup
 	}
 }
 
@@ -182,9 +208,12 @@ func (a *advance) followParent(p *table.Process, member, parent *Member, isNew b
 func (a *advance) followMemory(p *table.Process, member *Member) {
 	run := a.run(member.Run)
 	a.judgeAdoption(member, run, p.Parent == nil || !p.Parent.Gone)
-	if leader := member.Leader; leader != nil && leader.ID != p.ID {
-		if now := a.Members[leader.ID.PID]; now != nil && now.ID == leader.ID {
-			if member.Leader = now.Lead(); member.Leader != nil && member.Leader.ID != leader.ID {
+	leader := member.Leader
+	if leader != nil && leader.ID != p.ID {
+		now := a.Members[leader.ID.PID]
+		if now != nil && now.ID == leader.ID {
+			member.Leader = now.Lead()
+			if member.Leader != nil && member.Leader.ID != leader.ID {
 				member.Leader = nil // it has become another program
 			}
 		}
@@ -192,17 +221,21 @@ func (a *advance) followMemory(p *table.Process, member *Member) {
 	leftSession := member.Leader != nil && member.Leader.Login.Session != p.Session
 	hasClaim := member.Attached || member.Detached || member.WasOrphan || member.Late
 	if leftSession || !hasClaim || (run.EngineGone && !run.HadPlugins) {
-		// Nothing could make it an orphan now, and a daemon that left the session is no longer worth showing.
-		member.Leader, member.Attached, member.WasOrphan, member.Late = nil, false, false, false
+		// Nothing could make it an orphan now, so it is dropped from the run. That includes a daemon that left the
+		// session.
+		member.Leader = nil
+		member.Attached = false
+		member.WasOrphan = false
+		member.Late = false
 		if member.Own == nil {
 			member.Run = ""
 		}
 	}
 }
 
-// judgeAdoption sets a member apart once its engine has outlived its adoption. One look cannot show that: the processes
-// of a crash die one after another, and a look reads them one after another. So until the engine has had the time to be
-// seen gone, the adoption may be part of the crash.
+// judgeAdoption marks a member as detached on purpose once its engine has outlived its adoption. One look cannot show
+// that, because the processes of a crash die one after another, and a look reads them one after another. Until
+// CrashSettles has passed, the adoption may be part of a crash.
 func (a *advance) judgeAdoption(member *Member, run *Run, isAdopted bool) {
 	// An engine loses a child of its own only by dying.
 	if isAdopted && run.Running() && member.Adopted.IsZero() && member.FirstParent != run.Engine.PID {
@@ -210,38 +243,48 @@ func (a *advance) judgeAdoption(member *Member, run *Run, isAdopted bool) {
 	}
 	engineLivedUntil := cmp.Or(run.Ended, a.now)
 	if !member.Adopted.IsZero() && engineLivedUntil.Sub(member.Adopted).Abs() >= CrashSettles {
-		member.Attached, member.Detached = false, true
+		member.Attached = false
+		member.Detached = true
 	}
 }
 
 // followGroup places a process whose parent forked it and exited before any look saw the two together.
 func (a *advance) followGroup(p *table.Process, member *Member) {
-	if e, found := a.memory.endingOf(a.table, p); found && a.memory.memberOf(p) == nil {
-		member.Run, member.Leader, member.Late, member.Signalled = e.run, e.leader, true, !p.IgnoresHangup
+	e, found := a.memory.endingOf(a.table, p)
+	if found && a.memory.memberOf(p) == nil {
+		member.Run = e.run
+		member.Leader = e.leader
+		member.Late = true
+		member.Signalled = !p.IgnoresHangup
 		return
 	}
 	host := a.Members[p.Group]
 	if host == nil || p.Match != nil || p.Parent == nil || p.Parent.Group == p.Group {
 		return
 	}
-	if process := a.table.Get(p.Group); process.Role() == rules.Host && host.Own != nil && p.Order() >= process.Order() {
-		member.Run, member.Leader = host.Run, host.Own
+	process := a.table.Get(p.Group)
+	if process.Role() == rules.Host && host.Own != nil && p.Order() >= process.Order() {
+		member.Run = host.Run
+		member.Leader = host.Own
 		a.judgeAdoption(member, a.run(host.Run), true)
 	}
 }
 
 // placeMatched makes the process a leader, and moves it to the run of the engine that it names.
 func (a *advance) placeMatched(p *table.Process, member, earlier *Member) {
-	match, above := p.Match, member.Leader
+	match := p.Match
+	above := member.Leader
 	own := Leader{
 		ID: p.ID, Order: p.Order(), Login: p.Login(), Owner: p.ID, Root: p.ID,
 		Rule: match.Rule.Name, Basis: match.Rule.Basis, Script: match.Script, Labels: match.Labels, Addresses: match.Addresses,
 		ByRole: p.ByRole, Debugger: p.Debugger, Directory: member.Directory,
 	}
 	if member.Own != nil {
-		own.Owner, own.RulesAbove = member.Own.Owner, member.Own.RulesAbove
+		own.Owner = member.Own.Owner
+		own.RulesAbove = member.Own.RulesAbove
 	} else {
-		// With a grace of its own for each copy, an orphan could live for ever by forking.
+		// A forked copy shares the timers of the orphan that it came from. With a grace of its own for each copy, an
+		// orphan could live for ever by forking.
 		isCopy := earlier == nil && (member.WasOrphan || member.Late) && above != nil && above.Rule == own.Rule &&
 			above.Login == own.Login && above.Labels == own.Labels && slices.Equal(above.Addresses, own.Addresses)
 		if isCopy {
@@ -249,10 +292,13 @@ func (a *advance) placeMatched(p *table.Process, member, earlier *Member) {
 		} else {
 			member.Run = a.runOfMatched(p, member)
 		}
-		member.WasOrphan, member.Signalled, member.Late = false, false, false // it needs a proof of its own
+		member.WasOrphan = false
+		member.Signalled = false
+		member.Late = false // it needs a proof of its own
 	}
 	if above != nil && above.ID != a.run(member.Run).Engine && !member.Cut && above.Login == own.Login {
-		own.Root, own.RulesAbove = above.Root, slices.Compact(slices.Sorted(slices.Values(append([]string{above.Rule}, above.RulesAbove...))))
+		own.Root = above.Root
+		own.RulesAbove = slices.Compact(slices.Sorted(slices.Values(append([]string{above.Rule}, above.RulesAbove...))))
 	}
 	member.Own = reuse(member.Own, own)
 }
@@ -267,16 +313,18 @@ func reuse(earlier *Leader, now Leader) *Leader {
 
 // run returns the view's copy of a run, with what this look shows of its engine.
 func (a *advance) run(id ID) *Run {
-	if run := a.Runs[id]; run != nil {
-		return run
+	if known := a.Runs[id]; known != nil {
+		return known
 	}
 	run := *a.memory.runs[id]
 	a.Runs[id] = &run
 	if run.Running() {
-		if engine := a.table.Get(run.Engine.PID); engine.ID == run.Engine && !engine.Dead() && (engine.Engine != nil || engine.Err != nil) {
+		engine := a.table.Get(run.Engine.PID)
+		if engine.ID == run.Engine && !engine.Dead() && (engine.Engine != nil || engine.Err != nil) {
 			a.Engines[id] = engine
 		} else {
-			run.EngineGone, run.Ended = true, a.now
+			run.EngineGone = true
+			run.Ended = a.now
 		}
 	}
 	if unchangedRule(a.table.Rules, run.Crash.Rule, run.Crash.Basis) == nil {
@@ -285,7 +333,7 @@ func (a *advance) run(id ID) *Run {
 	return &run
 }
 
-// found returns the run that the process founded, which is new unless it did so at an earlier look.
+// runFoundedBy returns the run that the process founded, and creates it if no earlier look has.
 func (a *advance) found(founder *table.Process, pack string) ID {
 	id := idOf(founder)
 	if a.memory.runs[id] == nil && a.Runs[id] == nil {

@@ -36,20 +36,22 @@ func (a *advance) label() {
 			member.Labels = either(p.Match.Labels, member.Labels)
 		}
 		run := a.Runs[member.Run]
-		// A user's rule that matches somewhere below a program does not speak for the update.
+		// A process that matches a user's rule somewhere below a program has no say in the update's labels.
 		if p.Engine != nil || (p.Match != nil && packOf(p.Rule()) == run.Pack) {
 			claims[run.ID] = append(claims[run.ID], member.Labels)
 			a.locate(run, p, member)
 		}
 	}
 	for id, run := range a.Runs {
-		// What is learnt here is kept for good, so it waits for a look that sees all who might disagree.
+		// These labels are kept for good, so they are set only by a look that could read every process that might
+		// disagree.
 		if run.Engine.PID != 0 || claims[id] == nil || !a.peersInDoubt(run) {
 			run.Labels = agreed(append(claims[id], run.Labels))
 		}
 	}
 	for _, p := range a.table.Processes {
-		member, parent := a.Members[p.PID], a.parentOf(p)
+		member := a.Members[p.PID]
+		parent := a.parentOf(p)
 		if member == nil || p.Engine != nil {
 			continue
 		}
@@ -59,7 +61,8 @@ func (a *advance) label() {
 		if member.Leader != nil && member.Own == nil {
 			member.Labels = either(member.Labels, member.Leader.Labels)
 		}
-		if run := a.Runs[member.Run]; run.UID == p.UID {
+		run := a.Runs[member.Run]
+		if run.UID == p.UID {
 			member.Labels = either(member.Labels, run.Labels)
 		}
 	}
@@ -73,7 +76,8 @@ func (a *advance) notePeersUnread() {
 			continue
 		}
 		if _, selected := slices.BinarySearch(watched, p.PID); selected {
-			a.peerUnread[p.UID], a.anyoneUnread = true, a.anyoneUnread || p.Start == 0
+			a.peerUnread[p.UID] = true
+			a.anyoneUnread = a.anyoneUnread || p.Start == 0
 		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// Memory is all that earlier looks have learnt.
+// Memory is everything that earlier looks have learnt about runs and their members.
 type Memory struct {
 	runs    map[ID]*Run
 	members map[int]*Member
@@ -22,7 +22,7 @@ type Memory struct {
 	lookedAt time.Time
 }
 
-// NewMemory returns a memory of nothing.
+// NewMemory returns an empty Memory.
 func NewMemory() *Memory {
 	return &Memory{
 		runs: map[ID]*Run{}, members: map[int]*Member{}, pids: map[ID][]int{}, endings: map[int]ending{},
@@ -30,54 +30,60 @@ func NewMemory() *Memory {
 	}
 }
 
-// Expire comes before a look. After a long pause, it forgets which members of the running runs were attached.
+// Expire must be called before each look. After a long pause it forgets which members of the running runs were
+// attached, because they may have been detached meanwhile.
 func (m *Memory) Expire(now time.Time) {
 	if m.lookedAt.IsZero() || now.Sub(m.lookedAt) <= attachmentLasts {
 		return
 	}
 	for _, member := range m.members {
 		if member.Attached && m.runs[member.Run].Running() {
-			member.Attached, m.changed[member.Run] = false, true
+			member.Attached = false
+			m.changed[member.Run] = true
 		}
 	}
 }
 
-// NoteKilled records a crash that the end of the engine itself proves. Like the engine's plain children, the proof goes
-// by the provider's rule.
+// NoteKilled records that a run crashed, as proved by the way its engine ended. The crash is filed under the provider's
+// rule, as the engine's plain children are.
 func (m *Memory) NoteKilled(set *rules.Set, id ID, proof string) {
 	run := m.runs[id]
 	if run == nil || run.Crash != (Crash{}) {
 		return
 	}
-	if rule := set.OfRole(run.Pack, rules.Provider); rule != nil {
+	rule := set.OfRole(run.Pack, rules.Provider)
+	if rule != nil {
 		run.Crash = Crash{Orphan: run.Engine.PID, Rule: rule.Name, Basis: rule.Basis, Proof: proof}
 		m.changed[id] = true
 	}
 }
 
-// Request says what a look must read: the runs in focus, or all of them if that is nil, and whatever else is watched and
-// in no run yet.
+// Request says what a look must read. That is the runs in focus, or all runs if focus is nil, and any watched process
+// that is in no run yet.
 func (m *Memory) Request(set *rules.Set, watched []int, focus []ID) table.Request {
 	request := table.Request{Recall: func(pid int) (table.Earlier, bool) { return m.recall(set, pid) }}
-	wanted, followerGroups := map[ID]bool{}, map[int]bool{}
+	wanted := map[ID]bool{}
+	followerGroups := map[int]bool{}
 	for queue := slices.Clone(m.inFocus(focus)); len(queue) > 0; queue = queue[1:] {
 		if wanted[queue[0]] {
 			continue
 		}
-		wanted[queue[0]], request.PIDs = true, append(request.PIDs, m.pids[queue[0]]...)
+		wanted[queue[0]] = true
+		request.PIDs = append(request.PIDs, m.pids[queue[0]]...)
 		for _, pid := range m.pids[queue[0]] {
 			member := m.members[pid]
 			if member != nil && member.Own == nil {
 				followerGroups[member.Group] = true
 			}
-			// A process may borrow its proof from a parent in another run.
+			// A process's verdict can depend on a parent in another run, so that run is read too.
 			if member != nil && m.members[member.Parent] != nil {
 				queue = append(queue, m.members[member.Parent].Run)
 			}
 		}
 	}
 	if focus != nil && len(followerGroups) > 0 {
-		request.PIDs = append(request.PIDs, m.enginesIn(followerGroups)...) // they spare those followers
+		// A live engine protects the other processes in its group, so it must be read too.
+		request.PIDs = append(request.PIDs, m.enginesIn(followerGroups)...)
 	}
 	for _, pid := range watched {
 		if m.members[pid] == nil {
@@ -119,25 +125,29 @@ func (m *Memory) recall(set *rules.Set, pid int) (table.Earlier, bool) {
 		ID: member.ID, PPID: member.Parent, Group: member.Group, Image: member.Image,
 		Session: member.Login.Session, UID: member.Login.UID, EUID: member.Login.EUID,
 	}}
-	if own := member.Own; own != nil && m.runs[member.Run].Engine != member.ID {
-		if rule := own.RuleIn(set); rule != nil {
+	own := member.Own
+	if own != nil && m.runs[member.Run].Engine != member.ID {
+		rule := own.RuleIn(set)
+		if rule != nil {
 			earlier.Match = &rules.Match{Rule: rule, Script: own.Script, Labels: own.Labels, Addresses: own.Addresses}
-			earlier.ByRole, earlier.Debugger = own.ByRole, own.Debugger
+			earlier.ByRole = own.ByRole
+			earlier.Debugger = own.Debugger
 		}
 	}
-	if rule := member.Leader.RuleIn(set); rule != nil && member.Own == nil {
+	rule := member.Leader.RuleIn(set)
+	if rule != nil && member.Own == nil {
 		earlier.Follower = !rule.Advisory
 	}
 	return earlier, true
 }
 
-// Outcome is what a verdict adds to the memory of a process. A doubt adds nothing, and has no Outcome.
+// Outcome is what a verdict adds to the memory of a process. The verdict "unknown" adds nothing, and has no Outcome.
 type Outcome struct {
 	Orphaned bool
 	// Working is set on a child that has done some work of late.
 	Working bool
-	// Detached is set when only verdicts show it: the process was adopted while its leader was live, or its parent is
-	// spared as detached.
+	// Detached is set when only the verdicts show that the process was detached: it was adopted while its leader was
+	// live, or its parent is left alone as detached.
 	Detached bool
 	// GoesWith is the orphan that a wrapper goes with.
 	GoesWith *Member
@@ -149,19 +159,23 @@ func (m *Memory) Commit(v *View, t *table.Table, focus []ID, outcomes map[*table
 	for _, id := range m.inFocus(focus) {
 		looked[id] = true
 	}
-	// A look passes by members of other runs, such as an ancestor, and sees too little of those runs to keep.
+	// A look at some runs also reads members of others, such as ancestors. It sees too little of those runs to update
+	// them.
 	keeps := func(id ID) bool { return looked[id] || focus == nil }
 
-	runs, pids, next := map[ID]Run{}, map[ID][]int{}, map[int]*Member{}
+	runs := map[ID]Run{}
+	pids := map[ID][]int{}
+	next := map[int]*Member{}
 	for id, run := range v.Runs {
 		if keeps(id) {
 			runs[id] = *run
 		}
 	}
 	for id, crash := range crashes {
-		// An engine that ends well has waited for its program.
+		// An engine that ends normally waits for its program, so an orphaned program proves a crash at once.
 		certain := t.Get(crash.Orphan).Role() == rules.Program
-		if run, kept := runs[id]; kept && run.Crash == (Crash{}) && (certain || run.settled(v.now)) {
+		run, kept := runs[id]
+		if kept && run.Crash == (Crash{}) && (certain || run.settled(v.now)) {
 			run.Crash = crash
 			runs[id] = run
 		}
@@ -170,23 +184,26 @@ func (m *Memory) Commit(v *View, t *table.Table, focus []ID, outcomes map[*table
 		outcome, judged := outcomes[p]
 		seen := v.Members[p.PID]
 		if judged && !outcome.Orphaned {
-			delete(m.endings, p.Group) // a newcomer could be this one's child
+			// The group holds a process that is no orphan, and a new process in it could be that one's child.
+			delete(m.endings, p.Group)
 		}
 		if seen == nil {
 			continue
 		}
 		member := *seen
 		if judged {
-			// A wrapper has no proof but what it wraps.
+			// A wrapper has no proof of its own, so its verdict is not remembered.
 			run := runs[member.Run]
 			lasting := outcome.GoesWith == nil && (run.Crash != Crash{} || run.settled(v.now))
 			member.WasOrphan = outcome.Orphaned && (member.Signalled || lasting)
-			member.Signalled, member.Late = member.Signalled && outcome.Orphaned, false
+			member.Signalled = member.Signalled && outcome.Orphaned
+			member.Late = false
 			member.Detached = member.Detached || outcome.Detached
 			member.Working = outcome.Working
 		}
 		if keeps(member.Run) {
-			next[p.PID], pids[member.Run] = &member, append(pids[member.Run], p.PID)
+			next[p.PID] = &member
+			pids[member.Run] = append(pids[member.Run], p.PID)
 			looked[member.Run] = true
 		}
 	}
@@ -215,11 +232,13 @@ func (m *Memory) replace(looked map[ID]bool, runs map[ID]Run, pids map[ID][]int,
 	}
 	for id := range looked {
 		for _, pid := range m.pids[id] {
-			if member := m.members[pid]; member != nil && member.Run == id {
+			member := m.members[pid]
+			if member != nil && member.Run == id {
 				delete(m.members, pid)
 			}
 		}
-		if m.pids[id] = pids[id]; len(pids[id]) == 0 && !ending[id] {
+		m.pids[id] = pids[id]
+		if len(pids[id]) == 0 && !ending[id] {
 			delete(m.runs, id)
 			delete(m.pids, id)
 			m.changed[id] = true

@@ -75,7 +75,8 @@ type Sighting struct {
 	Env func(names []string) (map[string]string, error)
 }
 
-// Locator returns what is known of a run's place after a sighting. known is zero at the first. It reads no file of the run.
+// Locator returns what is known of a run's Place after one more of its processes was seen. At the first call, known is
+// zero. A Locator reads none of the run's files.
 type Locator func(known Place, seen Sighting) Place
 
 // locate shows the locator the first process of a run that can be read, and each plugin when it is new.

@@ -12,13 +12,14 @@ import (
 
 const (
 	recordVersion = 1
-	// A larger run, or one more, is remembered only for as long as reaperd runs.
+	// A run with more members, or beyond this number of runs, is not stored, and so is forgotten when reaperd exits.
 	maxRecordMembers = 10_000
 	maxRecords       = 2_000
 
-	// VouchEvery is how often a daemon must say that the record of a running run is still true.
+	// TouchEvery is how often a daemon must touch the record of a running run, to show that it is still up to date.
 	VouchEvery = time.Minute
-	// attachmentLasts is how long a look shows who is attached. While nobody watches, a child may be detached on purpose.
+	// attachmentLasts is how long Member.Attached can be trusted after a look. While reaperd is not watching, a child
+	// may be detached on purpose.
 	attachmentLasts = 3 * VouchEvery
 )
 
@@ -51,7 +52,9 @@ func (m *Memory) Changes() (map[string][]byte, error) {
 		case !m.changed[id]:
 		case m.worthStoring(id) && (m.stored[id] || len(m.stored) < maxRecords):
 			data, err := m.encode(id)
-			changes[string(id)], m.stored[id], errs = data, true, append(errs, err)
+			changes[string(id)] = data
+			m.stored[id] = true
+			errs = append(errs, err)
 		case m.stored[id]:
 			changes[string(id)] = nil
 			delete(m.stored, id)
@@ -61,9 +64,11 @@ func (m *Memory) Changes() (map[string][]byte, error) {
 	return changes, errors.Join(errs...)
 }
 
-// worthStoring is false of a lone matched process with its first parent, of which a new look learns all that matters.
+// worthStoring reports whether a run needs a record. A single matched process that still has its first parent does not,
+// since a new look learns everything about it.
 func (m *Memory) worthStoring(id ID) bool {
-	run, pids := m.runs[id], m.pids[id]
+	run := m.runs[id]
+	pids := m.pids[id]
 	if run == nil || len(pids) == 0 || len(pids) > maxRecordMembers || run.Pack == ExecTool {
 		return false
 	}
@@ -83,21 +88,23 @@ func (m *Memory) encode(id ID) ([]byte, error) {
 		return places[leader]
 	}
 	for _, pid := range m.pids[id] {
-		if member := m.members[pid]; member != nil && member.Run == id {
-			r.Members = append(r.Members, storedMember{*member, placeOf(member.Own), placeOf(member.Leader)})
+		member := m.members[pid]
+		if member != nil && member.Run == id {
+			r.Members = append(r.Members, storedMember{Member: *member, Own: placeOf(member.Own), Leader: placeOf(member.Leader)})
 		}
 	}
 	body, err := json.Marshal(r)
 	if err != nil {
 		return nil, err
 	}
-	// Marshalling the envelope would parse and copy the body twice more, and a flood's is megabytes.
+	// Marshalling the envelope would parse and copy the body twice more, and the body can be megabytes for a very large
+	// run.
 	head := fmt.Appendf(nil, `{"version":%d,"crc32":%d,"record":`, recordVersion, crc32.ChecksumIEEE(body))
 	return slices.Concat(head, body, []byte("}")), nil
 }
 
-// Restore adds a run that Changes gave during this boot, and that was last known to be true age ago. A record that is
-// refused adds nothing.
+// Restore adds a run from a record that Changes returned during this boot. age is the time since the record was last
+// known to be up to date. If the record is refused, nothing is added.
 func (m *Memory) Restore(data []byte, age time.Duration) error {
 	var sealed envelope
 	var r record
@@ -118,14 +125,19 @@ func (m *Memory) Restore(data []byte, age time.Duration) error {
 	if r.Run.ID == "" || m.runs[r.Run.ID] != nil || slices.ContainsFunc(r.Members, unlisted) {
 		return errors.New("it contradicts itself or another record")
 	}
-	m.runs[r.Run.ID], m.stored[r.Run.ID] = &r.Run, true
+	m.runs[r.Run.ID] = &r.Run
+	m.stored[r.Run.ID] = true
 	for _, stored := range r.Members {
 		member := stored.Member
-		member.Run, member.Own, member.Leader = r.Run.ID, leaders[stored.Own], leaders[stored.Leader]
+		member.Run = r.Run.ID
+		member.Own = leaders[stored.Own]
+		member.Leader = leaders[stored.Leader]
 		member.Attached = member.Attached && (r.Run.EngineGone || age <= attachmentLasts)
 		// Of two records that name one pid, the one with the later process may still be true.
-		if other := m.members[member.ID.PID]; other == nil || other.ID.Start < member.ID.Start {
-			m.members[member.ID.PID], m.pids[r.Run.ID] = &member, append(m.pids[r.Run.ID], member.ID.PID)
+		other := m.members[member.ID.PID]
+		if other == nil || other.ID.Start < member.ID.Start {
+			m.members[member.ID.PID] = &member
+			m.pids[r.Run.ID] = append(m.pids[r.Run.ID], member.ID.PID)
 		}
 	}
 	return nil

@@ -1,5 +1,8 @@
-// Package runs knows which processes belong to which run, and carries from one look to the next what a single look
-// cannot show. [Memory.Advance] gives the [View] that verdicts are made from, and [Memory.Commit] keeps it.
+// Package runs works out which processes belong to which run. A run is one execution of an engine, such as `pulumi up`,
+// with everything that it started.
+//
+// The package remembers from one look to the next what a single look cannot show, such as who a process's parent was
+// before it died. [Memory.Advance] gives the [View] that verdicts are made from, and [Memory.Commit] stores it.
 package runs
 
 import (
@@ -47,15 +50,17 @@ type Run struct {
 // Running reports whether its engine was seen, and is still there.
 func (r *Run) Running() bool { return r.Engine.PID != 0 && !r.EngineGone }
 
-// CrashSettles is how long the end of a run takes. A plugin may outlive a normal end by that much, so what a look proves
-// sooner is not remembered. And a crash may orphan a child that long before a look finds the engine gone.
+// CrashSettles is how long the processes of a run take to end. A plugin may outlive a normal end by that much, so a
+// proof that comes sooner is not remembered. And a crash may orphan a child that long before a look finds the engine
+// gone.
 const CrashSettles = time.Second
 
 func (r *Run) settled(now time.Time) bool {
 	return r.Running() || now.Sub(cmp.Or(r.Ended, r.firstSeen)).Abs() >= CrashSettles
 }
 
-// Crash names the orphan that proves that a run crashed, or the engine if a signal is known to have killed that. It is zero if there is none.
+// Crash is the proof that a run crashed. Orphan is the pid of the orphan that proves it, or of the engine if a signal
+// is known to have killed that. The zero value means that there is no proof.
 type Crash struct {
 	Orphan int    `json:"orphan"`
 	Rule   string `json:"rule"`
@@ -63,8 +68,8 @@ type Crash struct {
 	Proof  string `json:"proof"`
 }
 
-// Leader describes a matched process or an engine, for the descendants that go by its rule and may outlive it.
-// It never changes once a look has made it.
+// Leader describes a matched process or an engine. Its descendants that match no rule are judged by its rule, and may
+// outlive it, so this holds what their verdicts need. A Leader never changes once a look has made it.
 type Leader struct {
 	ID    scan.ID     `json:"id"`
 	Order uint64      `json:"order"`
@@ -95,7 +100,8 @@ func (l *Leader) RuleIn(set *rules.Set) *rules.Rule {
 }
 
 func unchangedRule(set *rules.Set, name, basis string) *rules.Rule {
-	if rule := set.Named(name); rule != nil && rule.Basis == basis {
+	rule := set.Named(name)
+	if rule != nil && rule.Basis == basis {
 		return rule
 	}
 	return nil
@@ -118,22 +124,26 @@ type Member struct {
 	Own *Leader `json:"-"`
 	// Leader is the nearest such process that is, or was, above it.
 	Leader *Leader `json:"-"`
-	// Cut is set when its parent is no member of the run.
+	// Reparented is set when its parent is not a member of the run, as after an adoption.
 	Cut bool `json:"cut,omitempty"`
 
 	// Attached says that it was a descendant at the last look at which the engine lived.
 	Attached bool `json:"attached,omitempty"`
-	// Adopted is the date of the first look that found it, or a child above it, adopted while the engine seemed to live.
+	// Adopted is the time of the first look that found it, or an ancestor in the run, adopted while the engine seemed
+	// alive.
 	Adopted time.Time `json:"adopted,omitzero"`
-	// Detached says that it was adopted while the run lived, or is below a process that was set apart. It is never cleared.
+	// Detached says that it was detached on purpose: it was adopted while the run lived, or is below such a process. It
+	// is never cleared.
 	Detached bool `json:"detached,omitempty"`
-	// WasOrphan says that it was an orphan at the last look that was in no doubt, or was forked by one since.
+	// WasOrphan says that its latest verdict other than "unknown" was "orphaned", or that such a process has forked it
+	// since.
 	WasOrphan bool `json:"proved,omitempty"`
 	// Signalled says that its tree has had its first signal.
 	Signalled bool `json:"signalled,omitempty"`
-	// Working says that the latest look took it for a working child. It tells that to a reaperd that has not watched it.
+	// Working says that the latest look found it to be a working child. It is stored for a reaperd that has not watched
+	// the process itself.
 	Working bool `json:"working,omitempty"`
-	// Late says that it is known only by turning up in the process group of a signalled tree.
+	// Late says that it is known only because it appeared in the process group of a signalled tree.
 	Late bool `json:"-"`
 	// Tie says what it has to do with the command that this reaperd runs.
 	Tie Tie `json:"-"`

@@ -23,13 +23,14 @@ const (
 	OfSharedDaemon
 )
 
-// tieOf works out the tie of a process whose parent and elders have been placed.
+// tieOf works out the tie of a process. Its parent and all older processes must have been placed.
 func (a *advance) tieOf(p *table.Process, earlier Tie) Tie {
 	if !a.supervising {
 		return NoTie
 	}
 	parent := NoTie
-	if member := a.parentOf(p); member != nil {
+	member := a.parentOf(p)
+	if member != nil {
 		parent = member.Tie
 	}
 	switch {
@@ -43,8 +44,8 @@ func (a *advance) tieOf(p *table.Process, earlier Tie) Tie {
 		a.terminalServed = a.terminalServed || a.servesTerminals(p)
 		return SharedDaemon
 	case a.terminalServed && earlier == NoTie && parent == NoTie:
-		// exec adopts what a person started under nohup in a window that they have closed, and cannot tell that from
-		// what the command has detached since.
+		// exec also adopts what a person started under nohup in a tmux window that they have since closed. It cannot
+		// tell that from a process which the command detached, so it leaves both alone.
 		return OfSharedDaemon
 	}
 	return OfCommand
@@ -59,7 +60,8 @@ func (a *advance) isSharedDaemon(p *table.Process) bool {
 	if err != nil {
 		return !errors.Is(err, scan.ErrGone)
 	}
-	// A pack knows a tunnel by its arguments, but one with a control socket is a master too.
+	// A helper that listens on a TCP port is only a tunnel. One with a Unix control socket is an ssh master, which
+	// others may use.
 	listens := slices.ContainsFunc(sockets, func(s scan.Socket) bool { return s.Listening && (s.Unix || !p.Helper) })
 	// mosh-server, and the screen of macOS, serve their terminals without a stream socket.
 	hostsTerminals := p.Parent == a.table.Reaperd && a.servesTerminals(p)

@@ -1,5 +1,5 @@
-// Package table turns a snapshot into the processes of one look: what each one is, and how they are related.
-// It decides nothing and remembers nothing.
+// Package table builds the process table for one look, which is one reading of the host. It says what each process is,
+// by the rules, and how the processes are related. It decides nothing and remembers nothing.
 package table
 
 import (
@@ -37,7 +37,7 @@ type Facts interface {
 	HoldsFile(pid int, suffix string) (bool, error)
 }
 
-// ListenersOn returns whatever a connection from the process to the address could reach.
+// ListenersOn returns the listeners that a connection from the process to the address could reach.
 func (t *Table) ListenersOn(p *Process, address rules.Address, mayDial bool) ([]scan.Socket, error) {
 	var all []scan.Socket
 	for _, target := range address.Targets() {

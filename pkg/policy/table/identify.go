@@ -11,13 +11,13 @@ import (
 
 // Earlier is what an earlier look knew of a process.
 type Earlier struct {
-	// Row stands in for one that cannot be read now.
+	// Row is used in place of the process's row if that cannot be read now.
 	Row        scan.Process
 	Executable string
 	// Match is nil if it had none, or if that rule has changed since.
 	Match            *rules.Match
 	ByRole, Debugger bool
-	// Follower is set if it went by the rule of another process, and that rule is not advisory.
+	// Follower is set if it matched no rule and was judged by an ancestor's rule, and that rule is not advisory.
 	Follower bool
 }
 
@@ -40,29 +40,38 @@ func (t *Table) readRow(pid int) *Process {
 	return &Process{Process: scan.Process{ID: scan.ID{PID: pid}, Name: "unreadable process"}, Err: err}
 }
 
-// identify works out what the process is. Its parent has been identified.
+// identify works out what the process is. Its parent must have been identified already.
 func (t *Table) identify(p *Process) {
 	earlier, known := t.earlier(p)
 	if known && p.Session == 0 {
-		p.Session = earlier.Row.Session // macOS does not tell it once the process has begun to exit, which is no leaving
+		// macOS reports no session for a process that has begun to exit. That does not mean that it left its session.
+		p.Session = earlier.Row.Session
 	}
 	if p.Err == nil && !p.Dead() {
-		switch err := t.readIdentity(p, known && earlier.Match != nil); {
+		err := t.readIdentity(p, known && earlier.Match != nil)
+		switch {
 		case errors.Is(err, scan.ErrGone):
-			p.Identity, p.Exiting = rules.Identity{}, true
+			p.Identity = rules.Identity{}
+			p.Exiting = true
 		case err != nil:
 			p.Err = err
 		case known && earlier.Match != nil && p.Image != 0 && p.Image == earlier.Row.Image && p.Engine == nil && !complete(p.Match):
-			// It has not exec'd, so it is the same program under another title.
-			p.Match, p.ByRole, p.Debugger, p.Executable = earlier.Match, earlier.ByRole, earlier.Debugger, earlier.Executable
+			// It has not exec'd, so it is the same program and has only changed its title.
+			p.Match = earlier.Match
+			p.ByRole = earlier.ByRole
+			p.Debugger = earlier.Debugger
+			p.Executable = earlier.Executable
 		}
 	}
 	if p.Err == nil && p.IsCopy() {
 		t.dropRuleOfDaemon(p)
 	}
-	// A pack that nobody asked for must not spare what would go with another rule's tree.
+	// An advisory rule only reports. It must not take a process out of another rule's tree, with which that process
+	// would be ended.
 	if p.Match != nil && p.Match.Rule.Advisory && (p.inTree || (known && earlier.Follower)) {
-		p.Match, p.Err, p.inTree = nil, nil, true
+		p.Match = nil
+		p.Err = nil
+		p.inTree = true
 	}
 	if known && (p.Err != nil || p.Dead()) {
 		p.Executable = earlier.Executable
@@ -72,9 +81,11 @@ func (t *Table) identify(p *Process) {
 	}
 }
 
-// dropRuleOfDaemon takes the rule from a copy that has daemonized itself. The arguments that it kept name an engine
-// which it was made to outlive. An engine starts each plugin on pipes and in a new process group, and never in a new
-// session. So a group that has the number of its session, or any other stdout, is the copy's own doing.
+// dropRuleOfDaemon removes the match of a forked copy that has turned itself into a daemon. Its arguments still name an
+// engine, but it was meant to outlive that engine.
+//
+// An engine starts each plugin with pipes and in a new process group, but never in a new session. So if the copy's
+// group has the number of its session, or its stdout is no pipe, the copy has done that itself.
 func (t *Table) dropRuleOfDaemon(p *Process) {
 	if p.Group == p.Session {
 		p.Match = nil
@@ -83,7 +94,8 @@ func (t *Table) dropRuleOfDaemon(p *Process) {
 	stdout, err := t.Stream(p.PID, 1)
 	switch {
 	case errors.Is(err, scan.ErrGone):
-		p.Identity, p.Exiting = rules.Identity{}, true
+		p.Identity = rules.Identity{}
+		p.Exiting = true
 	case err != nil:
 		p.Err = fmt.Errorf("its stdout: %w", err)
 	case stdout.Kind != scan.Channel:
@@ -94,14 +106,16 @@ func (t *Table) dropRuleOfDaemon(p *Process) {
 func (t *Table) readIdentity(p *Process, wasMatched bool) error {
 	args, err := t.Args(p.PID)
 	if errors.Is(err, scan.ErrDenied) && !wasMatched && !t.likeReadable(p) {
-		// macOS shows no other user's arguments. The name still tells an engine, and no tree takes another user's process.
+		// macOS does not show another user's arguments. Little is lost: the name still identifies an engine, and
+		// another user's process is never part of a tree.
 		p.Engine = t.Rules.EngineNamed(p.Name)
 		return nil
 	}
 	if err != nil {
 		return fmt.Errorf("its arguments: %w", err)
 	}
-	if p.Identity, err = t.Rules.Identify(args, p.Name, t.EnvOf(p)); err != nil {
+	p.Identity, err = t.Rules.Identify(args, p.Name, t.EnvOf(p))
+	if err != nil {
 		return err
 	}
 	if p.Engine != nil && p.Forked && p.Parent != nil && p.Parent.Engine != nil {
@@ -120,7 +134,8 @@ func (t *Table) readIdentity(p *Process, wasMatched bool) error {
 		return nil // a shell on macOS, which goes with its host as any other child does
 	}
 	if match != nil && err == nil {
-		p.Match, p.ByRole = match, true
+		p.Match = match
+		p.ByRole = true
 	}
 	return err
 }
@@ -130,11 +145,12 @@ func complete(match *rules.Match) bool {
 	return match != nil && !slices.ContainsFunc(match.Addresses, func(a rules.Address) bool { return a.Problem != "" })
 }
 
-// likeReadable reports whether a refusal to show the process is out of the ordinary: its user is reaperd's, or that of
-// a parent whose arguments could be read.
+// shouldBeReadable reports whether it is unexpected that the process's arguments are denied. That is so if it runs as
+// reaperd's user, or as the user of a parent whose arguments could be read.
 func (t *Table) likeReadable(p *Process) bool {
 	for _, pid := range []int{t.Self(), p.PPID} {
-		if other, err := t.Process(pid); err == nil && other.UID == p.UID && other.EUID == p.EUID {
+		other, err := t.Process(pid)
+		if err == nil && other.UID == p.UID && other.EUID == p.EUID {
 			if _, err := t.Args(pid); err == nil {
 				return true
 			}

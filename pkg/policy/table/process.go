@@ -16,16 +16,18 @@ type Process struct {
 	rules.Identity
 	// ByRole is set when Match comes from its place below a language host, and not from its command line.
 	ByRole bool
-	// Err is set when it cannot be told from an engine, or from a process with a rule of its own.
+	// Err is set when the process could not be read. It may then be an engine, or match a rule.
 	Err           error
 	Gone, Exiting bool
 
 	// Parent is nil when that is the kernel, outside the PID namespace, or unknown.
 	Parent *Process
-	// Children is complete for an engine, a matched or remembered process and all below those, unless ChildrenErr is set.
+	// Children is complete for an engine, for a matched or remembered process, and for everything below those, unless
+	// ChildrenErr is set.
 	Children    []*Process
 	ChildrenErr error
-	// EngineAbove is the nearest ancestor that is an engine. With AboveErr there may be one that could not be seen.
+	// EngineAbove is the nearest ancestor that is an engine. If AboveErr is set, there may be one that could not be
+	// seen.
 	EngineAbove *Process
 	AboveErr    error
 
@@ -38,7 +40,7 @@ type Process struct {
 
 func (p *Process) String() string { return p.Executable + " (" + strconv.Itoa(p.PID) + ")" }
 
-// Dead covers a process that is gone, on its way out, or a zombie.
+// Dead reports whether the process is gone, is exiting, or is a zombie.
 func (p *Process) Dead() bool { return p.Gone || p.Exiting || p.State == scan.Zombie }
 
 // Order is larger for a process that started later. It is equal for two that started within one clock tick.
@@ -60,10 +62,12 @@ func (p *Process) Role() rules.Role {
 	return p.Match.Rule.Role
 }
 
-// IsCopy reports whether it has the rule of a program or a plugin only because it is a fork of one. No engine started it.
+// IsCopy reports whether the process matches the rule of a program or a plugin only because it was forked from one and
+// has not exec'd. No engine started such a process.
 func (p *Process) IsCopy() bool { return p.Forked && p.Role() != "" }
 
-// EngineAddress returns the first address that it names, which is its owner's own, if that can be checked.
+// EngineAddress returns the first address in the process's match, which is that of its engine or other owner. It
+// returns false if there is none that can be checked.
 func (p *Process) EngineAddress() (rules.Address, bool) {
 	if p.Match == nil || len(p.Match.Addresses) == 0 || p.Match.Addresses[0].Problem != "" {
 		return rules.Address{}, false
@@ -71,7 +75,7 @@ func (p *Process) EngineAddress() (rules.Address, bool) {
 	return p.Match.Addresses[0], true
 }
 
-// Login is what all the processes of one tree share.
+// Login is a process's session and users. All the processes of one tree have the same.
 type Login struct {
 	Session int    `json:"session"`
 	UID     uint32 `json:"uid"`
@@ -79,12 +83,12 @@ type Login struct {
 }
 
 // Login returns the process's session and users.
-func (p *Process) Login() Login { return Login{p.Session, p.UID, p.EUID} }
+func (p *Process) Login() Login { return Login{Session: p.Session, UID: p.UID, EUID: p.EUID} }
 
 // SameUser compares the real and the effective user.
 func (l Login) SameUser(other Login) bool { return l.UID == other.UID && l.EUID == other.EUID }
 
-// Ancestors yields them from the parent upwards.
+// Ancestors yields the process's ancestors, from its parent upwards.
 func (p *Process) Ancestors() iter.Seq[*Process] {
 	return func(yield func(*Process) bool) {
 		above := p.Parent
@@ -107,14 +111,18 @@ func (p *Process) IsAbove(other *Process) bool {
 // Descendants returns every process below, in any session, but none below another engine.
 // With an error, it returns those that it reached.
 func (p *Process) Descendants() (found []*Process, err error) {
-	found, err = append(found, p.Children...), p.ChildrenErr
+	found = append(found, p.Children...)
+	err = p.ChildrenErr
 	for i := 0; i < len(found); i++ {
 		below := found[i]
 		if below.Err != nil && err == nil {
 			err = fmt.Errorf("process %d: %w", below.PID, below.Err)
 		}
 		if below.Engine == nil {
-			found, err = append(found, below.Children...), cmp.Or(err, below.ChildrenErr)
+			found = append(found, below.Children...)
+			if err == nil {
+				err = below.ChildrenErr
+			}
 		}
 	}
 	return found, err

@@ -10,7 +10,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// MaxDepth bounds every walk up or down, so that a chain built to be long cannot make a look quadratic.
+// MaxDepth limits every walk up or down the tree, so that a deliberately long chain of processes cannot make a look
+// take quadratic time.
 const MaxDepth = 200
 
 var (
@@ -60,7 +61,8 @@ func Read(facts Facts, set *rules.Set, request Request) *Table {
 	for _, pid := range request.PIDs {
 		p := t.Get(pid)
 		t.list(p)
-		if _, known := t.earlier(p); known || p.Match != nil || p.Engine != nil {
+		_, known := t.earlier(p)
+		if known || p.Match != nil || p.Engine != nil {
 			t.expand(p)
 		}
 	}
@@ -71,9 +73,11 @@ func Read(facts Facts, set *rules.Set, request Request) *Table {
 		}
 	}
 	for _, group := range groups {
-		pids, _ := facts.Group(group) // whatever is missed is spared
+		// An error is ignored, because a process that is missed is only left alone.
+		pids, _ := facts.Group(group)
 		for _, pid := range pids {
-			if p := t.Get(pid); p.Group == group {
+			p := t.Get(pid)
+			if p.Group == group {
 				t.expand(p)
 			}
 		}
@@ -94,15 +98,18 @@ func (r rank) compare(other rank) int {
 	return cmp.Or(cmp.Compare(r.order, other.order), cmp.Compare(r.pid, other.pid))
 }
 
-// Get returns any process, with its ancestors. One that is not among Processes is read now, and does not join them.
+// Get returns any process, with its ancestors. If it is not among Processes, it is read now, but is not added to them.
 func (t *Table) Get(pid int) *Process {
-	if p := t.byPID[pid]; p != nil {
+	p := t.byPID[pid]
+	if p != nil {
 		return p
 	}
 	var chain []*Process // upwards, as far as the first that was read before
 	for next := pid; t.byPID[next] == nil && (next > 0 || chain == nil); {
 		p := t.readRow(next)
-		t.byPID[next], chain, next = p, append(chain, p), p.PPID
+		t.byPID[next] = p
+		chain = append(chain, p)
+		next = p.PPID
 	}
 	for _, p := range slices.Backward(chain) {
 		t.link(p)
@@ -112,7 +119,8 @@ func (t *Table) Get(pid int) *Process {
 }
 
 func (t *Table) link(p *Process) {
-	p.depth, p.rank = 1, rank{p.Order(), p.PID}
+	p.depth = 1
+	p.rank = rank{order: p.Order(), pid: p.PID}
 	if p.PPID <= 0 {
 		return
 	}
@@ -121,7 +129,10 @@ func (t *Table) link(p *Process) {
 		p.AboveErr = errLoop
 		return
 	}
-	p.Parent, p.depth, p.EngineAbove, p.AboveErr = parent, parent.depth+1, parent.EngineAbove, parent.AboveErr
+	p.Parent = parent
+	p.depth = parent.depth + 1
+	p.EngineAbove = parent.EngineAbove
+	p.AboveErr = parent.AboveErr
 	if p.rank.compare(parent.rank) < 0 {
 		p.rank = parent.rank
 	}
@@ -139,11 +150,12 @@ func (t *Table) link(p *Process) {
 	}
 }
 
-// list adds the process and its ancestors to Processes. Each becomes its parent's child this way too, which finds an
-// engine that a list of children missed because it changed while it was read.
+// list adds the process and its ancestors to Processes, and each of them to its parent's Children. That also finds an
+// engine which was missing from the kernel's list of children because the list changed while it was read.
 func (t *Table) list(p *Process) {
 	for ; p != nil && !p.listed && !p.Gone; p = p.Parent {
-		p.listed, t.Processes = true, append(t.Processes, p)
+		p.listed = true
+		t.Processes = append(t.Processes, p)
 		if p.Parent != nil {
 			p.Parent.Children = append(p.Parent.Children, p)
 		}

@@ -10,7 +10,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// Streams are dear to read, so they are read this often, and at once when a parent goes.
+// streamsEvery is how often an update's streams are read, which is costly. They are also read at once when a parent
+// exits.
 const streamsEvery = 15 * time.Second
 
 const (
@@ -21,12 +22,12 @@ const (
 	parentGone   = "what started it has gone, as when a CI job is cancelled, and it keeps its lock until it ends"
 )
 
-// attendance is what shows whether anybody still waits for an update.
+// attendance holds the facts that show whether anybody still waits for an update.
 type attendance struct {
 	ownerID  scan.ID
 	ownerErr error // there may be an owner that could not be recognised
 
-	// starters are the CLI and those above it that only stand for it, as they were at the last look.
+	// starters are the CLI and the wrappers and launchers above it, as they were at the last look.
 	starters   []link
 	lostParent bool
 
@@ -54,7 +55,8 @@ func (a *assessment) attend() {
 		a.lostParent = a.lostParent || moved || wasAdopted(top) || a.Input.Members[a.CLI.PID].FirstParent != a.CLI.PPID
 	}
 
-	stdout, stderr := a.streams[1], a.streams[2]
+	stdout := a.streams[1]
+	stderr := a.streams[2]
 	switch {
 	case a.hasLostDriver():
 		a.Abandoned = fmt.Sprintf(driverGone, a.driver().Program)
@@ -79,28 +81,32 @@ func (a *assessment) front() *table.Process {
 	return a.CLI
 }
 
-// noteStarters returns the topmost. A script counts as a parent in its own right, since it goes on when the update ends.
+// noteStarters records the starters, and returns the topmost. A script is not one of them, since it goes on when the
+// update ends.
 func (a *assessment) noteStarters() (top *table.Process) {
 	front := a.front()
-	top, a.starters = a.CLI, []link{{a.CLI.ID, a.CLI.PPID}}
+	top = a.CLI
+	a.starters = []link{{ID: a.CLI.ID, parent: a.CLI.PPID}}
 	for above := range a.CLI.Ancestors() {
 		standsForIt := above == front || front.IsAbove(above) || above.Wrapper || isCLI(above) || a.isLauncherOf(above, front)
 		if !standsForIt || above.Init || above.Dead() {
 			break
 		}
-		top, a.starters = above, append(a.starters, link{above.ID, above.PPID})
+		top = above
+		a.starters = append(a.starters, link{ID: above.ID, parent: above.PPID})
 	}
 	return top
 }
 
-// isLauncherOf knows npm's wrapper of a native tool: a script with the tool's name.
+// isLauncherOf recognises npm's wrapper of a native tool, which is a script with the tool's name.
 func (a *assessment) isLauncherOf(p, tool *table.Process) bool {
 	args, err := a.Args(p.PID)
 	return err == nil && len(args) > 1 && slices.Contains([]string{tool.Executable, tool.Executable + ".mjs"}, filepath.Base(args[1]))
 }
 
-// wasAdopted tells from one look. A service manager or an init gives what it starts a session or a group of its own, or
-// shares its own. An adopted process is still in those of the job that has gone.
+// wasAdopted reports whether a single look shows that the process was adopted. A service manager or an init either
+// shares its own session and group with what it starts, or gives it new ones. An adopted process is still in those of
+// the job that has gone.
 func wasAdopted(p *table.Process) bool {
 	parent := p.Parent
 	if p.OriginalParent || parent == nil || parent.Err != nil || parent.Dead() {

@@ -10,7 +10,8 @@ import (
 
 // Blockers are the processes that an update may be waiting for. One look shows them, however briefly it has waited.
 type Blockers struct {
-	// Asking was stopped by the kernel with its process group, as a program is that asks for a password in the background.
+	// Asking is a process that the kernel stopped with its process group, as happens to a program that asks for a
+	// password in the background.
 	Asking *table.Process
 	// Nested is a CLI that the update runs: another tool's, or that of another update.
 	Nested *table.Process
@@ -62,12 +63,13 @@ func (a *assessment) findAsking() *table.Process {
 	return nil
 }
 
-// isJudged is true of a CLI that is assessed as an update of its own. Nothing judges `tofu init` or `pulumi stack output`.
+// isJudged reports whether a CLI is assessed as an update of its own. `tofu init` and `pulumi stack output` are not.
 func (a *assessment) isJudged(p *table.Process) bool {
 	return p.Engine != nil && (a.CheckAll || (isCLI(p) && a.mayRunUpdate(p)))
 }
 
-// adoptUnjudged makes members of what runs below a CLI that nothing judges, so that its work is this update's progress.
+// adoptUnjudged adds the processes below such an unassessed CLI to the members, so that their work counts as this
+// update's progress.
 func (a *assessment) adoptUnjudged() {
 	for i := 0; i < len(a.Members); i++ {
 		nested := a.Members[i]

@@ -13,19 +13,21 @@ import (
 
 // connections is what one sample found.
 type connections struct {
-	// busy says what shows progress, or is in doubt.
+	// busy describes a sign of progress, or a fact that could not be read. It is empty if there is neither.
 	busy string
-	// traffic holds the counters of the connections that leave the update, and zero for each call to the driver.
-	// silent describes one of the former.
+	// traffic holds the counters of the connections that leave the update, and zero for each call to the driver. silent
+	// describes one of the connections that leave it.
 	traffic map[scan.End]uint64
 	silent  string
 	// caller is the member that has a call to the driver open.
 	caller string
 }
 
-// sampleConnections also looks for a debugger. The CLI's own connections do not count: it renews its lease while it hangs.
+// sampleConnections reads the update's connections, and also looks for a debugger. The CLI's own connections do not
+// count, because it keeps renewing its lease while it hangs.
 func (a *assessment) sampleConnections(before connections) connections {
-	inside, owner := table.NewSocketSet(), table.NewSocketSet()
+	inside := table.NewSocketSet()
+	owner := table.NewSocketSet()
 	held := map[*table.Process][]scan.Socket{}
 	ownerSide := a.ownerSide()
 	for _, p := range slices.Concat(a.withCLI(), ownerSide) {
@@ -34,9 +36,13 @@ func (a *assessment) sampleConnections(before connections) connections {
 		}
 		traced, traceErr := a.Traced(p.PID)
 		sockets, err := a.Sockets(p.PID)
-		err = cmp.Or(traceErr, err)
+		if traceErr != nil {
+			err = traceErr
+		}
 		if err != nil && p.State == scan.Stopped {
-			continue // it moves no data; sudo, for one, is hidden from the user who ran it
+			// A stopped process moves no data, so it need not be readable. sudo, for one, is hidden from the user who
+			// ran it.
+			continue
 		}
 		if err != nil {
 			return connections{busy: verdict.Unreadable("the connections of "+p.String(), err).Evidence}
@@ -47,7 +53,8 @@ func (a *assessment) sampleConnections(before connections) connections {
 		held[p] = sockets
 		inside.Add(p.PID, sockets)
 	}
-	if engine := a.runsEngine(held[a.CLI]); engine.Result != verdict.Holds {
+	engine := a.runsEngine(held[a.CLI])
+	if engine.Result != verdict.Holds {
 		return connections{busy: engine.Evidence}
 	}
 	if a.Owner != nil && a.isDriven() {
@@ -70,7 +77,8 @@ func (a *assessment) sampleConnections(before connections) connections {
 			}
 		}
 		if len(outside) > 0 {
-			counters, _ := a.Traffic(p.PID) // a connection without a counter is a doubt
+			// After an error there are no counters, and the connections count as busy.
+			counters, _ := a.Traffic(p.PID)
 			found.count(p, outside, counters, before)
 		}
 	}

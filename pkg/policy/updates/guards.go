@@ -11,9 +11,10 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// checkGuards tries those that still hold for the one SIGINT, and with all, goes on after one objects.
+// checkGuards tests the guards that apply to an interrupt. It stops at the first that objects, unless all is set.
 func (a *assessment) checkGuards(all bool) {
-	cli, t := a.CLI, a.Table
+	cli := a.CLI
+	t := a.Table
 	a.Conditions = verdict.Evaluate([]verdict.Check{
 		{Name: "is-engine", Test: func() verdict.Condition {
 			if a.CheckAll {
@@ -64,7 +65,8 @@ func CanKeepReaders(streams [3]scan.Stream) bool {
 	return true
 }
 
-// ofEveryMember lets a member that is spared spare the CLI, since an interrupt ends every process of the update.
+// ofEveryMember applies a guard to the CLI and to its plugins and program, since an interrupt ends every process of the
+// update.
 func (a *assessment) ofEveryMember(guard func(*table.Process) verdict.Condition) verdict.Condition {
 	own := guard(a.CLI)
 	if own.Result != verdict.Holds {
@@ -77,7 +79,8 @@ func (a *assessment) ofEveryMember(guard func(*table.Process) verdict.Condition)
 		if p.Match == nil && !isProgram(p) {
 			continue
 		}
-		if theirs := guard(p); theirs.Result != verdict.Holds {
+		theirs := guard(p)
+		if theirs.Result != verdict.Holds {
 			theirs.Evidence = fmt.Sprintf("%s: %s", p, theirs.Evidence)
 			return theirs
 		}
@@ -108,32 +111,37 @@ func (a *assessment) withinOnly() verdict.Condition {
 func (a *assessment) subject(p *table.Process) rules.Subject {
 	var names []string
 	for _, member := range a.Members {
-		if rule := member.Rule(); rule != nil {
+		rule := member.Rule()
+		if rule != nil {
 			names = append(names, rule.Name)
 		}
 	}
 	return verdict.SubjectOf(a.Table, p, a.Run.Labels, names...)
 }
 
-// runsEngine is the stricter test that a CLI must pass to be signalled. The loose one, by name, is for sparing.
+// runsEngine checks that the CLI really runs an engine, as it must before it is signalled. A matching name alone is
+// only enough to protect other processes.
 func (a *assessment) runsEngine(sockets []scan.Socket) verdict.Condition {
-	if engine := a.CLI.Engine; engine != nil && engine.Exact && engine.Operation != "" {
+	engine := a.CLI.Engine
+	if engine != nil && engine.Exact && engine.Operation != "" {
 		return verdict.Held("it is pulumi " + engine.Operation)
 	}
 	own := table.NewSocketSet()
 	own.Add(a.CLI.PID, sockets)
 	for _, p := range a.Members {
-		if address, named := p.EngineAddress(); named && own.ListensOn(address.Targets()[0].Port()) {
+		address, named := p.EngineAddress()
+		if named && own.ListensOn(address.Targets()[0].Port()) {
 			return verdict.Held("it listens on " + address.String())
 		}
 	}
 	return verdict.Failed(a.CLI.String() + " is not known to run an engine")
 }
 
-// noneNested guards an update that another one runs. The outer engine passes SIGINT on to its plugins' groups and then
-// kills them, whatever protects the inner CLI and whatever signal that has had.
+// noneNested protects an update that runs inside this one. The outer engine passes SIGINT on to its plugins' groups and
+// then kills them, even if the inner CLI is protected or has had its one SIGINT.
 func (a *assessment) noneNested() verdict.Condition {
-	if at := slices.IndexFunc(a.Members, a.mayRunUpdate); at >= 0 {
+	at := slices.IndexFunc(a.Members, a.mayRunUpdate)
+	if at >= 0 {
 		return verdict.Failed(fmt.Sprintf("it runs the nested update of %s; interrupt that one first", a.Members[at]))
 	}
 	return verdict.Held("no other update is below it")

@@ -15,7 +15,8 @@ var attachVariables = []string{"PULUMI_DEBUG_PROVIDERS", "PULUMI_DEBUG_LANGUAGES
 // ExecVariable is in the environment of all that `reaperd exec` runs.
 const ExecVariable = "REAPERD_EXEC"
 
-// IsExec knows `reaperd exec` by its arguments, for where sudo or a task runner has cleared ExecVariable.
+// IsExec recognises `reaperd exec` by its arguments. That is needed where sudo or a task runner has cleared
+// ExecVariable.
 func IsExec(args []string) bool {
 	return len(args) > 1 && strings.HasPrefix(filepath.Base(args[0]), "reaperd") && slices.Contains(args, "exec")
 }
@@ -28,7 +29,8 @@ type launch struct {
 	inlinePort uint16
 	attachedBy string
 	mayAsk     bool
-	// underExec means that it can get a SIGINT whose record is in another state folder, or nowhere.
+	// underExec means that it runs under `reaperd exec`, which may send it a SIGINT that this state folder has no
+	// record of.
 	underExec bool
 }
 
@@ -36,10 +38,15 @@ func (a *assessment) readLaunch() {
 	if a.launchRead && a.image == a.CLI.Image {
 		return
 	}
-	args, argsErr := a.Args(a.CLI.PID)
+	args, err := a.Args(a.CLI.PID)
 	env, envErr := a.Env(a.CLI.PID, append(slices.Clip(attachVariables), ExecVariable))
-	if err := cmp.Or(argsErr, envErr); err != nil {
-		a.unread = cmp.Or(a.unread, err)
+	if err == nil {
+		err = envErr
+	}
+	if err != nil {
+		if a.unread == nil {
+			a.unread = err
+		}
 		return
 	}
 	a.launch = launch{launchRead: true, image: a.CLI.Image, mayAsk: a.Run.Operation != "preview" && a.Run.Operation != "watch"}

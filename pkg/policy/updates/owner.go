@@ -25,7 +25,8 @@ func (a *assessment) driver() *rules.Driver {
 
 func (a *assessment) isDriven() bool { return a.driver() != nil }
 
-// findOwner keeps the owner that it knows, and searches only when asked to.
+// findOwner finds the process that started the CLI and does part of its work. It keeps the owner that it knows, and
+// searches only if search is set or that owner has gone.
 func (a *assessment) findOwner(search bool) {
 	if !a.isDriven() && a.inlinePort == 0 {
 		return
@@ -39,24 +40,29 @@ func (a *assessment) findOwner(search bool) {
 	}
 	at := slices.IndexFunc(candidates, func(p *table.Process) bool { return p.ID == a.ownerID })
 	if at < 0 && (search || a.ownerID != scan.ID{}) {
-		a.ownerID, a.ownerErr = scan.ID{}, nil
+		a.ownerID = scan.ID{}
+		a.ownerErr = nil
 		at = slices.IndexFunc(candidates, func(p *table.Process) bool {
 			owns, err := a.owns(p)
-			if !errors.Is(err, scan.ErrGone) {
-				a.ownerErr = cmp.Or(a.ownerErr, err)
+			if a.ownerErr == nil && !errors.Is(err, scan.ErrGone) {
+				a.ownerErr = err
 			}
 			return owns
 		})
 	}
 	if at >= 0 {
-		a.Owner, a.ownerID, a.ownerErr = candidates[at], candidates[at].ID, nil
+		a.Owner = candidates[at]
+		a.ownerID = candidates[at].ID
+		a.ownerErr = nil
 		a.gatherHelpers()
 	}
 }
 
-// owns knows a driver by the event log, whose path is unique to the update. Its port and its other files pass to the next.
+// owns reports whether the process is the update's owner. A driver is recognised by the event log, whose path is unique
+// to the update, whereas its port and its other files are reused for the next one.
 func (a *assessment) owns(p *table.Process) (bool, error) {
-	if log := a.Run.Place.EventLog; log != "" {
+	log := a.Run.Place.EventLog
+	if log != "" {
 		// Only the end is compared, since the kernel gives the path with its links resolved.
 		return a.HoldsFile(p.PID, "/"+filepath.Base(filepath.Dir(log))+"/"+filepath.Base(log))
 	}
@@ -64,20 +70,25 @@ func (a *assessment) owns(p *table.Process) (bool, error) {
 	return slices.ContainsFunc(sockets, func(s scan.Socket) bool { return s.Listening && s.Local.Port() == a.inlinePort }), err
 }
 
-// gatherHelpers leaves out every update: what another one does is no progress of this one.
+// gatherHelpers collects the owner's descendants. It leaves out every update, because what another update does is no
+// progress of this one.
 func (a *assessment) gatherHelpers() {
 	seen := map[int]bool{a.Owner.PID: true}
 	for queue := []*table.Process{a.Owner}; len(queue) > 0; queue = queue[1:] {
 		pids, err := a.Children(queue[0].PID)
-		if !errors.Is(err, scan.ErrGone) {
-			a.helpersErr = cmp.Or(a.helpersErr, err)
+		if a.helpersErr == nil && !errors.Is(err, scan.ErrGone) {
+			a.helpersErr = err
 		}
 		for _, pid := range pids {
 			child := a.Get(pid)
 			if child.Engine != nil || child.Gone || seen[pid] {
 				continue
 			}
-			seen[pid], a.helpers, a.helpersErr = true, append(a.helpers, child), cmp.Or(a.helpersErr, child.Err)
+			seen[pid] = true
+			a.helpers = append(a.helpers, child)
+			if a.helpersErr == nil {
+				a.helpersErr = child.Err
+			}
 			if !child.Dead() {
 				queue = append(queue, child)
 			}
@@ -93,13 +104,15 @@ func (a *assessment) ownerSide() []*table.Process {
 	return append(slices.Clip(a.helpers), a.Owner)
 }
 
-// ownerCounts is false of a resident driver, such as `sst dev`, while the update waits for nothing that it can still
-// deliver. Its display alone takes 5% of a core, and it runs the app's servers, so it would hide every hang.
+// ownerCounts reports whether the owner's activity counts as the update's progress. For a driver that stays between
+// updates, such as `sst dev`, it counts only while the update waits for something that the driver can still deliver.
+// Such a driver's display alone takes 5% of a core, and it runs the app's servers, so it would hide every hang.
 func (a *assessment) ownerCounts() bool {
 	if a.Owner == nil || !a.isDriven() {
 		return true
 	}
-	if args, err := a.Args(a.Owner.PID); err != nil || len(args) < 2 || !slices.Contains(a.driver().Resident, args[1]) {
+	args, err := a.Args(a.Owner.PID)
+	if err != nil || len(args) < 2 || !slices.Contains(a.driver().Resident, args[1]) {
 		return true
 	}
 	helper := a.buildHelper()

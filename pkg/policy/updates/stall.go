@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// Connections and checkpoints are dear to read, so a quiet update's are read this many times in each stalled.after.
+	// Connections and checkpoints are costly to read, so a quiet update's are read only this many times in each
+	// stalled.after.
 	samplesPerStall = 10
 	// slowStep is how long a step that is plainly under way may be silent. One Lambda invocation can take 15 minutes.
 	slowStep = time.Hour
@@ -26,11 +27,11 @@ const (
 	running = "the update is running"
 )
 
-// idleness is what shows how long an update has done nothing.
+// idleness holds the facts that show how long an update has done nothing.
 type idleness struct {
 	watched         bool
 	since, lastLook time.Duration
-	// The owner has a meter of its own, since it idles at about the share that the members do.
+	// The owner has a meter of its own, since it uses about as much CPU when idle as all the members together.
 	members, owner meter
 	cliCPU         time.Duration
 	stalled        bool
@@ -66,44 +67,57 @@ type checkpoint struct {
 
 // judgeProgress sets the verdict, the reason and the idle time.
 func (a *assessment) judgeProgress() {
-	first, elapsed := !a.watched, a.Now-a.lastLook
+	first := !a.watched
+	elapsed := a.Now - a.lastLook
 	if first {
-		a.watched, a.since, a.sampledAt = true, a.Now, a.Now
+		a.watched = true
+		a.since = a.Now
+		a.sampledAt = a.Now
 	}
 	cliCores := 0.0
 	if !first && elapsed > 0 {
 		cliCores = float64(a.CLI.CPU-a.cliCPU) / float64(elapsed)
 	}
 	doing := a.doing(elapsed)
-	a.lastLook, a.cliCPU, a.Verdict = a.Now, a.CLI.CPU, verdict.Live
+	a.lastLook = a.Now
+	a.cliCPU = a.CLI.CPU
+	a.Verdict = verdict.Live
 
 	wasPrompting := a.prompting
-	if a.prompting = a.isAtPrompt(cliCores); a.prompting {
+	a.prompting = a.isAtPrompt(cliCores)
+	if a.prompting {
 		if !wasPrompting {
 			a.restart()
 		}
-		a.AtPrompt, a.Idle, a.Reason = true, a.Now-a.since, "the update is waiting for an answer"
+		a.AtPrompt = true
+		a.Idle = a.Now - a.since
+		a.Reason = "the update is waiting for an answer"
 		return
 	}
 	if first || wasPrompting || a.StalledAction == rules.Ignore {
 		doing = running // one look shows neither progress nor the lack of it
 	}
-	if a.Reason = cmp.Or(a.exemption(), doing); a.Reason == "" {
+	a.Reason = cmp.Or(a.exemption(), doing)
+	if a.Reason == "" {
 		a.Reason = a.talking()
 	}
 	if a.Reason != "" {
 		a.restart()
 		return
 	}
-	a.Idle, a.Reason = a.Now-a.since, running
+	a.Idle = a.Now - a.since
+	a.Reason = running
 	quiet := a.stalled || max(a.members.used, a.owner.used) < a.Idle/idleShare
-	if a.stalled = a.Idle >= a.StalledAfter && quiet && a.checkpointStands() && !a.isInSlowStep(); a.stalled {
+	a.stalled = a.Idle >= a.StalledAfter && quiet && a.checkpointStands() && !a.isInSlowStep()
+	if a.stalled {
 		a.describeStall(cliCores)
 	}
 }
 
 func (a *assessment) restart() {
-	a.since, a.stalled, a.checkpoint = a.Now, false, checkpoint{}
+	a.since = a.Now
+	a.stalled = false
+	a.checkpoint = checkpoint{}
 	a.members.restart()
 	a.owner.restart()
 }
@@ -122,7 +136,8 @@ func (a *assessment) doing(elapsed time.Duration) string {
 	return ""
 }
 
-// isAtPrompt goes by what the CLI looks like at one: it has let its plugins go, reads a terminal, and sits still.
+// isAtPrompt reports whether the CLI looks as it does at a prompt: it has no plugins, reads a terminal, and uses no
+// CPU.
 func (a *assessment) isAtPrompt(cliCores float64) bool {
 	stdin := a.streams[0]
 	alone := !a.anyMember(func(p *table.Process) bool { return !p.Dead() })
@@ -166,10 +181,12 @@ func (a *assessment) exemption() string {
 	return ""
 }
 
-// talking samples the connections on every look once a stall is due, or would bring a signal.
+// talking describes any progress that the update's connections show. It samples them now and then, and on every look
+// once a stall is due or could lead to a signal.
 func (a *assessment) talking() string {
 	if a.StalledAction == rules.Interrupt || a.Now-a.since >= a.StalledAfter || a.Now-a.sampledAt >= a.StalledAfter/samplesPerStall {
-		a.connections, a.sampledAt = a.sampleConnections(a.connections), a.Now
+		a.connections = a.sampleConnections(a.connections)
+		a.sampledAt = a.Now
 	}
 	return a.busy
 }
@@ -192,14 +209,16 @@ func (a *assessment) isInSlowStep() bool {
 	return true
 }
 
-// checkpointStands is false if a step has begun or ended in the idle time, which can take too little CPU to show, and
-// while the first read is under way. No signal rests on an earlier look's read.
+// checkpointStands reports whether the update's state has stayed unchanged during the idle time. A step can begin or
+// end with too little CPU to notice, but it rewrites the state. The result is also false until the first read has
+// finished. Before a signal the state is always read again.
 func (a *assessment) checkpointStands() bool {
 	if a.Run.Operation == "preview" || !a.anyMember(mayWorkOnResources) {
 		a.checkpoint = checkpoint{} // nothing can be in flight
 		return true
 	}
-	before, every := a.checkpoint, a.StalledAfter/samplesPerStall
+	before := a.checkpoint
+	every := a.StalledAfter / samplesPerStall
 	beforeSignal := a.StalledAction == rules.Interrupt && a.waitsFor() == ""
 	if before.read && !beforeSignal && a.Now-a.checkpointAt < every {
 		return true
@@ -218,20 +237,22 @@ func (a *assessment) checkpointStands() bool {
 		a.Idle = a.Now - a.since
 		return false
 	}
-	a.checkpoint, a.checkpointAt = checkpoint{found, true, err, before.sameSince}, a.Now
+	a.checkpoint = checkpoint{Checkpoint: found, read: true, err: err, sameSince: before.sameSince}
+	a.checkpointAt = a.Now
 	if !before.read || before.err != nil {
 		a.checkpoint.sameSince = a.Now
 	}
-	// After a sleep its age proves nothing, so it must also stand still while it is watched.
+	// The file's age proves nothing after the machine has slept, so it must also stay unchanged while it is watched.
 	a.unconfirmed = a.Now-a.checkpoint.sameSince < every
 	return true
 }
 
-// waitsFor names what could be real work, however quiet. A provider that polls on short connections shows in nothing but
-// the checkpoint, so one that cannot be read counts too.
+// waitsFor names what the update waits for that could be real work, however quiet it is. A provider that polls over
+// short connections shows only in the checkpoint, so a checkpoint that cannot be read counts too.
 func (a *assessment) waitsFor() string {
 	var waits []string
-	switch pending := a.checkpoint.Pending; {
+	pending := a.checkpoint.Pending
+	switch {
 	case a.checkpoint.err != nil:
 		waits = append(waits, "an operation may be pending ("+a.checkpoint.err.Error()+")")
 	case pending == 1:
@@ -258,7 +279,8 @@ func (a *assessment) waitsFor() string {
 }
 
 func (a *assessment) describeStall(cliCores float64) {
-	idle, waits := a.Idle.Round(time.Second), a.waitsFor()
+	idle := a.Idle.Round(time.Second)
+	waits := a.waitsFor()
 	var parts []string
 	switch {
 	case a.Asking != nil:
@@ -295,7 +317,9 @@ func (a *assessment) describeStall(cliCores float64) {
 	if a.caller != "" || a.checkpoint.Pending > 0 || a.Asking != nil {
 		a.Holding = nil // they are not what it waits for
 	}
-	a.Verdict, a.Reason = verdict.Stalled, strings.Join(append(parts, "this is a suspicion, not a proof"), "; ")
+	parts = append(parts, "this is a suspicion, not a proof")
+	a.Verdict = verdict.Stalled
+	a.Reason = strings.Join(parts, "; ")
 	a.Unattended = waits == "" && !a.unconfirmed && !a.underExec
 }
 

@@ -1,5 +1,6 @@
-// Package updates tells a running Pulumi update that hangs, or that nobody waits for, from one that works, and says
-// whether it may be interrupted. It makes no system call of its own, and changes nothing that it is given.
+// Package updates assesses running updates, such as `pulumi up`. It says whether one is stalled (it makes no progress)
+// or abandoned (nobody waits for it), and whether it may be interrupted. It makes no system call of its own, and
+// changes nothing that it is given.
 package updates
 
 import (
@@ -25,8 +26,9 @@ type Input struct {
 	StalledAction rules.Action
 	// ReadCheckpoint is called only for an update that has been idle for StalledAfter. It may return [ErrReading].
 	ReadCheckpoint func(*runs.Run) (Checkpoint, error)
-	// Explain asks for the guards of the update that has this pid, and CheckAll for those of every update.
-	// CheckAll is for `exec`, which can end an engine in no other way: so it takes any tool's, whatever it is doing.
+	// Explain asks for the guards of the update that has this pid, and CheckAll for those of every update. CheckAll is
+	// for `exec`, which has no other way to end an engine. So with it, every tool's engine counts as an update,
+	// whatever it is doing.
 	Explain  int
 	CheckAll bool
 }
@@ -99,7 +101,7 @@ type assessment struct {
 
 // Assess describes the updates of a look, the oldest first, and returns what the next look should know of them.
 func Assess(previous Memory, in Input) (Memory, []Update) {
-	next := Memory{map[runs.ID]watch{}}
+	next := Memory{watches: map[runs.ID]watch{}}
 	outlying := outlyingMembers(in)
 	var found []Update
 	for _, cli := range in.Processes {
@@ -110,7 +112,8 @@ func Assess(previous Memory, in Input) (Memory, []Update) {
 		a := assessment{Input: in, Update: Update{CLI: cli, Run: in.Runs[member.Run]}, watch: previous.watches[member.Run]}
 		if (rules.HasUpdates(a.Run.Pack) || in.CheckAll) && a.gather(outlying[member.Run]) {
 			a.assess()
-			next.watches[member.Run], found = a.watch, append(found, a.Update)
+			next.watches[member.Run] = a.watch
+			found = append(found, a.Update)
 		}
 	}
 	return next, found
@@ -120,8 +123,10 @@ func Assess(previous Memory, in Input) (Memory, []Update) {
 func outlyingMembers(in Input) map[runs.ID][]*table.Process {
 	outlying := map[runs.ID][]*table.Process{}
 	for _, p := range in.Processes {
-		if member := in.Members[p.PID]; member != nil {
-			if engine := in.Engines[member.Run]; engine != nil && engine != p && engine != p.EngineAbove {
+		member := in.Members[p.PID]
+		if member != nil {
+			engine := in.Engines[member.Run]
+			if engine != nil && engine != p && engine != p.EngineAbove {
 				outlying[member.Run] = append(outlying[member.Run], p)
 			}
 		}
@@ -132,7 +137,9 @@ func outlyingMembers(in Input) map[runs.ID][]*table.Process {
 // gather returns false for a CLI that runs no engine, such as `pulumi login` or a wrapper around the real one.
 func (a *assessment) gather(outlying []*table.Process) bool {
 	below, err := a.CLI.Descendants()
-	if a.Members, a.unread = append(below, outlying...), err; a.CLI.Err != nil {
+	a.Members = append(below, outlying...)
+	a.unread = err
+	if a.CLI.Err != nil {
 		a.unread = a.CLI.Err
 	}
 	if a.CheckAll {

@@ -15,8 +15,8 @@ var subreapers = rules.Globs{
 	"init", "SessionLeader", "Relay(*",
 }
 
-// adopted checks that the process has lost the parent that started it. That alone proves nothing: nohup does it too.
-// It also returns the wrappers that stand between the process and its adopter.
+// adopted checks that the process has lost the parent that started it. That alone does not make it an orphan, since a
+// process under nohup loses its parent too. It also returns the wrappers between the process and its adopter.
 func (s *subject) adopted() (Condition, []*table.Process) {
 	p := s.process
 	if p.IsCopy() && s.member.Detached {
@@ -29,13 +29,15 @@ func (s *subject) adopted() (Condition, []*table.Process) {
 	if s.lender != nil {
 		return Held("its parent " + strconv.Itoa(p.PPID) + " is orphaned"), nil
 	}
-	if through, wrappers := s.adoptedThroughWrappers(); through.Result != Fails {
+	through, wrappers := s.adoptedThroughWrappers()
+	if through.Result != Fails {
 		return through, wrappers
 	}
 	if s.tree.signalled {
 		return Held("it was adopted when it was first signalled"), nil
 	}
-	if parent := s.decided[p.Parent]; parent != nil && parent.Verdict == Unknown && s.Members[p.PPID] != nil && s.Members[p.PPID].WasOrphan {
+	parent := s.decided[p.Parent]
+	if parent != nil && parent.Verdict == Unknown && s.Members[p.PPID] != nil && s.Members[p.PPID].WasOrphan {
 		return doubted("its parent " + strconv.Itoa(p.PPID) + " was orphaned, and is in doubt now"), nil
 	}
 	return own, nil

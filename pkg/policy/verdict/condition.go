@@ -43,7 +43,8 @@ func Evaluate(checks []Check, all bool) []Condition {
 	for _, check := range checks {
 		condition := check.Test()
 		condition.Name = check.Name
-		if conditions = append(conditions, condition); condition.Result != Holds && !all {
+		conditions = append(conditions, condition)
+		if condition.Result != Holds && !all {
 			break
 		}
 	}
@@ -52,7 +53,8 @@ func Evaluate(checks []Check, all bool) []Condition {
 
 // FirstObjection returns the first condition that does not hold.
 func FirstObjection(conditions []Condition) (Condition, bool) {
-	if at := slices.IndexFunc(conditions, func(c Condition) bool { return c.Result != Holds }); at >= 0 {
+	at := slices.IndexFunc(conditions, func(c Condition) bool { return c.Result != Holds })
+	if at >= 0 {
 		return conditions[at], true
 	}
 	return Condition{}, false

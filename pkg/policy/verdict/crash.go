@@ -8,10 +8,12 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/table"
 )
 
-// An engine stops these before it exits. A policy pack is not among them, since some leak from a run that ends well.
+// crashWitnesses are the roles whose orphans prove a crash, because an engine stops them before it exits. A policy pack
+// is not among them, since some are left behind by a run that ends normally.
 var crashWitnesses = []rules.Role{rules.Program, rules.Host, rules.Provider}
 
-// findCrashes returns the runs that have left an orphan which only a crash leaves. A spared one proves nothing.
+// findCrashes returns the runs that have left an orphan which only a crash can leave. A process that a guard protects
+// proves nothing.
 func findCrashes(in Input, decided map[*table.Process]*Decision) map[runs.ID]runs.Crash {
 	crashes := map[runs.ID]runs.Crash{}
 	for _, p := range in.Processes {
@@ -21,19 +23,22 @@ func findCrashes(in Input, decided map[*table.Process]*Decision) map[runs.ID]run
 		}
 		run := in.Runs[in.Members[p.PID].Run]
 		// A program is the best witness, since it cannot outlive a normal end even by a moment.
-		if _, found := crashes[run.ID]; (!found || p.Role() == rules.Program) && !outlivesAnyEnd(in, p) && !run.Running() && p.Rule().Pack == run.Pack {
+		_, found := crashes[run.ID]
+		if (!found || p.Role() == rules.Program) && !outlivesAnyEnd(in, p) && !run.Running() && p.Rule().Pack == run.Pack {
 			crashes[run.ID] = runs.Crash{Orphan: p.PID, Rule: p.Rule().Name, Basis: p.Rule().Basis, Proof: d.Reason}
 		}
 	}
 	return crashes
 }
 
-// outlivesAnyEnd is true of what the engine would not have stopped: a program's or a plugin's own fork, whatever left the session, and
-// whatever was adopted while the engine lived, except for a program whose host died first.
+// outlivesAnyEnd reports whether the process would have survived a normal end of its run too, and so proves no crash.
+// That is true of a fork of a program or a plugin, of a process that left the session, and of one that was adopted
+// while the engine lived. The exception to the last is a program whose host died first.
 func outlivesAnyEnd(in Input, p *table.Process) bool {
 	member := in.Members[p.PID]
 	var above rules.Role
-	if rule := member.Leader.RuleIn(in.Rules); rule != nil {
+	rule := member.Leader.RuleIn(in.Rules)
+	if rule != nil {
 		above = rule.Role
 	}
 	switch {
@@ -47,10 +52,11 @@ func outlivesAnyEnd(in Input, p *table.Process) bool {
 	return above == rules.Program || (member.Detached && above != rules.Host)
 }
 
-// anyLeftBehind reports whether a crash that was not known before decides the fate of any process.
+// anyLeftBehind reports whether a newly found crash affects the verdict of any process.
 func anyLeftBehind(in Input, crashes map[runs.ID]runs.Crash) bool {
 	for _, member := range in.Members {
-		if _, crashed := crashes[member.Run]; crashed && member.Attached && member.Own == nil && in.Runs[member.Run].Crash.Orphan == 0 {
+		_, crashed := crashes[member.Run]
+		if crashed && member.Attached && member.Own == nil && in.Runs[member.Run].Crash.Orphan == 0 {
 			return true
 		}
 	}
@@ -59,7 +65,8 @@ func anyLeftBehind(in Input, crashes map[runs.ID]runs.Crash) bool {
 
 // crashOf returns the proof that a run crashed, from an earlier look or from this one. It is zero if there is none.
 func (e *evaluation) crashOf(id runs.ID) runs.Crash {
-	if crash := e.Runs[id].Crash; crash.Orphan != 0 {
+	crash := e.Runs[id].Crash
+	if crash.Orphan != 0 {
 		return crash
 	}
 	return e.crashes[id]

@@ -13,7 +13,8 @@ import (
 
 const (
 	terminate = rules.Terminate
-	// providerGrace makes `exec` leave any tool's provider unless it is told not to: it may be finishing a cloud call.
+	// providerGrace is the least grace of a provider under `exec`. It makes exec leave any tool's provider running,
+	// unless told otherwise, because it may be finishing a cloud call.
 	providerGrace = 10 * time.Minute
 )
 
@@ -22,9 +23,11 @@ func (e *evaluation) decideByDescent(p *table.Process, member *runs.Member) *Dec
 	rule := rules.Rule{Name: runs.ExecTool, Display: p.Executable}
 	leader := &runs.Leader{ID: e.Reaperd.ID}
 	if p.Match != nil {
-		rule, leader = *p.Rule(), member.Own
+		rule = *p.Rule()
+		leader = member.Own
 	}
-	rule.Action, rule.Advisory = terminate, false
+	rule.Action = terminate
+	rule.Advisory = false
 	d := Decision{Rule: &rule, Owner: p.ID}
 	if rule.Role == rules.Provider {
 		d.Grace = max(providerGrace, e.graceOf(&rule))
@@ -33,16 +36,19 @@ func (e *evaluation) decideByDescent(p *table.Process, member *runs.Member) *Dec
 		evaluation: e, process: p, member: member, adoption: Held(""),
 		tree: &tree{leader: leader, root: e.Reaperd.ID, signalled: member.Signalled},
 	}
-	if parent := e.decided[p.Parent]; parent != nil && p.Parent != e.Reaperd {
-		s.lender, d.Grace = p.Parent, max(d.Grace, parent.Grace)
+	parent := e.decided[p.Parent]
+	if parent != nil && p.Parent != e.Reaperd {
+		s.lender = p.Parent
+		d.Grace = max(d.Grace, parent.Grace)
 		if p.Match == nil {
 			d.Owner = parent.Owner
 		}
 	}
-	// sst has to be asked to stop, however busy it is.
+	// A driver such as sst has to be asked to stop, however busy it is.
 	d.idleServer = e.isDevServer(p) || rules.IsDriver(p.Executable)
-	proofs := []Check{{"descent", func() Condition {
-		if engine := e.Engines[member.Run]; engine != nil {
+	proofs := []Check{{Name: "descent", Test: func() Condition {
+		engine := e.Engines[member.Run]
+		if engine != nil {
 			return Failed("it belongs to the live update of " + engine.String())
 		}
 		if e.IsOfJob() {
@@ -50,9 +56,10 @@ func (e *evaluation) decideByDescent(p *table.Process, member *runs.Member) *Dec
 		}
 		return Held("the command of reaperd exec (" + strconv.Itoa(e.Reaperd.PID) + ") started it, and has exited or was cancelled")
 	}}}
-	// An engine that goes by another name, or runs outside the command, still shows in its port.
-	if _, named := p.EngineAddress(); named && rule.Role != "" {
-		proofs = append(proofs, Check{"ports", s.ports})
+	// A live engine that has another name, or runs outside the command, is still noticed by its open port.
+	_, named := p.EngineAddress()
+	if named && rule.Role != "" {
+		proofs = append(proofs, Check{Name: "ports", Test: s.ports})
 	}
 	d = s.conclude(d, proofs)
 	return &d
@@ -65,10 +72,12 @@ func (e *evaluation) isDevServer(p *table.Process) bool {
 	if p.Role() != "" {
 		return false
 	}
-	if parent := e.decided[p.Parent]; parent != nil && parent.idleServer {
+	parent := e.decided[p.Parent]
+	if parent != nil && parent.idleServer {
 		return true
 	}
-	sockets, _ := e.Sockets(p.PID) // Its guards meet the same error.
+	// An error is ignored here, because the guards make the same read and report it.
+	sockets, _ := e.Sockets(p.PID)
 	hasPort := slices.ContainsFunc(sockets, func(socket scan.Socket) bool { return socket.Listening && !socket.Unix })
 	return hasPort && e.InCommandsSession(p)
 }

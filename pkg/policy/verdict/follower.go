@@ -9,18 +9,22 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/table"
 )
 
-// decideFollower judges a member of a run that matches no rule. It has no proof of its own. It goes by the rule of its
-// leader, the nearest matched process that is or was above it, in one of three ways.
+// decideFollower judges a follower: a member of a run that matches no rule, and so has no proof of its own. It is
+// judged by the rule of its leader, which is the nearest matched process that is or was above it. There are three
+// cases.
 func (e *evaluation) decideFollower(p *table.Process, member *runs.Member) *Decision {
 	leader := member.Leader
 	d := Decision{Rule: e.ruleOf(leader), Owner: p.ID}
 	if d.Rule == nil {
-		d.Verdict, d.Reason = Live, e.relation(p, member)
+		d.Verdict = Live
+		d.Reason = e.relation(p, member)
 		return &d
 	}
-	d.Owner, d.Grace = leader.Owner, e.graceOf(d.Rule)
+	d.Owner = leader.Owner
+	d.Grace = e.graceOf(d.Rule)
 	for _, name := range leader.RulesAbove {
-		if above := e.Rules.Named(name); above != nil {
+		above := e.Rules.Named(name)
+		if above != nil {
 			d.Grace = max(d.Grace, e.graceOf(above))
 		}
 	}
@@ -29,53 +33,58 @@ func (e *evaluation) decideFollower(p *table.Process, member *runs.Member) *Deci
 		tree: &tree{leader: leader, root: leader.Root, signalled: member.Signalled},
 	}
 	var proofs []Check
-	switch leading := e.Get(leader.ID.PID); {
+	leading := e.Get(leader.ID.PID)
+	switch {
 	case !member.Cut && !p.Parent.Dead():
 		// 1. It has the verdict of its parent.
 		s.lender = p.Parent
-		proofs = []Check{{"in-tree", s.lenderIsProved}}
+		proofs = []Check{{Name: "in-tree", Test: s.lenderIsProved}}
 	case leading.ID == leader.ID && !leading.Dead() && leading != p:
 		// 2. It has lost its parent, and has the verdict of its leader.
 		s.lender = leading
-		proofs = []Check{{"in-tree", s.lenderIsProved}, {"in-run", s.stillBelongs}}
+		proofs = []Check{{Name: "in-tree", Test: s.lenderIsProved}, {Name: "in-run", Test: s.stillBelongs}}
 	default:
 		// 3. Its leader has gone too. What was proved stands for as long as nothing answers on the leader's addresses.
-		proofs = []Check{{"in-run", s.stillBelongs}}
+		proofs = []Check{{Name: "in-run", Test: s.stillBelongs}}
 		if len(leader.Addresses) > 0 {
-			proofs = append(proofs, Check{"ports", s.ports})
+			proofs = append(proofs, Check{Name: "ports", Test: s.ports})
 		}
 	}
 	lender := e.decided[s.lender]
 	if lender != nil && lender.Proved() {
-		s.tree.root, d.Grace = lender.tree.root, max(d.Grace, lender.Grace)
+		s.tree.root = lender.tree.root
+		d.Grace = max(d.Grace, lender.Grace)
 	}
 	if lender != nil && member.Cut {
 		d.Outcome.Detached = !member.Attached && !member.WasOrphan && s.leaderIsSurelyLive()
 	} else if lender != nil {
 		d.Outcome.Detached = lender.Outcome.Detached || lender.apart
 	}
-	// This does not wait for a proof, since the process may exit before there is one.
+	// This is worked out even without a proof, since the process may exit before there is one, and its children need to
+	// know.
 	d.apart = len(p.Children) > 0 && s.notDetached().Result == Fails
 	d = s.conclude(d, proofs)
 	if d.Verdict == Orphaned && s.lender != nil {
 		d.Reason = d.Conditions[len(proofs)-1].Evidence
 	}
-	// Outside its leader's session and user it is no part of the tree, so nothing below it can borrow from it.
+	// A process outside its leader's session or user is not part of the tree, so its children cannot depend on its
+	// proof.
 	if p.Login() != leader.Login {
 		d.tree = nil
 	}
 	return &d
 }
 
-// leaderIsSurelyLive is false where the leader's engine may be dying. Package runs judges an adoption under an engine
-// that it knows.
+// leaderIsSurelyLive reports whether the leader is live and its parent, which may be its engine, is not dying. It is
+// also false under a known running engine, because package runs judges those adoptions.
 func (s *subject) leaderIsSurelyLive() bool {
 	parentIsDying := s.lender.Parent != nil && s.lender.Parent.Dead()
 	return s.decided[s.lender].Verdict == Live && !s.Runs[s.member.Run].Running() && !parentIsDying
 }
 
 func (e *evaluation) relation(p *table.Process, member *runs.Member) string {
-	switch run := e.Runs[member.Run]; {
+	run := e.Runs[member.Run]
+	switch {
 	case !member.Cut:
 		return "child of " + strconv.Itoa(p.PPID)
 	case member.Detached:
@@ -94,7 +103,8 @@ func (e *evaluation) relation(p *table.Process, member *runs.Member) string {
 
 func (s *subject) lenderIsProved() Condition {
 	relation := s.relation(s.process, s.member)
-	switch lender := s.decided[s.lender]; {
+	lender := s.decided[s.lender]
+	switch {
 	case lender != nil && lender.Proved():
 		return Held(relation)
 	case lender != nil && lender.Verdict == Unknown && !s.Runs[s.member.Run].Running():
@@ -103,9 +113,10 @@ func (s *subject) lenderIsProved() Condition {
 	return Failed(relation)
 }
 
-// stillBelongs finds the reason why a process that has lost its parent goes with its run all the same.
+// stillBelongs checks that a process that has lost its parent should still be ended with its run.
 func (s *subject) stillBelongs() Condition {
-	member, relation := s.member, s.relation(s.process, s.member)
+	member := s.member
+	relation := s.relation(s.process, s.member)
 	crash := s.crashOf(member.Run)
 	switch {
 	case member.Detached:
@@ -119,7 +130,8 @@ func (s *subject) stillBelongs() Condition {
 	case member.Late:
 		return s.groupIsEnding(relation)
 	case s.lender != nil && s.lender.Role() == rules.Host && s.process.Group == s.lender.PID:
-		// Nobody saw it attached, but the group is the host's own, and nohup or a terminal would show in its stdout.
+		// No look saw it attached. But it is in the host's own process group, and its stdout would show it if it ran
+		// under nohup or on a terminal.
 		stdout := s.streamLeadsNowhere(1)
 		stdout.Evidence = fmt.Sprintf("it is in the process group of the orphaned host %d, and %s", s.lender.PID, stdout.Evidence)
 		return stdout
@@ -127,14 +139,16 @@ func (s *subject) stillBelongs() Condition {
 	return Failed(relation)
 }
 
-// groupIsEnding makes sure that nobody but an orphan can have forked a process that is known by its group alone.
+// groupIsEnding is for a process that is known only by its process group. It checks that only an orphan can have forked
+// it.
 func (s *subject) groupIsEnding(relation string) Condition {
 	other := s.groupObjector[s.process.Group]
 	if other == nil {
 		return Held(relation)
 	}
 	evidence := "it may be a child of " + other.String() + ", which is in its process group and no orphan"
-	if d := s.decided[other]; d != nil && d.Verdict == Unknown {
+	d := s.decided[other]
+	if d != nil && d.Verdict == Unknown {
 		return doubted(evidence)
 	}
 	return Failed(evidence)

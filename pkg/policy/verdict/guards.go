@@ -19,36 +19,39 @@ const (
 	detachedOnPurpose = "it was detached on purpose: adopted while its run lived, or started below nohup"
 )
 
-// guards lists what must hold besides the proof.
+// guards lists the guards: the conditions that must all hold, besides the proof, before a process is signalled.
 func (s *subject) guards(rule *rules.Rule) []Check {
-	p, t := s.process, s.Table
+	p := s.process
+	t := s.Table
 	var checks []Check
 	if p.Match == nil && s.tree.root != s.Reaperd.ID {
-		checks = append(checks, Check{notDetached, s.notDetached}, Check{"not-beside-update", s.notBesideUpdate})
+		checks = append(checks, Check{Name: notDetached, Test: s.notDetached}, Check{Name: "not-beside-update", Test: s.notBesideUpdate})
 	}
 	checks = append(checks,
-		Check{"not-init", func() Condition { return NotInit(p) }},
-		Check{"not-reaperd", func() Condition { return NotReaperd(t, p) }},
-		Check{"not-in-update", s.notInUpdate},
-		Check{"no-update-below", s.noUpdateBelow},
-		Check{"not-debugged", s.withWrapping(func(p *table.Process) Condition { return NotDebugged(t, p) })},
-		Check{noClient, s.withWrapping(s.noClient)},
-		Check{"no-opt-out", s.withWrapping(func(p *table.Process) Condition { return NoOptOut(t, p) })},
-		Check{"protect", func() Condition { return s.notProtected(rule) }},
-		Check{"only", func() Condition { return WithinOnly(t, SubjectOf(t, p, s.member.Labels, rule.Name)) }},
+		Check{Name: "not-init", Test: func() Condition { return NotInit(p) }},
+		Check{Name: "not-reaperd", Test: func() Condition { return NotReaperd(t, p) }},
+		Check{Name: "not-in-update", Test: s.notInUpdate},
+		Check{Name: "no-update-below", Test: s.noUpdateBelow},
+		Check{Name: "not-debugged", Test: s.withWrapping(func(p *table.Process) Condition { return NotDebugged(t, p) })},
+		Check{Name: noClient, Test: s.withWrapping(s.noClient)},
+		Check{Name: "no-opt-out", Test: s.withWrapping(func(p *table.Process) Condition { return NoOptOut(t, p) })},
+		Check{Name: "protect", Test: func() Condition { return s.notProtected(rule) }},
+		Check{Name: "only", Test: func() Condition { return WithinOnly(t, SubjectOf(t, p, s.member.Labels, rule.Name)) }},
 	)
 	if s.lender != nil {
-		checks = append(checks, Check{"follows", func() Condition { return s.lenderGoes(rule) }})
+		checks = append(checks, Check{Name: "follows", Test: func() Condition { return s.lenderGoes(rule) }})
 	}
 	return checks
 }
 
-// lenderGoes is why a spared process lends its children no proof.
+// dependencyIsEnded keeps a process alive when the process that its verdict depends on is kept alive.
 func (s *subject) lenderGoes(rule *rules.Rule) Condition {
-	lender, name := s.decided[s.lender], strconv.Itoa(s.lender.PID)
+	lender := s.decided[s.lender]
+	name := strconv.Itoa(s.lender.PID)
 	switch {
 	case lender != nil && lender.Verdict == Orphaned:
-		// A parent that stays may go on using it. Only a closed port says, whatever the parent does, that its work is over.
+		// A parent that is only reported keeps running, and may still use this process. Only a closed port proves that
+		// its work is over whatever the parent does.
 		if rule.Action == rules.Terminate && lender.Rule.Action != rules.Terminate && !rule.Ports {
 			return Failed("it depends on " + name + ", whose rule " + lender.Rule.Name + " does not end it")
 		}
@@ -59,9 +62,10 @@ func (s *subject) lenderGoes(rule *rules.Rule) Condition {
 	return Failed("it depends on " + name + ", which is spared")
 }
 
-// notDetached spares a follower that was set apart on purpose.
+// notDetached protects a follower that was detached on purpose, as with setsid or nohup.
 func (s *subject) notDetached() Condition {
-	p, leader := s.process, s.tree.leader
+	p := s.process
+	leader := s.tree.leader
 	switch {
 	case p.Session != leader.Login.Session:
 		return Failed("it left the session of " + strconv.Itoa(leader.ID.PID))
@@ -96,11 +100,13 @@ func (s *subject) withWrapping(guard func(*table.Process) Condition) func() Cond
 		for _, other := range slices.Concat(s.wrappers, p.Children) {
 			relation := "it is wrapped by"
 			if other.Parent == p {
-				if relation = "it wraps"; other.Rule() != p.Rule() {
+				relation = "it wraps"
+				if other.Rule() != p.Rule() {
 					continue
 				}
 			}
-			if theirs := guard(other); theirs.Result != Holds && !theirs.gone {
+			theirs := guard(other)
+			if theirs.Result != Holds && !theirs.gone {
 				theirs.Evidence = fmt.Sprintf("%s %s: %s", relation, other, theirs.Evidence)
 				return theirs
 			}
@@ -138,7 +144,8 @@ func (s *subject) notInUpdate() Condition {
 
 // notBesideUpdate spares the rest of a live engine's job, such as the tee without which it would die of SIGPIPE.
 func (s *subject) notBesideUpdate() Condition {
-	if engine := s.groupEngine[s.process.Group]; engine != nil {
+	engine := s.groupEngine[s.process.Group]
+	if engine != nil {
 		return Failed("it is in the process group of the live update of " + engine.String())
 	}
 	return Held("no engine is in its process group")
@@ -150,8 +157,8 @@ func (s *subject) noUpdateBelow() Condition {
 		if below.Engine != nil {
 			return Failed("it is running the live update of " + below.String())
 		}
-		// An engine under another name shows in its plugins, whose address is open. That says nothing of a host's own
-		// program when a stranger has taken their port.
+		// An engine under another name is noticed by its plugins, whose address is still open. A host's own program is
+		// skipped, since its address may be open only because another process has taken the port.
 		address, named := below.EngineAddress()
 		own := s.tree.leader.Addresses
 		if !named || (len(own) > 0 && address.Text == own[0].Text && below.Parent.Match != nil) {
@@ -176,7 +183,8 @@ func NotDebugged(t *table.Table, p *table.Process) Condition {
 	if p.Debugger {
 		return Failed("it was started for a debugger")
 	}
-	switch traced, err := t.Traced(p.PID); {
+	traced, err := t.Traced(p.PID)
+	switch {
 	case err != nil:
 		return Unreadable("whether it is being debugged", err)
 	case traced:
@@ -193,7 +201,8 @@ func NoOptOut(t *table.Table, p *table.Process) Condition {
 		next := queue[0]
 		values, err := t.Env(next.PID, []string{optOutVariable})
 		if errors.Is(err, scan.ErrWithheld) {
-			if queue = append(queue, next.Children...); next.ChildrenErr == nil {
+			queue = append(queue, next.Children...)
+			if next.ChildrenErr == nil {
 				continue
 			}
 			err = next.ChildrenErr
@@ -202,7 +211,8 @@ func NoOptOut(t *table.Table, p *table.Process) Condition {
 			return Unreadable("its environment", err)
 		}
 		// Whoever writes "true" or "yes" means it too.
-		if value := values[optOutVariable]; value != "" && value != "0" && value != "false" {
+		value := values[optOutVariable]
+		if value != "" && value != "0" && value != "false" {
 			return Failed(optOutVariable+" is set in its environment", "start it without "+optOutVariable)
 		}
 		seen = seen || err == nil
@@ -231,7 +241,8 @@ func (s *subject) noClient(p *table.Process) Condition {
 			own = table.NewSocketSet()
 			own.Add(p.PID, sockets)
 		}
-		switch tree := s.sockets.of(s.tree); {
+		tree := s.sockets.of(s.tree)
+		switch {
 		case tree.HoldsFarEnd(socket):
 		case own.Serves(socket), tree.Serves(socket), s.servesWithoutListener(p, socket):
 			// A Unix socket's path is free text, so it is left out.
@@ -240,7 +251,8 @@ func (s *subject) noClient(p *table.Process) Condition {
 				evidence = "it serves a client outside its tree on port " + strconv.Itoa(int(socket.Local.Port()))
 			}
 			if s.tree.signalled && tree.exiting {
-				return doubted(evidence) // the client may be that member, which must delay SIGKILL and not cancel it
+				// The client may be the member that is exiting. That must only delay SIGKILL, not cancel it.
+				return doubted(evidence)
 			}
 			return Failed(evidence)
 		case tree.err != nil:
@@ -255,7 +267,8 @@ func (s *subject) noClient(p *table.Process) Condition {
 func (s *subject) servesWithoutListener(p *table.Process, connection scan.Socket) bool {
 	// Linux gives clients their ports from here up, and macOS from higher still.
 	const firstClientPort = 32768
-	local, remote := connection.Local.Port(), connection.Remote.Port()
+	local := connection.Local.Port()
+	remote := connection.Remote.Port()
 	switch {
 	case connection.Unix:
 		return false

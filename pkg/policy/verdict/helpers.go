@@ -24,7 +24,8 @@ func (l *leftovers) findHelpers() map[*table.Process]bool {
 	return helpers
 }
 
-// onlyLaunches is true of a shell around a port-forward, or of a version manager's shim between a host and its program.
+// onlyLaunches reports whether the process only waits for helpers or orphans. Examples are a shell around a
+// port-forward, and a version manager's shim between a host and its program.
 func (l *leftovers) onlyLaunches(p *table.Process, helpers map[*table.Process]bool) bool {
 	// A script that was seen at other work may only be between two of its commands.
 	if len(p.Children) == 0 || p.ChildrenErr != nil || l.isRecent(l.Activity[p.ID]) {

@@ -42,8 +42,8 @@ type leftovers struct {
 	pipeEnds map[scan.End][]*table.Process
 }
 
-// spareWorkAndUse applies the two guards, and returns what the next look should know. It reads nothing of a run that has
-// no proved process, or no plain child.
+// spareWorkAndUse applies the guards not-working and not-in-use, and returns what the next look should know. It reads
+// nothing for a run that has no proved process, or no child without a rule.
 func spareWorkAndUse(in Input, decided map[*table.Process]*Decision) Activities {
 	activity := Activities{}
 	for _, p := range in.Processes {
@@ -86,7 +86,8 @@ func gatherLeftovers(in Input, decided map[*table.Process]*Decision) []*leftover
 	return all
 }
 
-// runOfLeftover takes all that the command of exec has left for one run.
+// runOfLeftover returns the key by which leftovers are grouped. Everything that the command of exec has left counts as
+// one run.
 func (in Input) runOfLeftover(p *table.Process, d *Decision) string {
 	member := in.Members[p.PID]
 	if d.Outcome.GoesWith != nil {
@@ -101,7 +102,7 @@ func (in Input) runOfLeftover(p *table.Process, d *Decision) string {
 // isChild is true of a process that has no rule of its own, or has one only as the fork of a program or a plugin.
 func isChild(p *table.Process) bool { return p.Match == nil || p.IsCopy() }
 
-// goes reports whether the process is a leftover that will be signalled, as far as is known yet.
+// willBeEnded reports whether the process is a leftover that will be signalled, as far as is known yet.
 func (l *leftovers) goes(p *table.Process) bool {
 	d := l.decided[p]
 	return l.has[p] && d != nil && d.Verdict == Orphaned && d.Rule.Action == rules.Terminate
@@ -161,7 +162,8 @@ func (l *leftovers) connections(p *table.Process) []scan.Socket {
 		if socket.Listening || IsSystemService(socket) {
 			continue
 		}
-		// Not every system tells the name that a connection was made to, so only its place can show a socket pair.
+		// Not every system reports the name that a connection was made to. So a nameless socket counts as a pair only
+		// if it is a standard stream or its peer is a leftover.
 		isPair := socket.Unix && socket.Name == "" && socket.PeerName == "" && (len(l.peers(socket)) > 0 || l.isStream(p.PID, socket.End))
 		if !isPair && !l.isStream(l.Reaperd.PID, socket.End) {
 			connections = append(connections, socket)
@@ -172,7 +174,8 @@ func (l *leftovers) connections(p *table.Process) []scan.Socket {
 
 // isStream reports whether the end is stdin, stdout or stderr of the process.
 func (l *leftovers) isStream(pid int, end scan.End) bool {
-	streams, _ := l.Streams(pid) // an end that is not known for a stream only spares more
+	// An error is ignored, because the socket then counts as a connection, which only protects more.
+	streams, _ := l.Streams(pid)
 	return end != 0 && slices.ContainsFunc(streams[:], func(stream scan.Stream) bool { return stream.End == end })
 }
 

@@ -8,11 +8,13 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// A process that is shutting down closes or redirects its streams, and that must not save it.
+// provedBeforeSignal replaces the check of the pipes after the first signal. A process that is shutting down closes or
+// redirects its streams, and that must not save it.
 var provedBeforeSignal = Held("it was proved an orphan before it was first signalled")
 
 func streamName(fd int) string {
-	if names := [...]string{"stdin", "stdout", "stderr"}; fd < len(names) {
+	names := [...]string{"stdin", "stdout", "stderr"}
+	if fd < len(names) {
 		return names[fd]
 	}
 	return "descriptor " + strconv.Itoa(fd)
@@ -32,7 +34,8 @@ func (s *subject) pipesClosed() Condition {
 		if fd == 0 && stream.Kind == scan.Inert {
 			continue // a program's stdin is /dev/null
 		}
-		if condition := s.leadsNowhere(fd, stream); condition.Result != Holds {
+		condition := s.leadsNowhere(fd, stream)
+		if condition.Result != Holds {
 			return condition
 		}
 		if !stream.Lost {
@@ -49,7 +52,8 @@ func (s *subject) pipesLost() Condition {
 	}
 	var names []string
 	for _, fd := range s.process.Rule().Lost {
-		if condition := s.streamLeadsNowhere(fd); condition.Result != Holds {
+		condition := s.streamLeadsNowhere(fd)
+		if condition.Result != Holds {
 			return condition
 		}
 		names = append(names, streamName(fd))
@@ -85,7 +89,8 @@ func (s *subject) leadsNowhere(fd int, stream scan.Stream) Condition {
 		if holder.Dead() {
 			continue
 		}
-		// An engine reads from above. A reader that the process started itself, as in `> >(tee log)`, is no lost engine.
+		// An engine reads its plugins' output from above. A reader that the process started itself, as in `> >(tee
+		// log)`, shows that no engine ever read it.
 		ownReader := fd > 0 && (holder == s.process || s.process.IsAbove(holder))
 		if ownReader || !s.inside(holder, s.tree) {
 			return Failed(fmt.Sprintf("the far end of its %s is held by %s", name, holder))

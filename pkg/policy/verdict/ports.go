@@ -17,7 +17,8 @@ func (s *subject) ports() Condition {
 		if address.Problem != "" {
 			return doubted("there is no " + address.Name + " address to check")
 		}
-		// macOS may have to connect to find out, and a live process's engine is not worth troubling.
+		// macOS may have to connect to the address to find out. That is allowed only for an adopted process, so that a
+		// live engine is not disturbed.
 		listeners, err := s.ListenersOn(s.process, address, s.adoption.Result == Holds)
 		if err != nil {
 			return Unreadable("the listeners on "+address.String(), err)
@@ -46,7 +47,8 @@ func (s *subject) notTheEngine(address rules.Address, listener scan.Socket) Cond
 		if err != nil {
 			return Unreadable("who holds "+address.String(), err)
 		}
-		switch holder := s.Get(pid); {
+		holder := s.Get(pid)
+		switch {
 		case holder.Err != nil:
 			return Unreadable(fmt.Sprintf("process %d, which holds %s", pid, address), holder.Err)
 		case holder.Dead():
@@ -64,20 +66,23 @@ func (s *subject) notTheEngine(address rules.Address, listener scan.Socket) Cond
 	case insider != nil:
 		return Held(fmt.Sprintf("%s is held only by %s, in the same orphaned tree", address, insider))
 	case s.tree.signalled:
-		// Most likely a member that is exiting, whose sockets close last. That must delay SIGKILL, not cancel it.
+		// The listener is most likely a member that is exiting, whose sockets close last. That must only delay SIGKILL,
+		// not cancel it.
 		return doubted("something listens on " + address.String())
 	}
 	return Failed("something listens on " + address.String())
 }
 
-// mayBeEngine recognises an engine under another name by its place: above the process, and no plugin of the same engine.
+// mayBeEngine reports whether the holder could be an engine under another name: it is an ancestor of the process, and
+// is not a plugin of the same engine.
 func (s *subject) mayBeEngine(holder *table.Process) bool {
 	theirs, named := holder.EngineAddress()
 	return (!named || theirs.Text != s.tree.leader.Addresses[0].Text) && holder.IsAbove(s.process)
 }
 
-// portWasReused wants a second proof, because a plugin started by hand can be older than the engine that uses it.
-// What outlives its leader has one: that leader, or its run, was proved orphaned.
+// portWasReused decides the case in which a newer process holds the port. It asks for closed pipes as a second proof,
+// because a plugin that was started by hand can be older than the engine that uses it. A follower needs no second
+// proof, since its leader or its run was proved orphaned already.
 func (s *subject) portWasReused(evidence string) Condition {
 	if s.process.Match == nil {
 		return Held(evidence)

@@ -16,20 +16,20 @@ var proofs = []struct {
 	asked func(*subject, *rules.Rule) bool
 	test  func(*subject) Condition
 }{
-	{"address", func(_ *subject, r *rules.Rule) bool { return r.Ports }, (*subject).addresses},
-	{Adopted, func(*subject, *rules.Rule) bool { return true }, func(s *subject) Condition { return s.adoption }},
-	{"ports", func(_ *subject, r *rules.Rule) bool { return r.Ports }, (*subject).ports},
-	// A process that has its rule only by its place below a host must show that the host started it.
-	{"pipes", func(s *subject, r *rules.Rule) bool { return r.PipesClosed || s.process.ByRole }, (*subject).pipesClosed},
-	{"pipes", func(_ *subject, r *rules.Rule) bool { return len(r.Lost) > 0 }, (*subject).pipesLost},
-	{"listeners", func(_ *subject, r *rules.Rule) bool { return r.NoListeners }, (*subject).noListeners},
+	{name: "address", asked: func(_ *subject, r *rules.Rule) bool { return r.Ports }, test: (*subject).addresses},
+	{name: Adopted, asked: func(*subject, *rules.Rule) bool { return true }, test: func(s *subject) Condition { return s.adoption }},
+	{name: "ports", asked: func(_ *subject, r *rules.Rule) bool { return r.Ports }, test: (*subject).ports},
+	// A process that has its rule only because it is a host's child must show by its pipes that the host started it.
+	{name: "pipes", asked: func(s *subject, r *rules.Rule) bool { return r.PipesClosed || s.process.ByRole }, test: (*subject).pipesClosed},
+	{name: "pipes", asked: func(_ *subject, r *rules.Rule) bool { return len(r.Lost) > 0 }, test: (*subject).pipesLost},
+	{name: "listeners", asked: func(_ *subject, r *rules.Rule) bool { return r.NoListeners }, test: (*subject).noListeners},
 }
 
 func (s *subject) proofs() []Check {
 	checks := make([]Check, 0, len(proofs))
 	for _, proof := range proofs {
 		if proof.asked(s, s.process.Rule()) {
-			checks = append(checks, Check{proof.name, func() Condition { return proof.test(s) }})
+			checks = append(checks, Check{Name: proof.name, Test: func() Condition { return proof.test(s) }})
 		}
 	}
 	return checks

@@ -15,8 +15,8 @@ func SubjectOf(t *table.Table, p *table.Process, labels rules.Labels, ruleNames 
 	}
 }
 
-// notProtected tries protect on the process, and then on what it stands for: its run, its wrappers, and a leader that
-// went before it could be judged.
+// notProtected tries `protect` on the process itself. It then tries it on the process's run, on its wrappers, and on
+// its leader, which may have exited before it could be judged.
 func (s *subject) notProtected(rule *rules.Rule) Condition {
 	own := SubjectOf(s.Table, s.process, s.member.Labels, rule.Name)
 	leader := s.member.Leader
@@ -40,7 +40,8 @@ func (s *subject) notProtected(rule *rules.Rule) Condition {
 	}
 	for _, other := range others {
 		other.FoldCase = s.FoldsPathCase()
-		if entry, _ := firstSelecting(s.Rules.Protect, other); entry.selects {
+		entry, _ := firstSelecting(s.Rules.Protect, other)
+		if entry.selects {
 			return Failed(entry.of("protect")+" selects its run", entry.change("protect"))
 		}
 	}
@@ -69,7 +70,8 @@ func NotProtected(t *table.Table, subject rules.Subject) Condition {
 // WithinOnly fails unless only is empty, or one of its entries is known to select the subject.
 func WithinOnly(t *table.Table, subject rules.Subject) Condition {
 	const setting = "add an entry to only that selects it"
-	switch entry, unknown := firstSelecting(t.Rules.Only, subject); {
+	entry, unknown := firstSelecting(t.Rules.Only, subject)
+	switch {
 	case len(t.Rules.Only) == 0:
 		return Held("only is not set")
 	case entry.selects:
@@ -99,11 +101,13 @@ func (e entry) change(list string) string {
 // cannot be evaluated.
 func firstSelecting(selectors []rules.Selector, subject rules.Subject) (first entry, unknown string) {
 	for i, selector := range selectors {
-		switch selects, key := selector.Selects(subject); {
+		selects, key := selector.Selects(subject)
+		switch {
 		case selects:
-			return entry{i + 1, selector, true}, ""
+			return entry{number: i + 1, selector: selector, selects: true}, ""
 		case key != "" && unknown == "":
-			first, unknown = entry{i + 1, selector, false}, key
+			first = entry{number: i + 1, selector: selector}
+			unknown = key
 		}
 	}
 	return first, unknown

@@ -42,7 +42,8 @@ type counters struct {
 
 // presentWork finds the signs that need no earlier look.
 func (l *leftovers) presentWork(p *table.Process, helpers map[*table.Process]bool) (string, error) {
-	if doing := l.outsideConnection(p, helpers); doing != "" {
+	doing := l.outsideConnection(p, helpers)
+	if doing != "" {
 		return doing, nil
 	}
 	if l.hasOutsideNamedPipe(p) {
@@ -116,7 +117,8 @@ func (l *leftovers) hasOutsideNamedPipe(p *table.Process) bool {
 	return false
 }
 
-// isPausing recognises `(sleep 10; upload) &`. A longer sleep is taken for a watchdog or a keep-alive loop.
+// isPausing recognises a script such as `(sleep 10; upload) &`. A sleep of longestPause or more is taken for a watchdog
+// or a keep-alive loop.
 func (l *leftovers) isPausing(p *table.Process) bool {
 	return p.Shell && slices.ContainsFunc(p.Children, func(child *table.Process) bool {
 		if child.Executable != "sleep" {
@@ -177,8 +179,8 @@ func wroteData(p *table.Process, before, now scan.WriteCount) bool {
 	return !floods && now.Bytes-before.Bytes > wakeUpSize*(now.Calls-before.Calls)
 }
 
-// pastWork stands in for the history of a child that no look has seen yet. The counters do not say when it worked, so
-// that may have been a moment ago. This makes a single reaping as safe as a daemon.
+// pastWork judges a child that no look has seen before, by its counters alone. They do not say when it worked, so any
+// work counts as recent. This makes a single `reap` as safe as a daemon that has been watching.
 func (l *leftovers) pastWork(p *table.Process, now counters) string {
 	switch {
 	case l.CommandExited && l.runsDevServer(p):

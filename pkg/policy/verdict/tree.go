@@ -9,7 +9,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// tree is an orphan with the descendants that follow it. A port, a pipe or a client inside it is no sign of life.
+// tree is an orphan with the descendants that follow it. A port, a pipe or a client inside the tree does not show that
+// anyone still uses it.
 type tree struct {
 	leader *runs.Leader
 	// root is its top, which lies above the leader when a host is orphaned together with its program.
@@ -23,13 +24,14 @@ func (in Input) inside(p *table.Process, t *tree) bool {
 	if t.root == in.Reaperd.ID {
 		return in.Members[p.PID] != nil && in.Members[p.PID].Tie == runs.OfCommand
 	}
-	for steps := 0; p != nil && steps < table.MaxDepth; p, steps = p.Parent, steps+1 {
-		if p.Gone || p.Err != nil || p.Engine != nil || p.Login() != t.leader.Login {
+	for range table.MaxDepth {
+		if p == nil || p.Gone || p.Err != nil || p.Engine != nil || p.Login() != t.leader.Login {
 			return false
 		}
 		if p.ID == t.root || rootOfAdopted(in.Members[p.PID]) == t.root {
 			return true
 		}
+		p = p.Parent
 	}
 	return false
 }
@@ -42,7 +44,7 @@ func rootOfAdopted(member *runs.Member) scan.ID {
 	return member.Leader.Root
 }
 
-// socketsOfTree is the sockets of a tree's processes. With err or exiting, some may be missing.
+// socketsOfTree holds the sockets of a tree's processes. If err or exiting is set, some may be missing.
 type socketsOfTree struct {
 	*table.SocketSet
 	err     error
@@ -57,10 +59,11 @@ type treeSockets struct {
 }
 
 func newTreeSockets(in Input) *treeSockets {
-	s := &treeSockets{in, map[scan.ID][]*table.Process{}, map[scan.ID]*socketsOfTree{}}
+	s := &treeSockets{Input: in, adopted: map[scan.ID][]*table.Process{}, read: map[scan.ID]*socketsOfTree{}}
 	for _, p := range in.Processes {
 		member := in.Members[p.PID]
-		if root := rootOfAdopted(member); root.PID != 0 {
+		root := rootOfAdopted(member)
+		if root.PID != 0 {
 			s.adopted[root] = append(s.adopted[root], p)
 		}
 		if member != nil && member.Tie == runs.OfCommand {
@@ -71,7 +74,8 @@ func newTreeSockets(in Input) *treeSockets {
 }
 
 func (s *treeSockets) of(t *tree) *socketsOfTree {
-	if known := s.read[t.root]; known != nil {
+	known := s.read[t.root]
+	if known != nil {
 		return known
 	}
 	found := &socketsOfTree{SocketSet: table.NewSocketSet()}
@@ -80,7 +84,9 @@ func (s *treeSockets) of(t *tree) *socketsOfTree {
 			continue
 		}
 		below, err := top.Descendants()
-		found.err = cmp.Or(found.err, err)
+		if found.err == nil {
+			found.err = err
+		}
 		for _, p := range append(below, top) {
 			if found.Has(p.PID) || !s.inside(p, t) {
 				continue
@@ -88,8 +94,8 @@ func (s *treeSockets) of(t *tree) *socketsOfTree {
 			sockets, err := s.Sockets(p.PID)
 			if errors.Is(err, scan.ErrGone) {
 				found.exiting = found.exiting || p.State != scan.Zombie
-			} else {
-				found.err = cmp.Or(found.err, err)
+			} else if found.err == nil {
+				found.err = err
 			}
 			found.Add(p.PID, sockets)
 		}

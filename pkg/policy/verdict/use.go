@@ -18,7 +18,7 @@ type need struct {
 	active bool
 }
 
-// keeping spreads the reasons to stay from one leftover to those that it needs.
+// keeping works out which leftovers must stay. It passes each reason to stay from one leftover to those that it needs.
 type keeping struct {
 	*leftovers
 	work  map[*table.Process]Condition
@@ -43,7 +43,7 @@ func (l *leftovers) spareWhatIsNeeded(work map[*table.Process]Condition) {
 		k.noteConnections(p)
 		use[p] = k.noteStreams(p)
 	}
-	// Use comes first, so that a process which is spared for work is spared for nothing else.
+	// Use is checked before work, so that a process which is marked as waiting for work has no other reason to stay.
 	for _, p := range l.members {
 		d := l.decided[p]
 		switch {
@@ -81,7 +81,8 @@ func (k *keeping) note(by *table.Process, n need) {
 	}
 }
 
-// noteLender keeps a process with the one that it has its proof from, and a wrapper with what it wraps.
+// noteDependencies records that a process is needed by the one that its verdict depends on, and a wrapper by what it
+// wraps.
 func (k *keeping) noteLender(p *table.Process) {
 	d := k.decided[p]
 	if d == nil {
@@ -146,7 +147,8 @@ func (k *keeping) noteStreams(p *table.Process) Condition {
 	return unused
 }
 
-// isInherited is true of a stream that leads to whoever collects a whole job's output, and says nothing of this child.
+// isInherited reports whether a stream leads to whoever collects the whole job's output. Such a stream says nothing
+// about this child.
 func (k *keeping) isInherited(p *table.Process, stream scan.Stream) bool {
 	if stream.Kind != scan.Channel || stream.Lost {
 		return false
@@ -192,7 +194,7 @@ func (l *leftovers) farEnds(p *table.Process, stream scan.Stream) ([]*table.Proc
 	return peers, nil
 }
 
-// keep spares the process if it would go, and passes the claim on to all that it needs.
+// keep protects the process if it would be ended, and passes the claim on to everything that it needs.
 func (k *keeping) keep(p *table.Process, c claim, condition Condition) {
 	earlier, seen := k.reached[p]
 	if (seen && (earlier.active || !c.active)) || (c.guard == notWorking && k.forced(p)) {
@@ -201,7 +203,7 @@ func (k *keeping) keep(p *table.Process, c claim, condition Condition) {
 	k.reached[p] = c
 	if k.goes(p) {
 		d := k.decided[p]
-		// Its own work says more than who needs it.
+		// If it is working itself, that is a better reason to show than who needs it.
 		own := k.work[p]
 		if c.guard == notWorking && own.Result == Fails {
 			condition = own
@@ -228,7 +230,7 @@ func (k *keeping) keep(p *table.Process, c claim, condition Condition) {
 	}
 }
 
-// doubtAll is for when it cannot be read which of the leftovers are needed.
+// doubtAll makes the verdict of every leftover unknown. It is for when a failed read hides which of them are needed.
 func (k *keeping) doubtAll(guard string, doubt Condition) {
 	for _, p := range k.members {
 		if k.goes(p) {
@@ -255,7 +257,8 @@ func (k *keeping) needsWhileActive(p *table.Process) ([]need, error) {
 			}
 		}
 	}
-	if err := k.filesErr[p]; err != nil && !errors.Is(err, scan.ErrGone) {
+	err = k.filesErr[p]
+	if err != nil && !errors.Is(err, scan.ErrGone) {
 		return nil, err
 	}
 	needs = append(needs, k.pipePeers(p)...)
@@ -319,7 +322,7 @@ func (k *keeping) shareGrace(p *table.Process) {
 		return
 	}
 	for _, n := range k.needs[p] {
-		// A child that has a grace of its own has been weighed by itself, and gains nothing from its parent's.
+		// A child with a grace of its own has been judged by itself, and does not inherit its parent's grace.
 		d := k.decided[n.needed]
 		if k.goes(n.needed) && d.Grace < k.decided[p].Grace && (n.active || !d.OwnGrace) {
 			d.Grace = k.decided[p].Grace

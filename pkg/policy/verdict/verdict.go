@@ -8,7 +8,7 @@
 //
 //   - Own describes a matched process, and Leader the nearest one that is or was above it. An engine leads its plain
 //     children, by the provider's rule.
-//   - Cut: its parent is no member of its run, so it has been adopted.
+//   - Reparented: its parent is not a member of its run, so it has been adopted.
 //   - Attached: it was below the engine at the last look at which that lived. It is cleared if it was adopted before.
 //   - Detached: it was set apart on purpose. It is never cleared.
 //   - WasOrphan and Signalled: its latest verdict that was in no doubt was Orphaned, and its tree has had a signal. A new
@@ -80,7 +80,7 @@ type Decision struct {
 	// OwnGrace is set on a child that waits out its whole grace, however old that of its tree is.
 	OwnGrace bool
 
-	// lender is the process whose verdict it depends on, if any.
+	// dependsOn is the process whose verdict this one's depends on, if any.
 	lender *table.Process
 	// idleServer is set where a process's own work is not to count, as with a dev server under exec.
 	idleServer bool
@@ -88,7 +88,7 @@ type Decision struct {
 	tree *tree
 	// wrappers stand between it and its adopter.
 	wrappers []*table.Process
-	// apart is set on a follower that was detached on purpose, for its children.
+	// detached is set on a follower that was detached on purpose. Its children inherit that.
 	apart bool
 }
 
@@ -105,7 +105,7 @@ type Decisions struct {
 	Activity Activities
 }
 
-// Outcomes returns what the next look should know of each decision. A doubt teaches nothing.
+// Outcomes returns what the next look should know of each decision. It leaves out zombies and unknown verdicts.
 func (d Decisions) Outcomes() map[*table.Process]runs.Outcome {
 	outcomes := make(map[*table.Process]runs.Outcome, len(d.Of))
 	for p, decision := range d.Of {
@@ -118,13 +118,15 @@ func (d Decisions) Outcomes() map[*table.Process]runs.Outcome {
 
 // Decide judges every process of the look.
 func Decide(in Input) Decisions {
-	// What a crash leaves can be older than the orphan that proves the crash, so a new crash takes a second pass.
+	// A crash can affect processes that were judged before the orphan that proves it, so a new crash takes a second
+	// pass.
 	decided := decideAll(in, nil)
 	crashes := findCrashes(in, decided)
 	if anyLeftBehind(in, crashes) {
 		decided = decideAll(in, crashes)
 	}
-	// An orphan that has to wait proves its run's crash all the same, so these guards come after that is known.
+	// An orphan that must wait for a working child still proves its run's crash, so these guards come after the crashes
+	// are found.
 	activity := spareWorkAndUse(in, decided)
 	return Decisions{Of: decided, Crashes: crashes, Activity: activity}
 }
@@ -164,7 +166,8 @@ func decideAll(in Input, crashes map[runs.ID]runs.Crash) map[*table.Process]*Dec
 	}
 	// Wrappers come last, and from the innermost outwards, since they go with what is below them.
 	for _, p := range in.Processes {
-		if d := e.decided[p]; d != nil && d.Verdict == Orphaned {
+		d := e.decided[p]
+		if d != nil && d.Verdict == Orphaned {
 			for _, wrapper := range d.wrappers {
 				e.decided[wrapper] = e.decideWrapper(wrapper, p)
 			}
@@ -199,40 +202,44 @@ func (e *evaluation) decideMatched(p *table.Process, member *runs.Member) *Decis
 	d := Decision{Rule: rule, Owner: member.Own.Owner, Grace: e.graceOf(rule)}
 	s := &subject{evaluation: e, process: p, member: member, tree: &tree{leader: member.Own, root: p.ID, signalled: member.Signalled}}
 
-	// Below an orphan, a process owes its adoption to that parent, and may owe its ports and pipes too.
-	// So it borrows: it is spared with the parent, and waits as long.
+	// A child of an orphan counts as adopted only because its parent is, and its ports and pipes may lead to that
+	// parent. So its verdict depends on the parent's: it is protected with the parent, and waits at least as long.
 	parent := e.decided[p.Parent]
 	mayBorrow := parent != nil && p.Parent.Login().SameUser(p.Login())
 	if mayBorrow && parent.Proved() && parent.Rule.HasProof() {
-		s.lender, d.Grace = p.Parent, max(d.Grace, parent.Grace)
+		s.lender = p.Parent
+		d.Grace = max(d.Grace, parent.Grace)
 		if p.Parent.Session == p.Session {
 			s.tree.root = parent.tree.root
 		}
 	}
 	s.adoption, d.wrappers = s.adopted()
 	s.wrappers = d.wrappers
-	// A parent in doubt proves no adoption, but it may be an orphan that a guard spares, and its children with it.
+	// A parent whose verdict is unknown proves no adoption. But it may be an orphan that a guard protects, which would
+	// protect its children too.
 	if mayBorrow && parent.Verdict == Unknown && p.Parent.Match != nil {
 		s.lender = p.Parent
 	}
 
 	d = s.conclude(d, s.proofs())
-	if _, named := p.EngineAddress(); e.Describe && named && d.Verdict == Live && s.adoption.Result != Holds {
-		if ports := s.ports(); ports.Result == Fails {
+	_, named := p.EngineAddress()
+	if e.Describe && named && d.Verdict == Live && s.adoption.Result != Holds {
+		ports := s.ports()
+		if ports.Result == Fails {
 			d.Reason = ports.Evidence
 		}
 	}
 	return &d
 }
 
-// subject is one process on its way to a verdict.
+// subject is one process that is being judged.
 type subject struct {
 	*evaluation
 	process *table.Process
 	member  *runs.Member
 	// tree is the orphaned tree that it is in, if its proof holds.
 	tree *tree
-	// lender is the process whose verdict it depends on, if any.
+	// dependsOn is the process whose verdict this one's depends on, if any.
 	lender   *table.Process
 	adoption Condition
 	wrappers []*table.Process
@@ -246,26 +253,33 @@ func (s *subject) conclude(d Decision, proofs []Check) Decision {
 	d.Conditions = Evaluate(proofs, explain)
 	objection, unproved := FirstObjection(d.Conditions)
 	if unproved {
-		d.Verdict, d.Reason = objection.verdict(Live), objection.Evidence
+		d.Verdict = objection.verdict(Live)
+		d.Reason = objection.Evidence
 	} else {
-		d.Verdict, d.Reason, d.tree = Orphaned, summarize(d.Conditions), s.tree
+		d.Verdict = Orphaned
+		d.Reason = summarize(d.Conditions)
+		d.tree = s.tree
 	}
 	if unproved && !explain {
 		return d
 	}
 	guards := Evaluate(s.guards(d.Rule), explain)
-	if objection, guarded := FirstObjection(guards); guarded && !unproved && !s.onlyHidesAReport(objection, d.Rule) {
-		d.Verdict, d.Reason = objection.verdict(Protected), objection.Evidence
+	objection, guarded := FirstObjection(guards)
+	if guarded && !unproved && !s.onlyHidesAReport(objection, d.Rule) {
+		d.Verdict = objection.verdict(Protected)
+		d.Reason = objection.Evidence
 	}
-	// That every guard holds is worth keeping only to explain it: it would be a fifth of the memory of an orphan.
-	if d.Outcome.Orphaned = d.Verdict == Orphaned; explain || !d.Outcome.Orphaned {
+	// The guards of an orphan all hold, and are kept only for `explain`. They would take a fifth of an orphan's memory.
+	d.Outcome.Orphaned = d.Verdict == Orphaned
+	if explain || !d.Outcome.Orphaned {
 		d.Conditions = append(d.Conditions, guards...)
 	}
 	return d
 }
 
-// onlyHidesAReport is true of a doubt about a program such as sudo, which its own user may not read, under a rule that can
-// never signal. Such a doubt would spare nothing.
+// onlyHidesAReport reports whether an unknown result can be ignored. That is so for a setuid program such as sudo,
+// which its own user may not read, under a rule that can never signal. The verdict "unknown" would protect nothing
+// there.
 func (s *subject) onlyHidesAReport(objection Condition, rule *rules.Rule) bool {
 	return objection.Result == Doubt && rule.ReportOnly && s.process.UID != s.process.EUID
 }
@@ -274,9 +288,13 @@ func (e *evaluation) decideUnreadable(p *table.Process, member *runs.Member) *De
 	condition := Unreadable("it", p.Err)
 	condition.Name = "readable"
 	d := e.byMemory(p, member)
-	d.Verdict, d.Reason, d.Conditions = Unknown, condition.Evidence, []Condition{condition}
+	d.Verdict = Unknown
+	d.Reason = condition.Evidence
+	d.Conditions = []Condition{condition}
 	if p.Match != nil {
-		d.Rule, d.Owner, d.Grace = p.Rule(), p.ID, e.graceOf(p.Rule())
+		d.Rule = p.Rule()
+		d.Owner = p.ID
+		d.Grace = e.graceOf(p.Rule())
 	}
 	return &d
 }
@@ -284,19 +302,23 @@ func (e *evaluation) decideUnreadable(p *table.Process, member *runs.Member) *De
 func (e *evaluation) decideZombie(p *table.Process, member *runs.Member) *Decision {
 	d := e.byMemory(p, member)
 	if d.Rule == nil || e.Runs[member.Run].Engine == d.Owner {
-		if d.Rule, d.Owner = e.Rules.OfZombie(p.Name), p.ID; d.Rule == nil {
+		d.Rule = e.Rules.OfZombie(p.Name)
+		d.Owner = p.ID
+		if d.Rule == nil {
 			return nil
 		}
 		d.Grace = e.graceOf(d.Rule)
 	}
-	parent, advice := "its parent "+strconv.Itoa(p.PPID), "it goes when that parent collects it or exits"
+	parent := "its parent " + strconv.Itoa(p.PPID)
+	advice := "it goes when that parent collects it or exits"
 	if p.Parent != nil {
 		parent = "its parent " + p.Parent.String()
 		if p.Parent.Init {
 			advice = "pid 1 of a container should be an init (docker run --init, tini)"
 		}
 	}
-	d.Verdict, d.Reason = Zombie, "already dead, but "+parent+" does not collect it; "+advice
+	d.Verdict = Zombie
+	d.Reason = "already dead, but " + parent + " does not collect it; " + advice
 	return &d
 }
 

@@ -44,7 +44,8 @@ func (l *leftovers) quietPeriod() time.Duration {
 	return l.graceOf(l.Rules.OfChildren())
 }
 
-// watchChildren tests the guard on each child but the helpers, notes what it saw, and gives the children their graces.
+// watchChildren tests the guard not-working on each child that is no helper. It records what it saw, and sets the
+// children's graces.
 func (l *leftovers) watchChildren(seen Activities) map[*table.Process]Condition {
 	helpers := l.findHelpers()
 	work := map[*table.Process]Condition{}
@@ -83,7 +84,7 @@ func (l *leftovers) watchChildren(seen Activities) map[*table.Process]Condition 
 	return work
 }
 
-// setGrace makes a child wait for the quiet period, once.
+// setGrace makes sure that a child waits for the quiet period once, either as its grace or while the guard protects it.
 func (l *leftovers) setGrace(d *Decision, history activity) {
 	if l.CommandExited || !d.Proved() {
 		return
@@ -96,7 +97,7 @@ func (l *leftovers) setGrace(d *Decision, history activity) {
 	}
 }
 
-// outweighs orders results by how firmly they spare.
+// outweighs reports whether a is a firmer reason than b to leave a process alone.
 func outweighs(a, b Condition) bool {
 	order := []Result{Holds, Doubt, Fails}
 	return slices.Index(order, a.Result) > slices.Index(order, b.Result)

@@ -18,7 +18,9 @@ func (s *subject) adoptedThroughWrappers() (Condition, []*table.Process) {
 		if !above.Wrapper || above.Match != nil || above.Engine != nil || above.Dead() || above.Login() != s.process.Login() {
 			break
 		}
-		if wrappers, adoption = append(wrappers, above), s.adoptionOf(above); adoption.Result != Fails {
+		wrappers = append(wrappers, above)
+		adoption = s.adoptionOf(above)
+		if adoption.Result != Fails {
 			break
 		}
 	}
@@ -27,7 +29,8 @@ func (s *subject) adoptedThroughWrappers() (Condition, []*table.Process) {
 	}
 	outermost := wrappers[len(wrappers)-1]
 	through := Held("its wrapper " + outermost.String() + " was " + adoption.Evidence)
-	if member := s.Members[outermost.PID]; member != nil && member.Signalled && s.tree.signalled {
+	member := s.Members[outermost.PID]
+	if member != nil && member.Signalled && s.tree.signalled {
 		return through, wrappers // they may have closed their streams since
 	}
 	own, err := s.Stream(s.process.PID, 1)
@@ -51,7 +54,8 @@ func (s *subject) adoptedThroughWrappers() (Condition, []*table.Process) {
 
 // decideWrapper lets a wrapper go with the orphan that it wraps, unless it has other work.
 func (e *evaluation) decideWrapper(wrapper, wrapped *table.Process) *Decision {
-	orphan, member := e.decided[wrapped], e.Members[wrapped.PID]
+	orphan := e.decided[wrapped]
+	member := e.Members[wrapped.PID]
 	d := Decision{Rule: orphan.Rule, Owner: orphan.Owner, Grace: orphan.Grace, Outcome: runs.Outcome{GoesWith: member}}
 	wraps := Held("wrapper of " + strconv.Itoa(wrapped.PID))
 	children, err := e.Children(wrapper.PID)
@@ -60,7 +64,8 @@ func (e *evaluation) decideWrapper(wrapper, wrapped *table.Process) *Decision {
 	}
 	for _, pid := range children {
 		child := e.Get(pid)
-		switch other := e.decided[child]; {
+		other := e.decided[child]
+		switch {
 		case child.Dead():
 		case other == nil || other.Verdict != Orphaned || other.Rule.Action != orphan.Rule.Action:
 			wraps = Failed("it wraps the orphan " + strconv.Itoa(wrapped.PID) + ", but also runs " + child.String())
@@ -69,6 +74,6 @@ func (e *evaluation) decideWrapper(wrapper, wrapped *table.Process) *Decision {
 		}
 	}
 	s := &subject{evaluation: e, process: wrapper, tree: orphan.tree, member: &runs.Member{Run: member.Run, Labels: member.Labels}}
-	d = s.conclude(d, []Check{{"wraps", func() Condition { return wraps }}})
+	d = s.conclude(d, []Check{{Name: "wraps", Test: func() Condition { return wraps }}})
 	return &d
 }
