@@ -15,10 +15,11 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
-// loadToAct is load for the commands that signal, which must not ignore the policy of the user behind sudo.
+// loadToAct is load for the commands that send signals. Under sudo it refuses to ignore the invoking user's
+// configuration.
 func (f *globalFlags) loadToAct() (config.Loaded, error) {
 	if err := config.CheckSudo(f.config); err != nil {
-		return config.Loaded{}, usageError{err}
+		return config.Loaded{}, usageError{error: err}
 	}
 	return f.load()
 }
@@ -48,8 +49,8 @@ func newOneOffLogger(stderr io.Writer, p *policy.Policy) *slog.Logger {
 
 // newOneOffReaper returns a reaper for a command that acts once, and writes to the same history as the daemon.
 func newOneOffReaper(stderr io.Writer, loaded config.Loaded) (*reaper.Reaper, error) {
-	// Under `| head`, or in a cancelled job whose log has lost its reader, a write must fail and not kill: a signal that
-	// was sent still needs its SIGKILL and its history line.
+	// Under `| head`, or in a cancelled job whose log has lost its reader, a write must return an error and not kill
+	// reaperd. A process that has had SIGTERM still needs its SIGKILL and its history line.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	log := newOneOffLogger(stderr, loaded.Policy)
 	log.Info("using the policy", "config", loaded.Source(), "dry_run", loaded.Policy.DryRun)

@@ -17,7 +17,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
-// exactlyOne is cobra.ExactArgs(1) in plain words. what completes "needs …".
+// exactlyOne is cobra.ExactArgs(1) with plainer errors. The argument what describes what is needed, as in "explain
+// needs …".
 func exactlyOne(what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
@@ -33,7 +34,7 @@ func exactlyOne(what string) cobra.PositionalArgs {
 func parsePID(text string) (int, error) {
 	pid, err := strconv.ParseUint(text, 10, 31)
 	if err != nil || pid == 0 {
-		return 0, usageError{fmt.Errorf("%q is not a pid: it must be a whole number above zero", text)}
+		return 0, usageError{error: fmt.Errorf("%q is not a pid: it must be a whole number above zero", text)}
 	}
 	return int(pid), nil
 }
@@ -42,7 +43,7 @@ func parsePID(text string) (int, error) {
 func parseDurationFlag(flag, text string) (time.Duration, error) {
 	span, err := rules.ParseDuration(text)
 	if err != nil {
-		return 0, usageError{fmt.Errorf("%s: %w", flag, err)}
+		return 0, usageError{error: fmt.Errorf("%s: %w", flag, err)}
 	}
 	return span, nil
 }
@@ -53,7 +54,8 @@ func parsePathFlag(path string) (within func(string) bool, err error) {
 		return nil, errors.New("it is empty")
 	}
 	if !strings.HasPrefix(path, "**") && !strings.HasPrefix(path, "~") {
-		if path, err = filepath.Abs(path); err != nil {
+		path, err = filepath.Abs(path)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -73,18 +75,21 @@ func (f *filterFlags) addTo(cmd *cobra.Command) {
 
 func (f *filterFlags) parse(cmd *cobra.Command) (filter report.Filter, err error) {
 	for _, name := range []string{"stack", "path", "user"} {
-		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-			return filter, usageError{fmt.Errorf("--%s: it is empty", name)}
+		flag := cmd.Flag(name)
+		if flag.Changed && flag.Value.String() == "" {
+			return filter, usageError{error: fmt.Errorf("--%s: it is empty", name)}
 		}
 	}
 	if !doublestar.ValidatePattern(f.stack) {
-		return filter, usageError{fmt.Errorf("--stack: %q is not a valid glob", f.stack)}
+		return filter, usageError{error: fmt.Errorf("--stack: %q is not a valid glob", f.stack)}
 	}
 	if f.path != "" {
-		if filter.Within, err = parsePathFlag(f.path); err != nil {
-			return filter, usageError{fmt.Errorf("--path: %w", err)}
+		filter.Within, err = parsePathFlag(f.path)
+		if err != nil {
+			return filter, usageError{error: fmt.Errorf("--path: %w", err)}
 		}
 	}
-	filter.Stack, filter.User = f.stack, f.user
+	filter.Stack = f.stack
+	filter.User = f.user
 	return filter, nil
 }

@@ -19,7 +19,7 @@ import (
 func (f *globalFlags) load() (config.Loaded, error) {
 	loaded, err := config.Load(f.config)
 	if err != nil {
-		return loaded, usageError{err}
+		return loaded, usageError{error: err}
 	}
 	return loaded, nil
 }
@@ -32,20 +32,21 @@ func (f *globalFlags) loadWithStateDir() (config.Loaded, string, error) {
 	}
 	stateDir, err := loaded.StateDir()
 	if err != nil {
-		return loaded, "", usageError{err}
+		return loaded, "", usageError{error: err}
 	}
 	return loaded, stateDir, nil
 }
 
-// checkForDaemon is apart from load because only the daemon runs notify.command and needs the web config, which other users
-// may not be able to read.
+// checkForDaemon checks the settings that only the daemon uses: notify.command and the web config. It is separate from
+// load because other users may not be able to read the web config.
 func checkForDaemon(loaded config.Loaded) error {
 	if err := notice.CheckSource(loaded); err != nil {
-		return usageError{err}
+		return usageError{error: err}
 	}
-	if file := loaded.Policy.WebConfigFile; file != "" {
+	file := loaded.Policy.WebConfigFile
+	if file != "" {
 		if err := web.ValidateConfig(file); err != nil {
-			return usageError{err}
+			return usageError{error: err}
 		}
 	}
 	return nil
@@ -136,7 +137,8 @@ ${XDG_CONFIG_HOME:-~/.config}/reaperd/config.yaml, or for root /etc/reaperd/conf
 				return err
 			}
 			hides := ""
-			if _, err := os.Stat(config.SystemFile); err == nil && file != config.SystemFile && config.NamedFile(flags.config) == "" {
+			_, err = os.Stat(config.SystemFile)
+			if err == nil && file != config.SystemFile && config.NamedFile(flags.config) == "" {
 				hides = config.SystemFile
 			}
 			out := terminal.NewPrinter(cmd.OutOrStdout())

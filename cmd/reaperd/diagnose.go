@@ -118,7 +118,8 @@ func runDiagnose(cmd *cobra.Command, flags *globalFlags, own diagnoseFlags, want
 	return nil
 }
 
-// cancelOnSignal lets a Ctrl-C end the questions and leave time to close the port. Until then it just ends the command.
+// cancelOnSignal makes a Ctrl-C cancel the inspection, so that there is time to close the inspector's port. Before it
+// is called, a Ctrl-C simply ends the command.
 func cancelOnSignal(cancel context.CancelCauseFunc) {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)

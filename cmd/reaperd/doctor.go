@@ -67,7 +67,8 @@ func showFindings(cmd *cobra.Command, findings doctor.Findings) error {
 
 const kernelCheckChild = "kernel-check-child"
 
-// newKernelCheckChildCommand is what `doctor --kernel` starts. Its arguments are only there to be read.
+// newKernelCheckChildCommand is the command that `doctor --kernel` starts. It ignores its arguments, which are only
+// there for the checks to read.
 func newKernelCheckChildCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: kernelCheckChild, Hidden: true, DisableFlagParsing: true,

@@ -43,11 +43,13 @@ cannot be run, and 127 if it is not found.`,
 		},
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if options.CancelWait, err = parseDurationFlag("--cancel-wait", cancelWait); err != nil {
+			options.CancelWait, err = parseDurationFlag("--cancel-wait", cancelWait)
+			if err != nil {
 				return err
 			}
 			if cmd.Flags().Changed("timeout") {
-				if options.Timeout, err = parseDurationFlag("--timeout", timeout); err != nil {
+				options.Timeout, err = parseDurationFlag("--timeout", timeout)
+				if err != nil {
 					return err
 				}
 			}
@@ -84,9 +86,11 @@ func execCommand(cmd *cobra.Command, flags *globalFlags, options supervise.Optio
 	options.Flush = queue.Flush
 	noted := false
 	options.AfterReaping = func(reaping *report.Reaping) {
-		if own := len(reaping.Runs); slices.ContainsFunc(reaping.Runs, func(run report.Run) bool { return run.Tool != runs.ExecTool }) {
+		own := len(reaping.Runs)
+		if slices.ContainsFunc(reaping.Runs, func(run report.Run) bool { return run.Tool != runs.ExecTool }) {
 			recordRecovery(cmd, loaded, &reaping.Status)
-			if notes := flags.reader(loaded).Recovery(reaping.Runs[:own]); len(notes) > 0 && !noted {
+			notes := flags.reader(loaded).Recovery(reaping.Runs[:own])
+			if len(notes) > 0 && !noted {
 				noted = true
 				view.PrintNotes(out, notes...)
 			}
@@ -94,19 +98,21 @@ func execCommand(cmd *cobra.Command, flags *globalFlags, options supervise.Optio
 	}
 	status, err := supervise.Run(r, options, out)
 	if notStarted, ok := errors.AsType[*supervise.StartError](err); ok {
-		return statusError{err, notStarted.Status()}
+		return statusError{error: err, status: notStarted.Status()}
 	}
 	if err == nil && status != 0 {
-		return statusError{errReported, status}
+		return statusError{error: errReported, status: status}
 	}
 	return err
 }
 
-// interruptedByDaemon does not wait long, since whoever cancels a job soon kills it.
+// interruptedByDaemon returns the CLIs that a daemon has interrupted already. It does not wait long, since whoever
+// cancels a job soon kills it.
 func interruptedByDaemon(ctx context.Context, loaded config.Loaded) (clis []int) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if status, _ := daemon.Find(ctx, loaded); status != nil {
+	status, _ := daemon.Find(ctx, loaded)
+	if status != nil {
 		for _, update := range status.Updates {
 			if update.Interrupted {
 				clis = append(clis, update.PID)

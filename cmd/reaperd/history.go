@@ -38,7 +38,7 @@ for that of the system's daemon, use sudo.`,
 				return err
 			}
 			if cmd.Flags().Changed("last") && last < 1 {
-				return usageError{fmt.Errorf("-n: %d is no number of actions: it must be above zero", last)}
+				return usageError{error: fmt.Errorf("-n: %d is no number of actions: it must be above zero", last)}
 			}
 			var from time.Time
 			if cmd.Flags().Changed("since") {

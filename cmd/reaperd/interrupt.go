@@ -90,7 +90,7 @@ func parseWantedUpdates(cmd *cobra.Command, args []string, path string) (wanted 
 	if cmd.Flags().Changed("path") {
 		wanted.Within, err = parsePathFlag(path)
 		if err != nil {
-			return wanted, usageError{fmt.Errorf("--path: %w", err)}
+			return wanted, usageError{error: fmt.Errorf("--path: %w", err)}
 		}
 	}
 	if len(args) == 0 {

@@ -23,13 +23,14 @@ func newLooker(cmd *cobra.Command, loaded config.Loaded) (*reaper.Looker, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := looker.RestoreRuns(); err != nil && !errors.Is(err, fs.ErrPermission) {
+	err = looker.RestoreRuns()
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
 		terminal.NewPrinter(cmd.ErrOrStderr()).Linef("reaperd: warning: %v", err)
 	}
 	return looker, nil
 }
 
-// lookOnce is the look of a command that needs only one.
+// lookOnce reads and judges the host once.
 func lookOnce(cmd *cobra.Command, loaded config.Loaded, options policy.Options) (policy.Findings, *scan.Snapshot, error) {
 	looker, err := newLooker(cmd, loaded)
 	if err != nil {
@@ -42,7 +43,7 @@ func lookOnce(cmd *cobra.Command, loaded config.Loaded, options policy.Options) 
 	return look.Findings, look.Snapshot, nil
 }
 
-// scanOnce is that look as a status, with what a daemon adds. watched is the daemon's own, or nil.
+// scanOnce is lookOnce as a status, with what a running daemon adds to it. watched is the daemon's own status, or nil.
 func scanOnce(cmd *cobra.Command, loaded config.Loaded) (status, watched *report.Status, err error) {
 	findings, snapshot, err := lookOnce(cmd, loaded, policy.Options{Describe: true})
 	if err != nil {
@@ -56,7 +57,8 @@ func scanOnce(cmd *cobra.Command, loaded config.Loaded) (status, watched *report
 	return status, watched, nil
 }
 
-// askDaemon returns nil if there is no answer. If a daemon runs and could not be asked, it also warns, and says why.
+// askDaemon returns the running daemon's status, or nil. If a daemon runs and could not be asked, it prints a warning
+// and returns the reason.
 func askDaemon(cmd *cobra.Command, loaded config.Loaded) (status *report.Status, whyNot string) {
 	status, err := daemon.Find(cmd.Context(), loaded)
 	if err == nil || errors.Is(err, state.ErrNoDaemon) {

@@ -25,19 +25,27 @@ func init() {
 func writeManual(dir string) error {
 	root := newRootCommand()
 	root.InitDefaultCompletionCmd()
-	pages, completions := filepath.Join(dir, "man"), filepath.Join(dir, "completions")
-	// Afresh, so that the page of a command that has gone does not ship.
+	pages := filepath.Join(dir, "man")
+	completions := filepath.Join(dir, "completions")
+	// The folders are emptied, so that the page of a command that has been removed does not ship.
 	for _, folder := range []string{pages, completions} {
-		if err := errors.Join(os.RemoveAll(folder), os.MkdirAll(folder, 0o755)); err != nil {
+		if err := os.RemoveAll(folder); err != nil {
+			return err
+		}
+		if err := os.MkdirAll(folder, 0o755); err != nil {
 			return err
 		}
 	}
-	return errors.Join(
-		root.GenBashCompletionFileV2(filepath.Join(completions, "reaperd.bash"), true),
-		root.GenZshCompletionFile(filepath.Join(completions, "_reaperd")),
-		root.GenFishCompletionFile(filepath.Join(completions, "reaperd.fish"), true),
-		writePages(root, pages),
-	)
+	if err := root.GenBashCompletionFileV2(filepath.Join(completions, "reaperd.bash"), true); err != nil {
+		return err
+	}
+	if err := root.GenZshCompletionFile(filepath.Join(completions, "_reaperd")); err != nil {
+		return err
+	}
+	if err := root.GenFishCompletionFile(filepath.Join(completions, "reaperd.fish"), true); err != nil {
+		return err
+	}
+	return writePages(root, pages)
 }
 
 func writePages(cmd *cobra.Command, dir string) error {
@@ -47,7 +55,10 @@ func writePages(cmd *cobra.Command, dir string) error {
 	var page bytes.Buffer
 	compressor := gzip.NewWriter(&page)
 	header := &doc.GenManHeader{Section: "1", Source: "reaperd", Manual: "reaperd manual"}
-	if err := errors.Join(doc.GenMan(cmd, header, compressor), compressor.Close()); err != nil {
+	if err := doc.GenMan(cmd, header, compressor); err != nil {
+		return err
+	}
+	if err := compressor.Close(); err != nil {
 		return err
 	}
 	name := strings.ReplaceAll(cmd.CommandPath(), " ", "-") + ".1.gz"

@@ -54,12 +54,12 @@ func (f reapFlags) parseScope(cmd *cobra.Command, args []string) (scope reaper.S
 		scope.PIDs = append(scope.PIDs, pid)
 	}
 	if scope.Force && len(scope.PIDs) == 0 {
-		return scope, usageError{errors.New("--force needs the pid of each process whose work is to be cut")}
+		return scope, usageError{error: errors.New("--force needs the pid of each process whose work is to be cut")}
 	}
 	if cmd.Flags().Changed("path") {
 		scope.Within, err = parsePathFlag(f.path)
 		if err != nil {
-			return scope, usageError{fmt.Errorf("--path: %w", err)}
+			return scope, usageError{error: fmt.Errorf("--path: %w", err)}
 		}
 	}
 	return scope, nil
@@ -97,7 +97,8 @@ func runReap(cmd *cobra.Command, args []string, flags *globalFlags, own reapFlag
 	printer := func(p *terminal.Printer, reaping *report.Reaping) {
 		flags.reader(loaded).PrintReaping(p, reaping, view.Asked{PIDs: scope.PIDs, Path: own.path})
 	}
-	err = errors.Join(err, show(cmd, own.asJSON, reaping, printer))
+	showErr := show(cmd, own.asJSON, reaping, printer)
+	err = errors.Join(err, showErr)
 	if err == nil && slices.ContainsFunc(reaping.Actions, survived) {
 		return errReported
 	}

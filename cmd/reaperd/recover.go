@@ -74,7 +74,8 @@ func scopeOfStack(args []string) recovery.Scope {
 		scope.Name = args[0]
 	}
 	if here, err := os.Getwd(); err == nil { // A deleted folder holds no project.
-		scope.Directory = config.ResolveDir(here) // That is how the kernel names a run's.
+		// The kernel reports a run's directory with its links resolved.
+		scope.Directory = config.ResolveDir(here)
 	}
 	return scope
 }
@@ -104,7 +105,8 @@ func saveSurvey(cmd *cobra.Command, survey *recovery.Survey) {
 func markRecovery(cmd *cobra.Command, loaded config.Loaded, status *report.Status, own ...recovery.Record) *recovery.Survey {
 	var sources recovery.Sources
 	if status.DaemonError == "" {
-		sources, _ = daemon.RecoverySources(cmd.Context(), loaded) // A daemon that does not answer only costs a pointer.
+		// If the daemon does not answer, only a hint to run `recover` is lost.
+		sources, _ = daemon.RecoverySources(cmd.Context(), loaded)
 	} else {
 		sources.StateDir, _ = loaded.StateDir() // Without one there are no records.
 	}

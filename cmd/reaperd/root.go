@@ -68,7 +68,8 @@ func execute(args []string) error {
 	refuseUnknownSubcommands(root)
 	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		if flag := cmd.Flag("config"); flag != nil && flag.Changed && flag.Value.String() == "" {
+		flag := cmd.Flag("config")
+		if flag != nil && flag.Changed && flag.Value.String() == "" {
 			return fmt.Errorf("--config is empty: name a file or leave the flag out")
 		}
 		if err := cmd.ValidateFlagGroups(); err != nil {
@@ -80,7 +81,7 @@ func execute(args []string) error {
 	root.SetArgs(args)
 	cmd, err := root.ExecuteC()
 	if err != nil && !started {
-		return usageError{fmt.Errorf("%w\nSee \"%s --help\"", err, cmd.CommandPath())}
+		return usageError{error: fmt.Errorf("%w\nSee \"%s --help\"", err, cmd.CommandPath())}
 	}
 	return err
 }
@@ -99,7 +100,8 @@ func refuseUnknownSubcommands(root *cobra.Command) {
 func (f *globalFlags) reader(loaded config.Loaded) view.Reader {
 	r := view.Reader{Now: time.Now(), UID: os.Geteuid(), Home: os.Getenv("HOME"), DryRun: loaded.Policy.DryRun}
 	if r.UID == 0 && os.Getenv("SUDO_USER") != "" {
-		r.UID, r.Home = view.AnyUser, ""
+		r.UID = view.AnyUser
+		r.Home = ""
 	}
 	if f.config != "" {
 		r.Config = f.config

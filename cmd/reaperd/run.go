@@ -40,7 +40,8 @@ SIGHUP reloads the policy. SIGINT and SIGTERM stop the daemon. It serves a statu
 }
 
 func runDaemon(cmd *cobra.Command, flags *globalFlags, own runFlags) (err error) {
-	// This comes first, since an early SIGHUP would be fatal. A log reader that goes away must not be either.
+	// This comes first, since an early SIGHUP would otherwise kill the daemon. So would SIGPIPE, when the log's reader
+	// goes away.
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE)

@@ -46,7 +46,9 @@ Without root, other users' processes may be unknown.`,
 			}
 			markRecovery(cmd, loaded, status)
 			reader := flags.reader(loaded)
-			reader.All, reader.Filtered, reader.LeftOut = all, !filter.IsZero(), filter.Narrow(status)
+			reader.All = all
+			reader.Filtered = !filter.IsZero()
+			reader.LeftOut = filter.Narrow(status)
 			if watched == nil && !asJSON {
 				if err := diagnose.MeasureCPU(status); err != nil {
 					return err

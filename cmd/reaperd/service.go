@@ -38,7 +38,7 @@ func (f *serviceFlags) command(verb, short, long string, action serviceAction) *
 	cmd := &cobra.Command{
 		Use: verb, Short: short, Long: long, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			// An interrupted install must live to undo itself.
+			// An interrupted install must keep running, so that it can undo its changes.
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
 			s, err := f.open()
@@ -46,7 +46,7 @@ func (f *serviceFlags) command(verb, short, long string, action serviceAction) *
 				err = action(ctx, s, cmd.OutOrStdout())
 			}
 			if errors.As(err, &service.ConfigError{}) {
-				return usageError{err}
+				return usageError{error: err}
 			}
 			return err
 		},
@@ -97,7 +97,9 @@ Running it again upgrades the service. A failure puts back what was there before
 				if err != nil {
 					return err
 				}
-				return errors.Join(writeNotes(out, append(notes, "")), showService(ctx, s, out))
+				notesErr := writeNotes(out, append(notes, ""))
+				statusErr := showService(ctx, s, out)
+				return errors.Join(notesErr, statusErr)
 			}),
 		f.change("uninstall", "Stop and remove the service, and keep its history", "",
 			func(ctx context.Context, s *service.Service, out io.Writer) error {

@@ -10,8 +10,8 @@ import (
 
 const recentActions = 50
 
-// answer puts the status together for whoever asks. It reads the history on their goroutine and under a lock of its own,
-// so that a long one holds up neither the loop nor a probe.
+// answer puts the status together for a request. It reads the history on the request's goroutine and under a lock of
+// its own, so that a long history delays neither the scans nor a health check.
 type answer struct {
 	board   *board
 	history *history.Follower // nil without a state folder
@@ -40,7 +40,8 @@ func (a *answer) status() *report.Status {
 			joined.Recent, joined.RecentTotal = a.history.Recent()
 			joined.RecentByUser = a.history.RecentByUser()
 		}
-		a.scan, a.joined = scan, &joined
+		a.scan = scan
+		a.joined = &joined
 	}
 	return a.joined
 }

@@ -16,7 +16,7 @@ const (
 	scanAllowance = 30 * time.Second
 )
 
-// board is where the loop leaves its latest results for the goroutines that answer questions.
+// board holds the scan loop's latest results, for the goroutines that answer requests.
 type board struct {
 	mu        sync.Mutex
 	self      report.Daemon
@@ -25,7 +25,8 @@ type board struct {
 	problems  map[string]problem
 }
 
-// problem is something that is wrong with the daemon. Anyone may read the headline. The cause can quote private files.
+// problem is something that is wrong with the daemon. Anyone may read the headline. The cause can quote private files,
+// so not everyone sees it.
 type problem struct{ headline, cause string }
 
 func (p problem) addTo(self *report.Daemon) {
@@ -52,7 +53,8 @@ func (b *board) update(change func(*report.Daemon)) {
 func (b *board) publish(status *report.Status) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.latest, b.scannedAt = status, time.Now()
+	b.latest = status
+	b.scannedAt = time.Now()
 }
 
 // amend replaces the latest scan with a changed copy.

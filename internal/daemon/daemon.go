@@ -1,4 +1,6 @@
-// Package daemon keeps a reaper running: its timing, reloads, status, HTTP and the word to the service manager.
+// Package daemon is what `reaperd run` runs. It decides when the reaper scans, reloads the configuration, keeps the
+// status and health, starts the servers, and reports to the service manager. Commands also use it to find a running
+// daemon.
 package daemon
 
 import (
@@ -90,14 +92,17 @@ func Start(options Options) (_ *Daemon, err error) {
 	return d, nil
 }
 
-// openState fails where someone has to correct the set-up. A full disk, or a host without the usual folder, costs the
-// history and the interrupts but not the reaping.
+// openState opens the state folder. It fails only where someone has to correct the set-up. With a full disk, or without
+// the usual folder, the daemon loses the history and cannot interrupt, but still ends orphans.
 func (d *Daemon) openState() error {
 	dir, err := d.Config.StateDir()
 	if err == nil {
-		d.stateDir, d.history, d.answer.history = dir, history.Open(dir), history.Follow(dir, recentActions)
+		d.stateDir = dir
+		d.history = history.Open(dir)
+		d.answer.history = history.Follow(dir, recentActions)
 		var lock io.Closer
-		if lock, err = state.Lock(dir); err == nil {
+		lock, err = state.Lock(dir)
+		if err == nil {
 			d.closers = append(d.closers, func() { _ = lock.Close() }) // the lock ends with the process anyway
 		}
 	}
@@ -162,7 +167,8 @@ func (d *Daemon) scan() {
 
 // noteUnjudged logs at most hourly, since the number comes and goes with other users' processes.
 func (d *Daemon) noteUnjudged(status *report.Status) {
-	if unknown := status.Unknown(); unknown+status.Unreadable > 0 && time.Since(d.unjudgedAt) > time.Hour {
+	unknown := status.Unknown()
+	if unknown+status.Unreadable > 0 && time.Since(d.unjudgedAt) > time.Hour {
 		d.unjudgedAt = time.Now()
 		d.Log.Info("some processes cannot be judged, and are spared; `reaperd status` says why",
 			"unknown", unknown, "unreadable", status.Unreadable, "root", os.Geteuid() == 0)

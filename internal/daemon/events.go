@@ -10,7 +10,8 @@ import (
 	"github.com/reaperd/reaperd/internal/state/history"
 )
 
-// maxDroppedRounds is how many rounds in a row make the daemon unhealthy. One pause of the host drops one.
+// maxDroppedRounds is how many rounds of signals in a row must be dropped before the daemon is unhealthy. A round is
+// dropped when its look has grown too old, which a single pause of the host does once.
 const maxDroppedRounds = 3
 
 // events passes what the reaper does to the metrics, the history and the health.
@@ -49,14 +50,15 @@ func (e events) ObserveDroppedRound() {
 
 func (d *Daemon) setDroppedRounds(inARow int) {
 	var err error
-	if d.droppedRounds = inARow; inARow >= maxDroppedRounds {
+	d.droppedRounds = inARow
+	if inARow >= maxDroppedRounds {
 		err = fmt.Errorf("%d rounds in a row took too long; the daemon needs more CPU", inARow)
 	}
 	d.noteProblem(problemRounds, "orphans are due, and no signal goes out", err)
 }
 
-// forgetDroppedRounds follows a scan that began at the given time. Orphans can go by themselves, and then no signal
-// will ever show that the daemon works again.
+// forgetDroppedRounds clears the count when no round has been dropped for a while. A signal clears it too, but if the
+// orphans exit by themselves, no signal is ever sent.
 func (d *Daemon) forgetDroppedRounds(scanBegan time.Time) {
 	if scanBegan.Sub(d.droppedAt) > 3*d.policy.Interval+scanAllowance {
 		d.setDroppedRounds(0)

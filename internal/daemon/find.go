@@ -20,8 +20,8 @@ func Find(ctx context.Context, loaded config.Loaded) (*report.Status, error) {
 	return status, err
 }
 
-// FindConfigured is Find for `reaperd status`. Whoever has given a daemon a state folder of its own must not take the
-// system's daemon for it. If there is no daemon, the error says how to start one.
+// FindConfigured is Find for `reaperd status`. If the configuration names its own state folder, a system's daemon with
+// another folder does not count. If there is no daemon, the error says how to start one.
 func FindConfigured(ctx context.Context, loaded config.Loaded) (*report.Status, error) {
 	status, socket, err := Locate(ctx, loaded)
 	dir, dirErr := loaded.StateDir()
@@ -44,7 +44,7 @@ func Locate(ctx context.Context, loaded config.Loaded) (*report.Status, state.So
 	if dir, err := loaded.StateDir(); err == nil {
 		own := state.Socket{Dir: dir}
 		status, err := own.Status(ctx)
-		// A user who reads the system's configuration is led to a state folder that is closed to them.
+		// A user who reads the system's configuration gets root's state folder, which they cannot open.
 		closed = errors.Is(err, fs.ErrPermission)
 		if !closed && !errors.Is(err, state.ErrNoDaemon) {
 			return status, own, err
@@ -59,7 +59,8 @@ func Locate(ctx context.Context, loaded config.Loaded) (*report.Status, state.So
 	return status, system, err
 }
 
-// explainSilence tells a daemon that this user cannot reach from none at all, which is state.ErrNoDaemon.
+// explainSilence says why no daemon answered. It returns state.ErrNoDaemon only if none is running out of this user's
+// reach.
 func explainSilence(stateDirClosed bool) error {
 	running, err := peers.Running()
 	if err != nil {

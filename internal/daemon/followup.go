@@ -27,7 +27,7 @@ func load(file string) (config.Loaded, error) {
 	return loaded, err
 }
 
-// startFollowUp comes before any socket is opened, since commands ask for the tracker's records.
+// startFollowUp must be called before any socket is opened, since commands ask for the tracker's records.
 func (d *Daemon) startFollowUp() {
 	d.tracker = recovery.NewTracker(d.stateDir, func(err error) {
 		d.noteProblem("recovery", "cannot record runs for `reaperd recover`; reaping goes on", err)
@@ -42,15 +42,17 @@ func (d *Daemon) startFollowUp() {
 	d.closers = append(d.closers, d.tracker.Close, d.notifier.Close)
 }
 
-// followUpOn adds to the status's runs, so it comes before the status is shared.
+// followUpOn changes the status's runs, so it must be called before the status is shared.
 func (d *Daemon) followUpOn(status *report.Status) {
 	d.tracker.Observe(status)
 	d.notifier.ObserveScan(status)
 	needy := map[stack]bool{}
 	for i := range status.Runs {
 		run := &status.Runs[i]
-		if s := (stack{run.Project, run.Stack, run.Directory, run.User}); run.NeedsRecovery && !needy[s] {
-			if needy[s] = true; !d.logged[s] {
+		s := stack{project: run.Project, name: run.Stack, directory: run.Directory, user: run.User}
+		if run.NeedsRecovery && !needy[s] {
+			needy[s] = true
+			if !d.logged[s] {
 				d.Log.Warn("a stack needs recovery; `reaperd recover` has the steps",
 					"project", s.project, "stack", s.name, "directory", s.directory, "user", s.user)
 			}

@@ -11,11 +11,12 @@ import (
 // LogFileMegabytes is the size at which the log file is rotated.
 const LogFileMegabytes = 5
 
-// OpenLogFile rotates a full file at once, so that it stays bounded even if every start fails. On a full disk the daemon
-// goes on without a log, and each line tries again.
+// OpenLogFile opens the log file, and rotates it at once if it is full, so that it stays bounded even if every start
+// fails. On a full disk the daemon goes on without a log, and tries again for each line.
 func OpenLogFile(path string) (io.Writer, error) {
 	file := &lumberjack.Logger{Filename: path, MaxSize: LogFileMegabytes, MaxBackups: 1}
-	if _, err := file.Write(nil); err != nil && !mentionsFullDisk(err) {
+	_, err := file.Write(nil)
+	if err != nil && !mentionsFullDisk(err) {
 		return nil, err
 	}
 	return file, nil

@@ -6,10 +6,11 @@ import (
 	"time"
 )
 
-// afterExit lets the processes that die with an engine go first, and bounds how often exits can cause a scan.
+// afterExit is the delay between an engine's exit and the scan that it causes. It lets the processes that die with the
+// engine go first, and limits how often exits can cause a scan.
 const afterExit = 200 * time.Millisecond
 
-// pacer is the part of a reaper.Watch that asks for a scan before its time.
+// pacer is the part of a reaper.Watch that can ask for an early scan.
 type pacer interface {
 	NextPoll(limit time.Duration) time.Duration
 	Poll() (scanNow bool)
@@ -26,7 +27,7 @@ type loop struct {
 	reload   func()
 }
 
-// run follows the first scan, and returns when the context ends.
+// run must be called after the first scan. It returns when the context ends.
 func (l loop) run(ctx context.Context, reloads <-chan os.Signal) {
 	nextScan := time.Now().Add(l.interval())
 	timer := time.NewTimer(0)
@@ -40,7 +41,8 @@ func (l loop) run(ctx context.Context, reloads <-chan os.Signal) {
 			l.reload()
 			nextScan = time.Now()
 		case <-l.watch.Exits():
-			if soon := time.Now().Add(afterExit); soon.Before(nextScan) {
+			soon := time.Now().Add(afterExit)
+			if soon.Before(nextScan) {
 				nextScan = soon
 			}
 		case <-timer.C:

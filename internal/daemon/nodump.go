@@ -12,8 +12,9 @@ import (
 //
 // Each step can be refused where the other works, so neither failure is an error.
 func forbidCoreDumps() {
-	// Linux ignores a limit of 0 when it pipes the dump to a program, and takes 1 to mean none. No file is that small.
+	// Linux ignores a limit of 0 when it pipes the dump to a program, but takes a limit of 1 to mean no dump. No dump
+	// file fits in 1 byte either.
 	_ = unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{Cur: 1, Max: 1})
-	// A hard limit of 0 cannot be raised to 1. This leaves all memory out of a dump that is made anyway.
+	// That call fails if the hard limit is 0. This filter leaves all memory out of a dump that is made anyway.
 	_ = os.WriteFile("/proc/self/coredump_filter", []byte("0"), 0)
 }

@@ -20,8 +20,8 @@ func (d *Daemon) notify(message string) {
 	}
 }
 
-// feedWatchdog has a timer of its own because the interval can be longer than the watchdog's patience. It falls silent
-// when scans stop succeeding, and systemd then restarts the daemon.
+// feedWatchdog tells systemd's watchdog that the daemon is alive. It has a timer of its own, because the scan interval
+// can be longer than the watchdog's timeout. It stops when scans stop succeeding, and systemd then restarts the daemon.
 func (d *Daemon) feedWatchdog(ctx context.Context) {
 	patience, err := systemd.SdWatchdogEnabled(false)
 	if err != nil {

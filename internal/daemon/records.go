@@ -13,8 +13,8 @@ import (
 
 const recordsRoute = "/recovery"
 
-// RecoverySources returns the state folder and, if a daemon runs, its records and the way to tell it more. With an error a
-// daemon runs that could not be asked, and the sources are those without it.
+// RecoverySources returns the state folder and, if a daemon runs, that daemon's records and a way to send it more. An
+// error means that a daemon runs but could not be asked. The sources are then still usable without it.
 func RecoverySources(ctx context.Context, loaded config.Loaded) (recovery.Sources, error) {
 	var sources recovery.Sources
 	sources.StateDir, _ = loaded.StateDir() // Without one there are no stored records.
@@ -46,7 +46,7 @@ func RecoverySources(ctx context.Context, loaded config.Loaded) (recovery.Source
 
 func (d *Daemon) records(asker uint32) []recovery.Record { return d.tracker.Records(asker) }
 
-// learn shows what a command has found at once, and not only after the next scan.
+// learn takes in what a command has found, and shows it in the status without waiting for the next scan.
 func (d *Daemon) learn(teller uint32, records []recovery.Record) {
 	d.tracker.Learn(teller, records)
 	d.board.amend(d.tracker.Mark)

@@ -8,8 +8,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
-// reload reads the file in use again. If that has vanished, it is an error: another file or the defaults might spare
-// less. A daemon on the defaults looks in the usual places.
+// reload reads the configuration file again. It is an error if that file has vanished, because another file or the
+// defaults might protect less. A daemon that runs on the defaults searches the usual places.
 func (d *Daemon) reload() {
 	d.notify(notifyReloading)
 	defer d.notify(notifyReady)
@@ -31,7 +31,8 @@ func (d *Daemon) reload() {
 	} else {
 		d.board.clearProblem("restart")
 	}
-	d.Config, d.policy = loaded, next
+	d.Config = loaded
+	d.policy = next
 	d.reaper.SetPolicy(next)
 	d.notifier.Configure(notice.SettingsOf(next))
 	d.applyPolicy()
@@ -43,7 +44,9 @@ func (d *Daemon) applyPolicy() {
 	d.LogLevel.Set(d.policy.LogLevel)
 	d.metrics.SetPolicy(d.policy)
 	d.board.update(func(self *report.Daemon) {
-		self.Config, self.DryRun, self.IntervalSeconds = d.Config.Path, d.policy.DryRun, d.policy.Interval.Seconds()
+		self.Config = d.Config.Path
+		self.DryRun = d.policy.DryRun
+		self.IntervalSeconds = d.policy.Interval.Seconds()
 	})
 }
 
@@ -59,6 +62,7 @@ func keepFixedKeys(running, next *policy.Policy) (differed []string) {
 
 func keep[T comparable](differed *[]string, key string, running T, next *T) {
 	if *next != running {
-		*differed, *next = append(*differed, key), running
+		*differed = append(*differed, key)
+		*next = running
 	}
 }

@@ -36,8 +36,8 @@ func (d *Daemon) openStateSocket() error {
 	return err
 }
 
-// claimSystemSocket makes a daemon of root's the one that every user's commands ask. It is tried again at each scan, so
-// that the service takes over from a daemon that root had started by hand.
+// claimSystemSocket makes a daemon that runs as root the one that every user's commands ask. It is tried again at each
+// scan, so that the service takes over from a daemon that root had started by hand.
 func (d *Daemon) claimSystemSocket() {
 	if d.isSystem || os.Geteuid() != 0 {
 		return

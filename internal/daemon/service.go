@@ -29,7 +29,7 @@ func RunAsService(ctx context.Context, options Options, reload <-chan os.Signal)
 		limitGarbage(0)
 	}
 	p := &program{options: options}
-	// The library's own wait knows no reload, and listens for signals only once Start has returned.
+	// The library's own wait cannot reload, and listens for signals only once Start has returned.
 	wait := func() { p.daemon.Run(ctx, reload) }
 	managed, err := service.New(p, &service.Config{Name: "reaperd", Option: service.KeyValue{"RunWait": wait}})
 	if err != nil {

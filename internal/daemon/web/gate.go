@@ -19,7 +19,7 @@ type gate struct {
 	configFile string
 }
 
-// guard turns away those who may not even see the counts.
+// guard refuses the requests that may not even see the counts.
 func (g gate) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
@@ -52,9 +52,9 @@ func namesLoopback(hostHeader string) bool {
 	return strings.EqualFold(host, "localhost") || (err == nil && address.IsLoopback())
 }
 
-// authenticated reports whether the toolkit, which let the request through, checked a password or a certificate.
-// The toolkit does not say, and reads its file anew for each request, so the file is read here too: taking the
-// users out of it must close the status, not open it.
+// authenticated reports whether the exporter toolkit checked a password or a certificate before it let the request
+// through. The toolkit does not say so, and it reads its file anew for each request. So the file is read here too, to
+// make sure that removing its users closes the status and does not open it.
 func (g gate) authenticated(r *http.Request) bool {
 	if g.configFile == "" {
 		return false
@@ -70,7 +70,8 @@ func (g gate) authenticated(r *http.Request) bool {
 	if err != nil || yaml.Unmarshal(text, &config) != nil {
 		return false
 	}
-	if user, _, sent := r.BasicAuth(); sent && config.Users[user] != "" {
+	user, _, sent := r.BasicAuth()
+	if sent && config.Users[user] != "" {
 		return true
 	}
 	// Without a CA of its own the server trusts the system's, which certify anyone.

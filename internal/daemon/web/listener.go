@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// maxConnections leaves the descriptors to the scanner.
+	// maxConnections is low, to leave descriptors for the scanner.
 	maxConnections = 32
 	// tenure is how long a connection keeps its place while another waits for one. A request takes far less.
 	tenure = 200 * time.Millisecond
@@ -17,7 +17,7 @@ const (
 )
 
 // boundedListener makes room for a new connection by closing the oldest, so that idle and slow clients cannot keep a
-// probe waiting.
+// health check waiting.
 type boundedListener struct {
 	*net.TCPListener
 	mu   sync.Mutex
@@ -48,14 +48,16 @@ func (l *boundedListener) Accept() (net.Conn, error) {
 	return next, nil
 }
 
-// admit gives the connection a place, or returns the oldest of those that hold them all.
+// admit gives the connection a place and returns nil. If every place is taken, it returns the oldest connection
+// instead.
 func (l *boundedListener) admit(c *connection) (oldest *connection) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.open) == maxConnections {
 		return l.open[0]
 	}
-	c.accepted, l.open = time.Now(), append(l.open, c)
+	c.accepted = time.Now()
+	l.open = append(l.open, c)
 	return nil
 }
 

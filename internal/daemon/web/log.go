@@ -5,7 +5,7 @@ import (
 	"log/slog"
 )
 
-// warningsOnly drops the toolkit's greetings, since the daemon says itself where it listens.
+// warningsOnly drops the toolkit's start-up messages, since the daemon logs where it listens itself.
 type warningsOnly struct{ slog.Handler }
 
 // Enabled implements [slog.Handler].

@@ -7,10 +7,11 @@ import (
 	"github.com/reaperd/reaperd/internal/recovery"
 )
 
-// maxRecordsBody bounds what a command may tell in one request.
+// maxRecordsBody limits the size of the records that a command may send in one request.
 const maxRecordsBody = 2 << 20
 
-// recoveryRecords answers with the asker's own records, whatever public_status says: they can unlock a stack.
+// recoveryRecords answers with the asker's own records only, even with public_status, because a record is enough to
+// unlock a stack.
 func recoveryRecords(options Options) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")

@@ -24,7 +24,8 @@ var (
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// A write fails only when the client has gone, so the handlers drop that error.
+// routes returns the handler of the TCP server. A write fails only when the client has gone, so the handlers ignore
+// that error.
 func routes(options Options, gate gate) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", options.Metrics)

@@ -68,7 +68,7 @@ func Listen(options Options) (*Server, error) {
 		// The toolkit leaves the listener open when it fails before serving.
 		defer func() { _ = listener.Close() }()
 		flags := &toolkit.FlagConfig{WebConfigFile: &options.ConfigFile}
-		logger := slog.New(warningsOnly{options.Logger.Handler()})
+		logger := slog.New(warningsOnly{Handler: options.Logger.Handler()})
 		err := toolkit.Serve(&boundedListener{TCPListener: listener}, s.http, flags, logger)
 		if !errors.Is(err, http.ErrServerClosed) {
 			options.Logger.Error("the HTTP server stopped", "address", s.address, "error", err)

@@ -34,8 +34,8 @@ func ServeSocket(listener state.Listener, options Options) *Server {
 	return s
 }
 
-// fairListener keeps one user from starving the others. When every place is taken, the user who holds the most loses
-// their oldest connection at once, so the queue of those who wait keeps moving.
+// fairListener keeps one user from starving the others. When every place is taken, it closes the oldest connection of
+// the user who holds the most, so the queue of waiting clients keeps moving.
 type fairListener struct {
 	state.Listener
 	places places
@@ -68,7 +68,8 @@ func (l *fairListener) Accept() (net.Conn, error) {
 			continue
 		}
 		_ = client.SetWriteBuffer(sendBuffer) // fails only if the client has gone
-		if loser := l.places.loser(uid); loser != nil {
+		loser := l.places.loser(uid)
+		if loser != nil {
 			_ = loser.Conn.Close()
 			// Waiting until its handler has seen that bounds the number of handlers too.
 			<-loser.released
