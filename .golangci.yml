@@ -13,7 +13,9 @@ linters:
         scan-loop:
           files:
             - "**/pkg/**"
-            - "**/internal/{daemon,reaper,state,history,metrics,web}/**"
+            - "**/internal/{daemon,act/reaper,state}/**"
+            - "!**/internal/daemon/notice/**"
+            - "!**/pkg/scan/contract/**"
             - "!$test"
           deny:
             - pkg: os/exec
