@@ -53,7 +53,7 @@ func TestRecordsOfRunningRunsAreKeptYoung(t *testing.T) {
 	}
 	w := NewWatch(r)
 	w.whole.Runs = []policy.Run{{ID: "running", EnginePID: 7}, {ID: "ended", EnginePID: 8, Ended: time.Now()}}
-	r.clock.now = runs.VouchEvery
+	r.clock.now = runs.TouchEvery
 	w.touchRunRecords()
 	young := map[string]bool{}
 	err = r.store.runs.Load(func(record []byte, age time.Duration) error {

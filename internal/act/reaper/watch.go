@@ -113,7 +113,7 @@ func leftByFreshCrash(findings policy.Findings, now time.Time) bool {
 // touchRunRecords keeps the records of running runs young. A record is written only when its run changes, and would
 // otherwise seem out of date.
 func (w *Watch) touchRunRecords() {
-	if w.store.runs == nil || w.clock.now-w.touchedAt < runs.VouchEvery {
+	if w.store.runs == nil || w.clock.now-w.touchedAt < runs.TouchEvery {
 		return
 	}
 	w.touchedAt = w.clock.now

@@ -1,7 +1,7 @@
 package rules
 
 // The types of this file are the schema of the configuration, for reading and for writing.
-// Each scalar has a type that checks itself (scalars.go, glob.go). What involves several keys is checked in compile.go.
+// Each scalar has a type that checks itself (scalars.go, glob.go). What involves several keys is checked in check.go.
 
 type configFile struct {
 	Interval          positiveSpan  `yaml:"interval"`

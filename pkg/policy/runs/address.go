@@ -67,7 +67,7 @@ func (a *advance) runOfMatched(p *table.Process, member *Member) ID {
 	address, named := p.EngineAddress()
 	switch {
 	case member.Run == "":
-	case !member.Cut && (!named || p.Parent.Engine != nil):
+	case !member.Reparented && (!named || p.Parent.Engine != nil):
 		return member.Run
 	case named && member.Leader != nil && len(member.Leader.Addresses) > 0 && member.Leader.Addresses[0].Text == address.Text &&
 		member.Leader.Login.SameUser(p.Login()):
@@ -83,7 +83,7 @@ func (a *advance) runOfMatched(p *table.Process, member *Member) ID {
 	if ok && sameAddress != "" && !a.bornAfter(sameAddress, p) {
 		return sameAddress
 	}
-	run := a.found(p, packOf(p.Rule()))
+	run := a.runFoundedBy(p, packOf(p.Rule()))
 	if ok {
 		a.byAddress[key] = run
 	}

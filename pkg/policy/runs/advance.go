@@ -78,7 +78,7 @@ func (a *advance) place(p *table.Process) *Member {
 		return a.placeEngine(p, member)
 	}
 	if earlier != nil && earlier.Own != nil {
-		a.outgrow(p, member)
+		a.resetAfterExec(p, member)
 	}
 	a.follow(p, member, earlier == nil)
 	matched := p.Match != nil && p.Err == nil
@@ -101,7 +101,7 @@ func (a *advance) readDirectory(p *table.Process, member *Member) {
 // placeEngine starts a run, whatever the engine was a member of before.
 func (a *advance) placeEngine(p *table.Process, member *Member) *Member {
 	fresh := newMember(p, nil)
-	fresh.Run = a.found(p, p.Engine.Pack)
+	fresh.Run = a.runFoundedBy(p, p.Engine.Pack)
 	fresh.Directory = member.Directory
 	fresh.Labels = p.Engine.Labels
 	fresh.Tie = a.tieOf(p, member.Tie)
@@ -126,7 +126,7 @@ func (a *advance) placeEngine(p *table.Process, member *Member) *Member {
 
 // resetAfterExec drops what was proved about a matched process that has become another program, or whose rule has
 // changed.
-func (a *advance) outgrow(p *table.Process, member *Member) {
+func (a *advance) resetAfterExec(p *table.Process, member *Member) {
 	own := member.Own
 	rule := own.RuleIn(a.table.Rules)
 	switch {
@@ -161,18 +161,18 @@ func (a *advance) follow(p *table.Process, member *Member, isNew bool) {
 	parent := a.parentOf(p)
 	member.Tie = a.tieOf(p, member.Tie)
 	// A member that is a subreaper can adopt another run's orphans.
-	member.Cut = parent == nil || (member.Run != "" && member.Run != parent.Run && member.FirstParent != p.PPID)
+	member.Reparented = parent == nil || (member.Run != "" && member.Run != parent.Run && member.FirstParent != p.PPID)
 	switch {
-	case !member.Cut:
+	case !member.Reparented:
 		a.followParent(p, member, parent, isNew)
 	case member.Run != "":
 		a.followMemory(p, member)
 	}
-	if member.Cut && member.Leader == nil && !member.Detached {
+	if member.Reparented && member.Leader == nil && !member.Detached {
 		a.followGroup(p, member)
 	}
 	if member.Run == "" && member.Tie != NoTie {
-		member.Run = a.found(a.table.Reaperd, ExecTool)
+		member.Run = a.runFoundedBy(a.table.Reaperd, ExecTool)
 	}
 }
 
@@ -296,7 +296,7 @@ func (a *advance) placeMatched(p *table.Process, member, earlier *Member) {
 		member.Signalled = false
 		member.Late = false // it needs a proof of its own
 	}
-	if above != nil && above.ID != a.run(member.Run).Engine && !member.Cut && above.Login == own.Login {
+	if above != nil && above.ID != a.run(member.Run).Engine && !member.Reparented && above.Login == own.Login {
 		own.Root = above.Root
 		own.RulesAbove = slices.Compact(slices.Sorted(slices.Values(append([]string{above.Rule}, above.RulesAbove...))))
 	}
@@ -334,7 +334,7 @@ func (a *advance) run(id ID) *Run {
 }
 
 // runFoundedBy returns the run that the process founded, and creates it if no earlier look has.
-func (a *advance) found(founder *table.Process, pack string) ID {
+func (a *advance) runFoundedBy(founder *table.Process, pack string) ID {
 	id := idOf(founder)
 	if a.memory.runs[id] == nil && a.Runs[id] == nil {
 		a.Runs[id] = &Run{ID: id, Pack: pack, UID: founder.UID, Started: a.now.Add(-founder.Age).Round(time.Second), firstSeen: a.now}

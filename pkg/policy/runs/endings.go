@@ -37,16 +37,16 @@ func (m *Memory) Condemn(t *table.Table, victims []*table.Process, outcomes map[
 		member.WasOrphan = true
 		member.Signalled = true
 	}
-	wholly := map[int]bool{}
+	allSignalled := map[int]bool{}
 	for _, p := range victims {
-		if _, checked := wholly[p.Group]; !checked {
-			wholly[p.Group] = m.whollySignalled(t, p.Group)
+		if _, checked := allSignalled[p.Group]; !checked {
+			allSignalled[p.Group] = m.isGroupSignalled(t, p.Group)
 		}
 		// A host and its program share a group. A newcomer goes to the later of the two, whose child it more likely is.
 		member := m.members[p.PID]
 		lead := member.Lead()
 		earlier := m.endings[p.Group].leader
-		if wholly[p.Group] && lead != nil && (earlier == nil || earlier.Order <= lead.Order) {
+		if allSignalled[p.Group] && lead != nil && (earlier == nil || earlier.Order <= lead.Order) {
 			m.endings[p.Group] = ending{run: member.Run, leader: lead, until: until}
 		}
 	}
@@ -76,7 +76,7 @@ func (m *Memory) memberOf(p *table.Process) *Member {
 	return nil
 }
 
-func (m *Memory) whollySignalled(t *table.Table, group int) bool {
+func (m *Memory) isGroupSignalled(t *table.Table, group int) bool {
 	if group <= 1 {
 		return false // led from outside the PID namespace, or by its init
 	}

@@ -7,19 +7,19 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
-// either fills the fields of a that are unknown from b.
-func either(a, b rules.Labels) rules.Labels {
+// fillLabels fills the fields of a that are unknown from b.
+func fillLabels(a, b rules.Labels) rules.Labels {
 	return rules.Labels{Project: cmp.Or(a.Project, b.Project), Stack: cmp.Or(a.Stack, b.Stack)}
 }
 
-// agreed returns the labels that the claims share, and none if any two disagree.
-func agreed(claims []rules.Labels) rules.Labels {
+// agreedLabels returns the labels that the claims share, and none if any two disagree.
+func agreedLabels(claims []rules.Labels) rules.Labels {
 	var shared rules.Labels
 	for _, own := range claims {
-		if either(shared, own) != either(own, shared) {
+		if fillLabels(shared, own) != fillLabels(own, shared) {
 			return rules.Labels{}
 		}
-		shared = either(shared, own)
+		shared = fillLabels(shared, own)
 	}
 	return shared
 }
@@ -33,7 +33,7 @@ func (a *advance) label() {
 			continue
 		}
 		if p.Match != nil {
-			member.Labels = either(p.Match.Labels, member.Labels)
+			member.Labels = fillLabels(p.Match.Labels, member.Labels)
 		}
 		run := a.Runs[member.Run]
 		// A process that matches a user's rule somewhere below a program has no say in the update's labels.
@@ -46,7 +46,7 @@ func (a *advance) label() {
 		// These labels are kept for good, so they are set only by a look that could read every process that might
 		// disagree.
 		if run.Engine.PID != 0 || claims[id] == nil || !a.peersInDoubt(run) {
-			run.Labels = agreed(append(claims[id], run.Labels))
+			run.Labels = agreedLabels(append(claims[id], run.Labels))
 		}
 	}
 	for _, p := range a.table.Processes {
@@ -56,14 +56,14 @@ func (a *advance) label() {
 			continue
 		}
 		if parent != nil && parent.Run == member.Run && p.Parent.Engine == nil && parent.Login.SameUser(member.Login) {
-			member.Labels = either(member.Labels, parent.Labels)
+			member.Labels = fillLabels(member.Labels, parent.Labels)
 		}
 		if member.Leader != nil && member.Own == nil {
-			member.Labels = either(member.Labels, member.Leader.Labels)
+			member.Labels = fillLabels(member.Labels, member.Leader.Labels)
 		}
 		run := a.Runs[member.Run]
 		if run.UID == p.UID {
-			member.Labels = either(member.Labels, run.Labels)
+			member.Labels = fillLabels(member.Labels, run.Labels)
 		}
 	}
 }

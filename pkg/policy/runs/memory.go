@@ -256,7 +256,7 @@ func (v *View) AwaitedExit(p *table.Process) *table.Process {
 	case p.Engine != nil || v.Engines[member.Run] == p: // One that cannot be read may be about to exit.
 		return p
 	case p.Err != nil:
-	case p.Match != nil && member.Cut && p.EngineAbove == nil && p.Parent != nil && !p.Parent.Init && !p.Parent.Dead():
+	case p.Match != nil && member.Reparented && p.EngineAbove == nil && p.Parent != nil && !p.Parent.Init && !p.Parent.Dead():
 		return p.Parent
 	}
 	return nil

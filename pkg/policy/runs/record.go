@@ -17,10 +17,10 @@ const (
 	maxRecords       = 2_000
 
 	// TouchEvery is how often a daemon must touch the record of a running run, to show that it is still up to date.
-	VouchEvery = time.Minute
+	TouchEvery = time.Minute
 	// attachmentLasts is how long Member.Attached can be trusted after a look. While reaperd is not watching, a child
 	// may be detached on purpose.
-	attachmentLasts = 3 * VouchEvery
+	attachmentLasts = 3 * TouchEvery
 )
 
 // envelope guards a record against damage that leaves it valid JSON, such as one wrong letter in a protected stack.

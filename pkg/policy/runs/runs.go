@@ -125,7 +125,7 @@ type Member struct {
 	// Leader is the nearest such process that is, or was, above it.
 	Leader *Leader `json:"-"`
 	// Reparented is set when its parent is not a member of the run, as after an adoption.
-	Cut bool `json:"cut,omitempty"`
+	Reparented bool `json:"cut,omitempty"`
 
 	// Attached says that it was a descendant at the last look at which the engine lived.
 	Attached bool `json:"attached,omitempty"`

@@ -55,7 +55,7 @@ func (t *Table) identify(p *Process) {
 			p.Exiting = true
 		case err != nil:
 			p.Err = err
-		case known && earlier.Match != nil && p.Image != 0 && p.Image == earlier.Row.Image && p.Engine == nil && !complete(p.Match):
+		case known && earlier.Match != nil && p.Image != 0 && p.Image == earlier.Row.Image && p.Engine == nil && !hasAllAddresses(p.Match):
 			// It has not exec'd, so it is the same program and has only changed its title.
 			p.Match = earlier.Match
 			p.ByRole = earlier.ByRole
@@ -105,7 +105,7 @@ func (t *Table) dropRuleOfDaemon(p *Process) {
 
 func (t *Table) readIdentity(p *Process, wasMatched bool) error {
 	args, err := t.Args(p.PID)
-	if errors.Is(err, scan.ErrDenied) && !wasMatched && !t.likeReadable(p) {
+	if errors.Is(err, scan.ErrDenied) && !wasMatched && !t.shouldBeReadable(p) {
 		// macOS does not show another user's arguments. Little is lost: the name still identifies an engine, and
 		// another user's process is never part of a tree.
 		p.Engine = t.Rules.EngineNamed(p.Name)
@@ -123,7 +123,7 @@ func (t *Table) readIdentity(p *Process, wasMatched bool) error {
 		p.Engine = nil
 	}
 	host := p.Parent
-	if p.Engine != nil || complete(p.Match) || host == nil || host.Role() != rules.Host || host.Login() != p.Login() {
+	if p.Engine != nil || hasAllAddresses(p.Match) || host == nil || host.Role() != rules.Host || host.Login() != p.Login() {
 		return nil
 	}
 	if _, named := host.EngineAddress(); !named {
@@ -140,14 +140,14 @@ func (t *Table) readIdentity(p *Process, wasMatched bool) error {
 	return err
 }
 
-// complete is true of a match that has every address that its rule asks for.
-func complete(match *rules.Match) bool {
+// hasAllAddresses is true of a match that has every address that its rule asks for.
+func hasAllAddresses(match *rules.Match) bool {
 	return match != nil && !slices.ContainsFunc(match.Addresses, func(a rules.Address) bool { return a.Problem != "" })
 }
 
 // shouldBeReadable reports whether it is unexpected that the process's arguments are denied. That is so if it runs as
 // reaperd's user, or as the user of a parent whose arguments could be read.
-func (t *Table) likeReadable(p *Process) bool {
+func (t *Table) shouldBeReadable(p *Process) bool {
 	for _, pid := range []int{t.Self(), p.PPID} {
 		other, err := t.Process(pid)
 		if err == nil && other.UID == p.UID && other.EUID == p.EUID {

@@ -40,8 +40,8 @@ type link struct {
 	parent int
 }
 
-// attend finds the owner, and whether the update is abandoned.
-func (a *assessment) attend() {
+// checkAttendance finds the owner, and whether the update is abandoned.
+func (a *assessment) checkAttendance() {
 	moved := slices.ContainsFunc(a.starters, func(l link) bool {
 		p := a.Get(l.PID)
 		return isAlive(p, l.ID) && p.Err == nil && p.PPID != l.parent
@@ -49,7 +49,7 @@ func (a *assessment) attend() {
 	sample := a.starters == nil || moved || a.Now-a.streamsAt >= min(streamsEvery, a.StalledAfter/samplesPerStall)
 	a.findOwner(sample)
 	if sample {
-		a.streams, _ = a.Streams(a.front().PID)
+		a.streams, _ = a.Streams(a.outputProcess().PID)
 		a.streamsAt = a.Now
 		top := a.noteStarters()
 		a.lostParent = a.lostParent || moved || wasAdopted(top) || a.Input.Members[a.CLI.PID].FirstParent != a.CLI.PPID
@@ -73,8 +73,8 @@ func (a *assessment) hasLostDriver() bool {
 	return a.isDriven() && a.Owner == nil && (a.ownerErr == nil || a.lostParent)
 }
 
-// front is the process whose output a person reads. Under a driver the CLI writes to a file.
-func (a *assessment) front() *table.Process {
+// outputProcess is the process whose output a person reads. Under a driver the CLI writes to a file.
+func (a *assessment) outputProcess() *table.Process {
 	if a.isDriven() && a.Owner != nil {
 		return a.Owner
 	}
@@ -84,11 +84,11 @@ func (a *assessment) front() *table.Process {
 // noteStarters records the starters, and returns the topmost. A script is not one of them, since it goes on when the
 // update ends.
 func (a *assessment) noteStarters() (top *table.Process) {
-	front := a.front()
+	outputProcess := a.outputProcess()
 	top = a.CLI
 	a.starters = []link{{ID: a.CLI.ID, parent: a.CLI.PPID}}
 	for above := range a.CLI.Ancestors() {
-		standsForIt := above == front || front.IsAbove(above) || above.Wrapper || isCLI(above) || a.isLauncherOf(above, front)
+		standsForIt := above == outputProcess || outputProcess.IsAbove(above) || above.Wrapper || isCLI(above) || a.isLauncherOf(above, outputProcess)
 		if !standsForIt || above.Init || above.Dead() {
 			break
 		}

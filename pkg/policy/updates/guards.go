@@ -47,7 +47,7 @@ func (a *assessment) checkGuards(all bool) {
 	_, objects := verdict.FirstObjection(a.Conditions)
 	a.Interruptible = !objects
 	// sst prints as the update ends, and would die before it unlocks the stage.
-	for _, p := range slices.Compact([]*table.Process{cli, a.front()}) {
+	for _, p := range slices.Compact([]*table.Process{cli, a.outputProcess()}) {
 		streams, err := a.Streams(p.PID)
 		a.NeedsForce = a.NeedsForce || err != nil || !CanKeepReaders(streams)
 	}

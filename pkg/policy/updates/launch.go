@@ -1,7 +1,6 @@
 package updates
 
 import (
-	"cmp"
 	"net"
 	"path/filepath"
 	"slices"

@@ -1,7 +1,6 @@
 package updates
 
 import (
-	"cmp"
 	"errors"
 	"path/filepath"
 	"slices"

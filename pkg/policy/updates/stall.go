@@ -99,7 +99,7 @@ func (a *assessment) judgeProgress() {
 	}
 	a.Reason = cmp.Or(a.exemption(), doing)
 	if a.Reason == "" {
-		a.Reason = a.talking()
+		a.Reason = a.connectionActivity()
 	}
 	if a.Reason != "" {
 		a.restart()
@@ -181,9 +181,9 @@ func (a *assessment) exemption() string {
 	return ""
 }
 
-// talking describes any progress that the update's connections show. It samples them now and then, and on every look
+// connectionActivity describes any progress that the update's connections show. It samples them now and then, and on every look
 // once a stall is due or could lead to a signal.
-func (a *assessment) talking() string {
+func (a *assessment) connectionActivity() string {
 	if a.StalledAction == rules.Interrupt || a.Now-a.since >= a.StalledAfter || a.Now-a.sampledAt >= a.StalledAfter/samplesPerStall {
 		a.connections = a.sampleConnections(a.connections)
 		a.sampledAt = a.Now

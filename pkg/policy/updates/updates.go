@@ -153,7 +153,7 @@ func (a *assessment) gather(outlying []*table.Process) bool {
 func (a *assessment) assess() {
 	a.adoptUnjudged()
 	a.readLaunch()
-	a.attend()
+	a.checkAttendance()
 	a.Executing = a.anyMember(isProgram) || a.anyMember(isProvider) || a.inlinePort != 0
 	a.findHolding()
 	a.findBlockers()

@@ -26,7 +26,7 @@ func (s *subject) adopted() (Condition, []*table.Process) {
 	if own.Result == Holds {
 		return own, nil
 	}
-	if s.lender != nil {
+	if s.dependsOn != nil {
 		return Held("its parent " + strconv.Itoa(p.PPID) + " is orphaned"), nil
 	}
 	through, wrappers := s.adoptedThroughWrappers()

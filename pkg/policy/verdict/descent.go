@@ -38,7 +38,7 @@ func (e *evaluation) decideByDescent(p *table.Process, member *runs.Member) *Dec
 	}
 	parent := e.decided[p.Parent]
 	if parent != nil && p.Parent != e.Reaperd {
-		s.lender = p.Parent
+		s.dependsOn = p.Parent
 		d.Grace = max(d.Grace, parent.Grace)
 		if p.Match == nil {
 			d.Owner = parent.Owner

@@ -35,14 +35,14 @@ func (e *evaluation) decideFollower(p *table.Process, member *runs.Member) *Deci
 	var proofs []Check
 	leading := e.Get(leader.ID.PID)
 	switch {
-	case !member.Cut && !p.Parent.Dead():
+	case !member.Reparented && !p.Parent.Dead():
 		// 1. It has the verdict of its parent.
-		s.lender = p.Parent
-		proofs = []Check{{Name: "in-tree", Test: s.lenderIsProved}}
+		s.dependsOn = p.Parent
+		proofs = []Check{{Name: "in-tree", Test: s.dependencyIsProved}}
 	case leading.ID == leader.ID && !leading.Dead() && leading != p:
 		// 2. It has lost its parent, and has the verdict of its leader.
-		s.lender = leading
-		proofs = []Check{{Name: "in-tree", Test: s.lenderIsProved}, {Name: "in-run", Test: s.stillBelongs}}
+		s.dependsOn = leading
+		proofs = []Check{{Name: "in-tree", Test: s.dependencyIsProved}, {Name: "in-run", Test: s.stillBelongs}}
 	default:
 		// 3. Its leader has gone too. What was proved stands for as long as nothing answers on the leader's addresses.
 		proofs = []Check{{Name: "in-run", Test: s.stillBelongs}}
@@ -50,21 +50,21 @@ func (e *evaluation) decideFollower(p *table.Process, member *runs.Member) *Deci
 			proofs = append(proofs, Check{Name: "ports", Test: s.ports})
 		}
 	}
-	lender := e.decided[s.lender]
-	if lender != nil && lender.Proved() {
-		s.tree.root = lender.tree.root
-		d.Grace = max(d.Grace, lender.Grace)
+	dependency := e.decided[s.dependsOn]
+	if dependency != nil && dependency.Proved() {
+		s.tree.root = dependency.tree.root
+		d.Grace = max(d.Grace, dependency.Grace)
 	}
-	if lender != nil && member.Cut {
+	if dependency != nil && member.Reparented {
 		d.Outcome.Detached = !member.Attached && !member.WasOrphan && s.leaderIsSurelyLive()
-	} else if lender != nil {
-		d.Outcome.Detached = lender.Outcome.Detached || lender.apart
+	} else if dependency != nil {
+		d.Outcome.Detached = dependency.Outcome.Detached || dependency.detached
 	}
 	// This is worked out even without a proof, since the process may exit before there is one, and its children need to
 	// know.
-	d.apart = len(p.Children) > 0 && s.notDetached().Result == Fails
+	d.detached = len(p.Children) > 0 && s.notDetached().Result == Fails
 	d = s.conclude(d, proofs)
-	if d.Verdict == Orphaned && s.lender != nil {
+	if d.Verdict == Orphaned && s.dependsOn != nil {
 		d.Reason = d.Conditions[len(proofs)-1].Evidence
 	}
 	// A process outside its leader's session or user is not part of the tree, so its children cannot depend on its
@@ -78,14 +78,14 @@ func (e *evaluation) decideFollower(p *table.Process, member *runs.Member) *Deci
 // leaderIsSurelyLive reports whether the leader is live and its parent, which may be its engine, is not dying. It is
 // also false under a known running engine, because package runs judges those adoptions.
 func (s *subject) leaderIsSurelyLive() bool {
-	parentIsDying := s.lender.Parent != nil && s.lender.Parent.Dead()
-	return s.decided[s.lender].Verdict == Live && !s.Runs[s.member.Run].Running() && !parentIsDying
+	parentIsDying := s.dependsOn.Parent != nil && s.dependsOn.Parent.Dead()
+	return s.decided[s.dependsOn].Verdict == Live && !s.Runs[s.member.Run].Running() && !parentIsDying
 }
 
 func (e *evaluation) relation(p *table.Process, member *runs.Member) string {
 	run := e.Runs[member.Run]
 	switch {
-	case !member.Cut:
+	case !member.Reparented:
 		return "child of " + strconv.Itoa(p.PPID)
 	case member.Detached:
 		return detachedOnPurpose
@@ -101,14 +101,14 @@ func (e *evaluation) relation(p *table.Process, member *runs.Member) string {
 	return "nothing proves that its run crashed"
 }
 
-func (s *subject) lenderIsProved() Condition {
+func (s *subject) dependencyIsProved() Condition {
 	relation := s.relation(s.process, s.member)
-	lender := s.decided[s.lender]
+	dependency := s.decided[s.dependsOn]
 	switch {
-	case lender != nil && lender.Proved():
+	case dependency != nil && dependency.Proved():
 		return Held(relation)
-	case lender != nil && lender.Verdict == Unknown && !s.Runs[s.member.Run].Running():
-		return doubted(relation + "; " + strconv.Itoa(s.lender.PID) + " is in doubt")
+	case dependency != nil && dependency.Verdict == Unknown && !s.Runs[s.member.Run].Running():
+		return doubted(relation + "; " + strconv.Itoa(s.dependsOn.PID) + " is in doubt")
 	}
 	return Failed(relation)
 }
@@ -129,11 +129,11 @@ func (s *subject) stillBelongs() Condition {
 		return Held("was a descendant of the orphan " + strconv.Itoa(member.Leader.ID.PID))
 	case member.Late:
 		return s.groupIsEnding(relation)
-	case s.lender != nil && s.lender.Role() == rules.Host && s.process.Group == s.lender.PID:
+	case s.dependsOn != nil && s.dependsOn.Role() == rules.Host && s.process.Group == s.dependsOn.PID:
 		// No look saw it attached. But it is in the host's own process group, and its stdout would show it if it ran
 		// under nohup or on a terminal.
 		stdout := s.streamLeadsNowhere(1)
-		stdout.Evidence = fmt.Sprintf("it is in the process group of the orphaned host %d, and %s", s.lender.PID, stdout.Evidence)
+		stdout.Evidence = fmt.Sprintf("it is in the process group of the orphaned host %d, and %s", s.dependsOn.PID, stdout.Evidence)
 		return stdout
 	}
 	return Failed(relation)

@@ -38,25 +38,25 @@ func (s *subject) guards(rule *rules.Rule) []Check {
 		Check{Name: "protect", Test: func() Condition { return s.notProtected(rule) }},
 		Check{Name: "only", Test: func() Condition { return WithinOnly(t, SubjectOf(t, p, s.member.Labels, rule.Name)) }},
 	)
-	if s.lender != nil {
-		checks = append(checks, Check{Name: "follows", Test: func() Condition { return s.lenderGoes(rule) }})
+	if s.dependsOn != nil {
+		checks = append(checks, Check{Name: "follows", Test: func() Condition { return s.dependencyIsEnded(rule) }})
 	}
 	return checks
 }
 
 // dependencyIsEnded keeps a process alive when the process that its verdict depends on is kept alive.
-func (s *subject) lenderGoes(rule *rules.Rule) Condition {
-	lender := s.decided[s.lender]
-	name := strconv.Itoa(s.lender.PID)
+func (s *subject) dependencyIsEnded(rule *rules.Rule) Condition {
+	dependency := s.decided[s.dependsOn]
+	name := strconv.Itoa(s.dependsOn.PID)
 	switch {
-	case lender != nil && lender.Verdict == Orphaned:
+	case dependency != nil && dependency.Verdict == Orphaned:
 		// A parent that is only reported keeps running, and may still use this process. Only a closed port proves that
 		// its work is over whatever the parent does.
-		if rule.Action == rules.Terminate && lender.Rule.Action != rules.Terminate && !rule.Ports {
-			return Failed("it depends on " + name + ", whose rule " + lender.Rule.Name + " does not end it")
+		if rule.Action == rules.Terminate && dependency.Rule.Action != rules.Terminate && !rule.Ports {
+			return Failed("it depends on " + name + ", whose rule " + dependency.Rule.Name + " does not end it")
 		}
 		return Held("it depends on " + name + ", which is orphaned too")
-	case lender != nil && lender.Verdict == Unknown:
+	case dependency != nil && dependency.Verdict == Unknown:
 		return doubted("it depends on " + name + ", which is in doubt")
 	}
 	return Failed("it depends on " + name + ", which is spared")

@@ -52,7 +52,7 @@ func spareWorkAndUse(in Input, decided map[*table.Process]*Decision) Activities 
 		}
 	}
 	for _, l := range gatherLeftovers(in, decided) {
-		if slices.ContainsFunc(l.members, isChild) && slices.ContainsFunc(l.members, l.goes) {
+		if slices.ContainsFunc(l.members, isChild) && slices.ContainsFunc(l.members, l.willBeEnded) {
 			l.readSockets()
 			l.readFiles()
 			l.spareWhatIsNeeded(l.watchChildren(activity))
@@ -103,7 +103,7 @@ func (in Input) runOfLeftover(p *table.Process, d *Decision) string {
 func isChild(p *table.Process) bool { return p.Match == nil || p.IsCopy() }
 
 // willBeEnded reports whether the process is a leftover that will be signalled, as far as is known yet.
-func (l *leftovers) goes(p *table.Process) bool {
+func (l *leftovers) willBeEnded(p *table.Process) bool {
 	d := l.decided[p]
 	return l.has[p] && d != nil && d.Verdict == Orphaned && d.Rule.Action == rules.Terminate
 }

@@ -1,7 +1,6 @@
 package verdict
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/reaperd/reaperd/pkg/policy/runs"
@@ -38,7 +37,7 @@ func (in Input) inside(p *table.Process, t *tree) bool {
 
 // rootOfAdopted returns the root that a follower was below before it lost its parent. It is zero for any other process.
 func rootOfAdopted(member *runs.Member) scan.ID {
-	if member == nil || !member.Cut || member.Own != nil || member.Leader == nil || member.Detached {
+	if member == nil || !member.Reparented || member.Own != nil || member.Leader == nil || member.Detached {
 		return scan.ID{}
 	}
 	return member.Leader.Root

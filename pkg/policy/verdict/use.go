@@ -39,7 +39,7 @@ func (l *leftovers) spareWhatIsNeeded(work map[*table.Process]Condition) {
 	k := &keeping{leftovers: l, work: work, needs: map[*table.Process][]need{}, reached: map[*table.Process]claim{}}
 	use := map[*table.Process]Condition{}
 	for _, p := range l.members {
-		k.noteLender(p)
+		k.noteDependencies(p)
 		k.noteConnections(p)
 		use[p] = k.noteStreams(p)
 	}
@@ -83,13 +83,13 @@ func (k *keeping) note(by *table.Process, n need) {
 
 // noteDependencies records that a process is needed by the one that its verdict depends on, and a wrapper by what it
 // wraps.
-func (k *keeping) noteLender(p *table.Process) {
+func (k *keeping) noteDependencies(p *table.Process) {
 	d := k.decided[p]
 	if d == nil {
 		return
 	}
-	if d.lender != nil && k.goes(d.lender) {
-		k.note(d.lender, need{needed: p, why: "it goes with " + d.lender.String() + ", which stays"})
+	if d.dependsOn != nil && k.willBeEnded(d.dependsOn) {
+		k.note(d.dependsOn, need{needed: p, why: "it goes with " + d.dependsOn.String() + ", which stays"})
 	}
 	wrappers := d.wrappers
 	if !isChild(p) && k.has[p.Parent] && p.Parent.Rule() == p.Rule() {
@@ -119,7 +119,7 @@ func (k *keeping) noteConnections(p *table.Process) {
 // connected to one among them, the child stays for as long as that one does.
 func (k *keeping) noteStreams(p *table.Process) Condition {
 	unused := Held("nothing that stays depends on it")
-	if !isChild(p) || !k.goes(p) {
+	if !isChild(p) || !k.willBeEnded(p) {
 		return unused
 	}
 	streams, err := k.Streams(p.PID)
@@ -201,7 +201,7 @@ func (k *keeping) keep(p *table.Process, c claim, condition Condition) {
 		return
 	}
 	k.reached[p] = c
-	if k.goes(p) {
+	if k.willBeEnded(p) {
 		d := k.decided[p]
 		// If it is working itself, that is a better reason to show than who needs it.
 		own := k.work[p]
@@ -233,7 +233,7 @@ func (k *keeping) keep(p *table.Process, c claim, condition Condition) {
 // doubtAll makes the verdict of every leftover unknown. It is for when a failed read hides which of them are needed.
 func (k *keeping) doubtAll(guard string, doubt Condition) {
 	for _, p := range k.members {
-		if k.goes(p) {
+		if k.willBeEnded(p) {
 			k.keep(p, claim{guard: guard, result: Doubt}, doubt)
 		}
 	}
@@ -318,13 +318,13 @@ func (k *keeping) pipePeers(p *table.Process) []need {
 
 // shareGrace makes what a leftover needs wait for as long as that leftover does.
 func (k *keeping) shareGrace(p *table.Process) {
-	if !k.goes(p) {
+	if !k.willBeEnded(p) {
 		return
 	}
 	for _, n := range k.needs[p] {
 		// A child with a grace of its own has been judged by itself, and does not inherit its parent's grace.
 		d := k.decided[n.needed]
-		if k.goes(n.needed) && d.Grace < k.decided[p].Grace && (n.active || !d.OwnGrace) {
+		if k.willBeEnded(n.needed) && d.Grace < k.decided[p].Grace && (n.active || !d.OwnGrace) {
 			d.Grace = k.decided[p].Grace
 			k.shareGrace(n.needed)
 		}

@@ -81,7 +81,7 @@ type Decision struct {
 	OwnGrace bool
 
 	// dependsOn is the process whose verdict this one's depends on, if any.
-	lender *table.Process
+	dependsOn *table.Process
 	// idleServer is set where a process's own work is not to count, as with a dev server under exec.
 	idleServer bool
 	// tree is set when its proof holds, whatever the guards say.
@@ -89,7 +89,7 @@ type Decision struct {
 	// wrappers stand between it and its adopter.
 	wrappers []*table.Process
 	// detached is set on a follower that was detached on purpose. Its children inherit that.
-	apart bool
+	detached bool
 }
 
 // Proved reports whether its proof holds, whatever the guards say.
@@ -205,9 +205,9 @@ func (e *evaluation) decideMatched(p *table.Process, member *runs.Member) *Decis
 	// A child of an orphan counts as adopted only because its parent is, and its ports and pipes may lead to that
 	// parent. So its verdict depends on the parent's: it is protected with the parent, and waits at least as long.
 	parent := e.decided[p.Parent]
-	mayBorrow := parent != nil && p.Parent.Login().SameUser(p.Login())
-	if mayBorrow && parent.Proved() && parent.Rule.HasProof() {
-		s.lender = p.Parent
+	mayDependOnParent := parent != nil && p.Parent.Login().SameUser(p.Login())
+	if mayDependOnParent && parent.Proved() && parent.Rule.HasProof() {
+		s.dependsOn = p.Parent
 		d.Grace = max(d.Grace, parent.Grace)
 		if p.Parent.Session == p.Session {
 			s.tree.root = parent.tree.root
@@ -217,8 +217,8 @@ func (e *evaluation) decideMatched(p *table.Process, member *runs.Member) *Decis
 	s.wrappers = d.wrappers
 	// A parent whose verdict is unknown proves no adoption. But it may be an orphan that a guard protects, which would
 	// protect its children too.
-	if mayBorrow && parent.Verdict == Unknown && p.Parent.Match != nil {
-		s.lender = p.Parent
+	if mayDependOnParent && parent.Verdict == Unknown && p.Parent.Match != nil {
+		s.dependsOn = p.Parent
 	}
 
 	d = s.conclude(d, s.proofs())
@@ -240,16 +240,16 @@ type subject struct {
 	// tree is the orphaned tree that it is in, if its proof holds.
 	tree *tree
 	// dependsOn is the process whose verdict this one's depends on, if any.
-	lender   *table.Process
-	adoption Condition
-	wrappers []*table.Process
+	dependsOn *table.Process
+	adoption  Condition
+	wrappers  []*table.Process
 }
 
 // conclude gives the verdict. A proof that fails makes the process live, a guard that fails protects it, and a doubt
 // about either makes it unknown.
 func (s *subject) conclude(d Decision, proofs []Check) Decision {
 	explain := s.process.PID == s.Explain
-	d.lender = s.lender
+	d.dependsOn = s.dependsOn
 	d.Conditions = Evaluate(proofs, explain)
 	objection, unproved := FirstObjection(d.Conditions)
 	if unproved {
