@@ -59,7 +59,7 @@ func newActionCommand(flags *globalFlags) *cobra.Command {
 func readActionInputs() (job.Options, error) {
 	options := job.Options{Unlock: job.Unlock(os.Getenv("INPUT_UNLOCK"))}
 	if !slices.Contains([]job.Unlock{job.UnlockSafe, job.UnlockForce, job.UnlockNever}, options.Unlock) {
-		return options, usageError{fmt.Errorf("the input `unlock` must be safe, force or never, and is %.40q", options.Unlock)}
+		return options, usageError{error: fmt.Errorf("the input `unlock` must be safe, force or never, and is %.40q", options.Unlock)}
 	}
 	var err error
 	options.Wait, err = parseDurationFlag("the input `wait`", os.Getenv("INPUT_WAIT"))
@@ -116,7 +116,7 @@ func finishJob(cmd *cobra.Command, flags *globalFlags) error {
 	}
 	options.Mark = os.Getenv(savedPrefix + savedMark)
 	if options.Mark == "" {
-		return usageError{errors.New("`reaperd action start` has not run in this job")}
+		return usageError{error: errors.New("`reaperd action start` has not run in this job")}
 	}
 	log := cmd.OutOrStdout()
 	options.Log = terminal.NewPrinter(log)

@@ -43,9 +43,11 @@ func (f Filter) Narrow(s *Status) (orphansLeftOut int) {
 	if f.IsZero() {
 		return 0
 	}
-	pids, runs := map[int]bool{}, map[string]bool{}
+	pids := map[int]bool{}
+	runs := map[string]bool{}
 	for _, g := range s.Groups() {
-		if members := g.Subjects(); f.selects(g.Run, members) {
+		members := g.Subjects()
+		if f.selects(g.Run, members) {
 			runs[g.Run.ID] = true
 			for _, member := range members {
 				pids[member.PID] = true

@@ -247,7 +247,13 @@ func replaceFile(path, text string, mode fs.FileMode) error {
 		return err
 	}
 	_, err = io.WriteString(temporary, text)
-	err = errors.Join(err, temporary.Chmod(mode), temporary.Sync(), temporary.Close())
+	if err == nil {
+		err = temporary.Chmod(mode)
+	}
+	if err == nil {
+		err = temporary.Sync()
+	}
+	err = errors.Join(err, temporary.Close())
 	if err == nil {
 		err = os.Rename(temporary.Name(), path)
 	}

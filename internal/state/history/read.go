@@ -49,7 +49,8 @@ func withFiles(stateDir string, use func([]*os.File, []fs.FileInfo) error) error
 		}
 		defer func() { _ = file.Close() }() // only read
 		if len(infos) == 0 || !os.SameFile(info, infos[0]) {
-			files, infos = slices.Insert(files, 0, file), slices.Insert(infos, 0, info)
+			files = slices.Insert(files, 0, file)
+			infos = slices.Insert(infos, 0, info)
 		}
 	}
 	if err := use(files, infos); err != nil {
@@ -63,7 +64,8 @@ func (l *Log) addLines(r io.Reader, since time.Time) error {
 	reader := bufio.NewReader(r)
 	for {
 		line, err := reader.ReadBytes('\n')
-		if line = bytes.TrimSpace(line); len(line) > 0 {
+		line = bytes.TrimSpace(line)
+		if len(line) > 0 {
 			l.addLine(line, since)
 		}
 		if errors.Is(err, io.EOF) {
@@ -75,7 +77,8 @@ func (l *Log) addLines(r io.Reader, since time.Time) error {
 }
 
 func (l *Log) addLine(line []byte, since time.Time) {
-	switch action, err := decode(line); {
+	action, err := decode(line)
+	switch {
 	case errors.Is(err, errNewer):
 		l.Newer++
 	case err != nil:
@@ -85,7 +88,10 @@ func (l *Log) addLine(line []byte, since time.Time) {
 	}
 }
 
-var errNewer, errTorn = errors.New("a later format"), errors.New("a damaged line")
+var (
+	errNewer = errors.New("a later format")
+	errTorn  = errors.New("a damaged line")
+)
 
 func decode(line []byte) (report.Action, error) {
 	var action report.Action

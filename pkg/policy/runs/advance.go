@@ -313,7 +313,8 @@ func reuse(earlier *Leader, now Leader) *Leader {
 
 // run returns the view's copy of a run, with what this look shows of its engine.
 func (a *advance) run(id ID) *Run {
-	if known := a.Runs[id]; known != nil {
+	known := a.Runs[id]
+	if known != nil {
 		return known
 	}
 	run := *a.memory.runs[id]

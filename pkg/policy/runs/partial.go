@@ -28,7 +28,8 @@ func (m *Memory) Related(t *table.Table, v *View) map[ID]bool {
 	}
 	addresses := map[string]bool{}
 	for _, p := range t.Processes {
-		if earlier := m.memberOf(p); earlier != nil {
+		earlier := m.memberOf(p)
+		if earlier != nil {
 			related[earlier.Run] = true
 		}
 		address, named := p.EngineAddress()
@@ -37,7 +38,8 @@ func (m *Memory) Related(t *table.Table, v *View) map[ID]bool {
 		}
 		addresses[address.Text] = true
 		for holder := range holdersOfEngineAddress(t, p) {
-			if member := m.memberOf(holder); member != nil {
+			member := m.memberOf(holder)
+			if member != nil {
 				related[member.Run] = true
 				break
 			}
@@ -47,7 +49,8 @@ func (m *Memory) Related(t *table.Table, v *View) map[ID]bool {
 		return related
 	}
 	for _, member := range m.members {
-		if own := member.Own; own != nil && len(own.Addresses) > 0 && addresses[own.Addresses[0].Text] {
+		own := member.Own
+		if own != nil && len(own.Addresses) > 0 && addresses[own.Addresses[0].Text] {
 			related[member.Run] = true
 		}
 	}
