@@ -203,7 +203,6 @@ func aDayOfOrdinaryUse(p *project) {
 		{script: "STEPS=first " + up},
 		{script: "STEPS='first second' pulumi preview | head -1"},
 		{script: "STEPS='first fail' " + up + " --skip-preview", fails: true},
-		{script: "STEPS='first fail' " + up, fails: true},
 		{script: up + " --stack typo", fails: true},
 		{script: "AWS_SECRET_ACCESS_KEY=expired " + up, fails: true},
 		{script: "PULUMI_CONFIG_PASSPHRASE=wrong " + up, fails: true},

@@ -66,8 +66,11 @@ const steps = {
     const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
     fs.writeFileSync("port", `${port}`);
   },
-  // An error in the log makes the update fail in good order.
-  fail: () => pulumi.log.error("it failed"),
+  // A create that the cloud refuses.
+  fail: () => {
+    const create = () => Promise.reject(new Error("refused"));
+    new (class extends pulumi.dynamic.Resource {})({ create }, "refused", {});
+  },
   title: () => (process.title = "deploying"),
   // With this, a SIGTERM makes the engine delete whatever is not registered yet.
   "exit-on-term": () => process.on("SIGTERM", () => process.exit(0)),
