@@ -102,11 +102,11 @@ func watchJob(cmd *cobra.Command, flags *globalFlags) error {
 	if err != nil {
 		return err
 	}
-	looker, err := newLooker(cmd, loaded)
+	r, err := newOneOffReaper(io.Discard, loaded)
 	if err != nil {
 		return err
 	}
-	return job.Watch(looker, os.Getenv(job.MarkVariable))
+	return job.Watch(r, os.Getenv(job.MarkVariable))
 }
 
 func finishJob(cmd *cobra.Command, flags *globalFlags) error {

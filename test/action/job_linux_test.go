@@ -143,6 +143,32 @@ func TestWhichLocksAreRemoved(t *testing.T) {
 	}
 }
 
+// A provider names no stack, so only the watcher can tell which lock goes with it.
+func TestAnOrphanLeadsToNoOtherStackOfItsProject(t *testing.T) {
+	w := newWorld(t)
+	p := newProject(t, w, "app")
+	j := startJob(t, w)
+	step := j.run(p.dir, up)
+	deploy := p.awaitDeploy()
+	p.backend.SetPending(1)
+	writeFile(t, p.path(".pulumi/stacks/shop/prod.json"), readFile(p.backend.Checkpoint()))
+	p.backend.SetPending(0)
+	deploy.cli.KillWith(deploy.program)
+	step.end()
+
+	log := j.post()
+	p.assertLocked(false)
+	assertAlive(t, false, deploy.provider)
+	if strings.Contains(log, "::error") || strings.Contains(log, "shop/prod") {
+		t.Error("the log has an error, or tells of another stack")
+	}
+	for _, folder := range []string{"runs", "jobs"} {
+		if records, _ := filepath.Glob(filepath.Join(w.StateDir, folder, "*")); len(records) > 0 {
+			t.Errorf("the job has left %v", records)
+		}
+	}
+}
+
 func TestAnUpdateThatOutlastsTheWaitKeepsItsLock(t *testing.T) {
 	w := newWorld(t)
 	p := newProject(t, w, "app")

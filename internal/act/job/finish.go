@@ -121,6 +121,7 @@ func (f *finisher) look() (*reaper.Look, error) {
 	for _, run := range status.Runs {
 		f.addRun(run.ID)
 	}
+	f.reaper.SaveRuns(f.runIDs)
 	f.recorder.Observe(status)
 	return look, nil
 }

@@ -20,7 +20,6 @@ import (
 	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/state"
-	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
@@ -111,10 +110,11 @@ func follow(looker *reaper.Looker, mark string, notes state.JobNotes, candidates
 	looker.FollowJob(table.Job{Mark: mark, Runner: notes.Runner.PID, Session: notes.Session, Began: notes.Began}, candidates)
 }
 
-// toolRuns describes a look without the run that stands for the job itself.
+// toolRuns describes a look with only the runs whose engine was seen. Orphans alone name no stack, and would lead to every
+// stack of their project, including those of other jobs.
 func toolRuns(look *reaper.Look) *report.Status {
 	status := look.Status()
-	status.Runs = slices.DeleteFunc(status.Runs, func(run report.Run) bool { return run.Tool == runs.ExecTool })
+	status.Runs = slices.DeleteFunc(status.Runs, func(run report.Run) bool { return run.EnginePID == 0 })
 	return status
 }
 

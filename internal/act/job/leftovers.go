@@ -71,6 +71,8 @@ func (f *finisher) endLeftovers(ctx context.Context) error {
 			time.Sleep(lookEvery)
 		default:
 			f.listLeft(look, tried)
+			hasProcesses := func(run string) bool { return look.Run(run).ID != "" }
+			f.reaper.RemoveRuns(slices.DeleteFunc(slices.Clone(f.runIDs), hasProcesses))
 			return nil
 		}
 	}

@@ -17,7 +17,8 @@ import (
 const justStarted = time.Second
 
 type watcher struct {
-	looker   *reaper.Looker
+	// reaper only looks and stores. It never runs the self-test, without which it can send no signal.
+	reaper   *reaper.Reaper
 	files    state.Job
 	recorder *recovery.Tracker
 	holder   *holder
@@ -29,20 +30,20 @@ type watcher struct {
 }
 
 // Watch follows the job until it is over and has nothing left that needs a reader for its output.
-func Watch(looker *reaper.Looker, mark string) error {
-	w := &watcher{looker: looker, files: state.OpenJob(looker.StateDir(), mark), recorder: recovery.NewRecorder(looker.StateDir())}
+func Watch(r *reaper.Reaper, mark string) error {
+	w := &watcher{reaper: r, files: state.OpenJob(r.StateDir(), mark), recorder: recovery.NewRecorder(r.StateDir())}
 	defer w.recorder.Close()
 	var err error
 	w.notes, err = w.files.Load()
 	if err != nil {
 		return err
 	}
-	w.holder = newHolder(looker, w.notes.Runner.PID)
-	follow(looker, mark, w.notes, w.candidates)
+	w.holder = newHolder(r.Looker, w.notes.Runner.PID)
+	follow(r.Looker, mark, w.notes, w.candidates)
 
 	isOver := false
 	for {
-		runnerHasGone := w.notes.Runner.PID != 0 && looker.HasExited(w.notes.Runner)
+		runnerHasGone := w.notes.Runner.PID != 0 && r.HasExited(w.notes.Runner)
 		isOver = isOver || runnerHasGone || w.files.IsOver()
 		isBusy, err := w.look(isOver)
 		// Once the watch has begun, a look that fails is made up for by the next.
@@ -69,7 +70,7 @@ func (w *watcher) candidates(snapshot *scan.Snapshot) ([]int, error) {
 
 // look reports whether an update runs, or any output is still held.
 func (w *watcher) look(isOver bool) (isBusy bool, err error) {
-	look, err := w.looker.LookBelow(false)
+	look, err := w.reaper.LookBelow(false)
 	if err != nil {
 		return false, err
 	}
@@ -84,6 +85,13 @@ func (w *watcher) look(isOver bool) (isBusy bool, err error) {
 	for i := range look.Updates {
 		w.noteUpdate(look.Snapshot, &look.Updates[i])
 	}
+	// By these records the last step knows which run an orphan is of.
+	var runIDs []string
+	for _, note := range w.notes.Updates {
+		runIDs = append(runIDs, note.Run)
+	}
+	w.reaper.SaveRuns(runIDs)
+
 	status := toolRuns(look)
 	w.recorder.Observe(status)
 	w.holder.tend(status, isOver)

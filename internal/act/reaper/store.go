@@ -3,6 +3,7 @@ package reaper
 import (
 	"errors"
 	"maps"
+	"slices"
 
 	"github.com/reaperd/reaperd/internal/state"
 )
@@ -42,4 +43,19 @@ func (r *Reaper) saveRuns(wanted func(run string) bool) {
 		r.log.Warn("cannot write the run records, so a restart would forget these runs; reaping goes on", "error", err)
 	}
 	r.store.failing = err != nil
+}
+
+// SaveRuns writes the records of those of these runs that have changed. It is for a command that watches runs while they live.
+func (r *Reaper) SaveRuns(ids []string) {
+	r.saveRuns(func(run string) bool { return slices.Contains(ids, run) })
+}
+
+// RemoveRuns removes the records of runs that have no process left.
+func (r *Reaper) RemoveRuns(ids []string) {
+	if r.store.runs == nil {
+		return
+	}
+	for _, id := range ids {
+		_ = r.store.runs.Save(map[string][]byte{id: nil}) // A record that stays is removed by the next daemon.
+	}
 }
