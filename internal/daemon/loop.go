@@ -6,9 +6,13 @@ import (
 	"time"
 )
 
-// afterExit is the delay between an engine's exit and the scan that it causes. It lets the processes that die with the
-// engine go first, and limits how often exits can cause a scan.
-const afterExit = 200 * time.Millisecond
+const (
+	// afterExit is the delay between an engine's exit and the scan that it causes. It lets the processes that die with
+	// the engine go first.
+	afterExit = 200 * time.Millisecond
+	// betweenExitScans makes the exits on a busy host share their scans. Each is still seen within a second.
+	betweenExitScans = 750 * time.Millisecond
+)
 
 // pacer is the part of a reaper.Watch that can ask for an early scan.
 type pacer interface {
@@ -30,6 +34,8 @@ type loop struct {
 // run must be called after the first scan. It returns when the context ends.
 func (l loop) run(ctx context.Context, reloads <-chan os.Signal) {
 	nextScan := time.Now().Add(l.interval())
+	exitIsUnseen := false
+	var exitScanAllowedAt time.Time
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -41,7 +47,8 @@ func (l loop) run(ctx context.Context, reloads <-chan os.Signal) {
 			l.reload()
 			nextScan = time.Now()
 		case <-l.watch.Exits():
-			soon := time.Now().Add(afterExit)
+			exitIsUnseen = true
+			soon := time.Now().Add(max(afterExit, time.Until(exitScanAllowedAt)))
 			if soon.Before(nextScan) {
 				nextScan = soon
 			}
@@ -50,6 +57,10 @@ func (l loop) run(ctx context.Context, reloads <-chan os.Signal) {
 		askedFor := l.watch.Poll()
 		isDue := !time.Now().Before(nextScan)
 		if (askedFor || isDue) && ctx.Err() == nil {
+			if exitIsUnseen {
+				exitScanAllowedAt = time.Now().Add(betweenExitScans)
+				exitIsUnseen = false
+			}
 			l.scan()
 			nextScan = time.Now().Add(l.interval())
 		}

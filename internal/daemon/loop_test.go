@@ -68,14 +68,14 @@ func TestWhenTheDaemonScans(t *testing.T) {
 			},
 			want: []time.Duration{1200 * ms, 6200 * ms, 11200 * ms},
 		},
-		"no more often, and no later, for a stream of exits": {
+		"soon for the first of a stream of exits, and once for the rest": {
 			meanwhile: func(d *fakeDaemon) {
 				for range 12 {
 					time.Sleep(30 * ms)
 					d.exits <- struct{}{}
 				}
 			},
-			want: []time.Duration{230 * ms, 440 * ms, 5440 * ms, 10440 * ms},
+			want: []time.Duration{230 * ms, 980 * ms, 5980 * ms, 10980 * ms},
 		},
 		"on time, if an exit comes just before a scan": {
 			meanwhile: func(d *fakeDaemon) {
