@@ -139,10 +139,13 @@ func finishJob(cmd *cobra.Command, flags *globalFlags) error {
 	}
 	resumeCommands()
 
-	if err := publishSections(log, sections); err != nil || finishErr == nil {
+	if err := publishSections(log, sections); err != nil {
 		return err
 	}
-	return errReported
+	if finishErr != nil {
+		return errReported
+	}
+	return nil
 }
 
 func runFinish(cmd *cobra.Command, flags *globalFlags, options job.Options) (report.Job, error) {

@@ -39,7 +39,7 @@ type CancelSubject struct {
 	Runs []report.Run `json:"runs"`
 }
 
-// OpenCancels touches nothing yet.
+// OpenCancels returns the records of cancels in a state folder. It does not touch the disk.
 func OpenCancels(stateDir string) Cancels { return Cancels{folder: At(stateDir).Sub("cancels")} }
 
 // thisJob tells the jobs of a runner apart. A runner hides only a job's own secrets, so no job may print another's output.

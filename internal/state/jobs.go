@@ -56,7 +56,7 @@ type Job struct {
 	mark   string
 }
 
-// OpenJob touches nothing yet.
+// OpenJob returns the files of one CI job. It does not touch the disk.
 func OpenJob(stateDir, mark string) Job { return Job{folder: At(stateDir).Sub("jobs"), mark: mark} }
 
 // Begin writes the first notes, and removes those of jobs that never ended.
