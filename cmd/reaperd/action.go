@@ -162,7 +162,7 @@ func runFinish(cmd *cobra.Command, flags *globalFlags, options job.Options) (rep
 	if err != nil {
 		return report.Job{}, err
 	}
-	options.InterruptedByDaemon = func() []int { return interruptedByDaemon(cmd.Context(), loaded) }
+	options.InterruptedByDaemon = func() []int { return daemon.InterruptedCLIs(cmd.Context(), loaded) }
 	options.Survey = func(scope recovery.Scope, own []recovery.Record) (*recovery.Survey, error) {
 		return surveyJob(cmd, loaded, scope, own)
 	}

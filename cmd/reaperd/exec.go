@@ -1,21 +1,14 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"log/slog"
-	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/reaperd/reaperd/internal/act/supervise"
-	"github.com/reaperd/reaperd/internal/daemon"
-	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/internal/setup/config"
-	"github.com/reaperd/reaperd/internal/view"
+	"github.com/reaperd/reaperd/internal/recovery"
 	"github.com/reaperd/reaperd/internal/view/terminal"
-	"github.com/reaperd/reaperd/pkg/policy/runs"
 )
 
 func newExecCommand(flags *globalFlags) *cobra.Command {
@@ -29,8 +22,10 @@ What is still working gets up to 30 s to finish, and is then left. So is a daemo
 or postgres, with all that runs below it.
 Guards, protect, only and dry_run hold. Providers are listed and left unless --now is given. It needs no daemon.
 
-On SIGINT, SIGTERM, SIGHUP or the timeout, each Pulumi CLI below gets one SIGINT, and later signals are absorbed
-while it finishes. Then the rest is ended. A CLI that outlasts --cancel-wait is named and left.
+On SIGINT, SIGTERM, SIGHUP or the timeout, each CLI below gets one SIGINT, and later signals are absorbed while it
+finishes. A script then runs its traps and nothing else, and the rest is ended. A CLI that outlasts --cancel-wait is
+named and left. If exec itself is killed, a helper does the same, and "reaperd wait" prints the rest of the output.
+After a crash, exec prints the steps that recover the stack.
 
 The exit status is the command's; 128 plus the signal after a cancel; 124 after the timeout; 126 if the command
 cannot be run, and 127 if it is not found.`,
@@ -43,60 +38,55 @@ cannot be run, and 127 if it is not found.`,
 		},
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			options.Argv = args
 			options.CancelWait, err = parseDurationFlag("--cancel-wait", cancelWait)
+			if err == nil && cmd.Flags().Changed("timeout") {
+				options.Timeout, err = parseDurationFlag("--timeout", timeout)
+			}
 			if err != nil {
 				return err
 			}
-			if cmd.Flags().Changed("timeout") {
-				options.Timeout, err = parseDurationFlag("--timeout", timeout)
-				if err != nil {
-					return err
-				}
+			if supervise.IsSupervisor() {
+				return runSupervisor(cmd, flags, options)
 			}
-			options.Argv = args
-			return execCommand(cmd, flags, options)
+			return exitWith(supervise.RunFront())
 		},
 	}
 	cmd.Flags().SetInterspersed(false) // what follows the command's name is the command's
 	cmd.Flags().StringVar(&timeout, "timeout", "", "cancel the command after this `DURATION`")
-	cmd.Flags().StringVar(&cancelWait, "cancel-wait", "5m", "wait this `DURATION` for updates to finish")
+	cmd.Flags().StringVar(&cancelWait, "cancel-wait", "5m", "wait this `DURATION` for updates to finish, and again for traps")
 	cmd.Flags().BoolVar(&options.Now, "now", false, "also end what has a grace of over a minute, such as providers")
 	return cmd
 }
 
-func execCommand(cmd *cobra.Command, flags *globalFlags, options supervise.Options) error {
+func runSupervisor(cmd *cobra.Command, flags *globalFlags, options supervise.Options) error {
 	loaded, err := flags.loadToAct()
 	if err != nil {
 		return err
 	}
 	if loaded.Policy.LogLevel > slog.LevelDebug {
-		loaded.Policy.LogLevel = slog.LevelError // stderr is the command's
+		loaded.Policy.LogLevel = slog.LevelError // stderr is the command's.
 	}
 	r, err := newOneOffReaper(cmd.ErrOrStderr(), loaded)
 	if err != nil {
 		return err
 	}
-	options.TermTimeout = loaded.Policy.TermTimeout
-	options.InterruptedByDaemon = func() []int { return interruptedByDaemon(cmd.Context(), loaded) }
-	// The command shares stderr and can fill it, which must not hold up its cancel.
-	out := terminal.NewPrinter(cmd.ErrOrStderr())
-	queue := terminal.NewQueue(cmd.ErrOrStderr(), func(uint64) {}) // the history has each action
-	out.Redirect(queue)
-	cmd.SetErr(queue)
+	// The command shares stderr and can fill it, which must not hold up its cancel. The history has each action.
+	queue := terminal.NewQueue(cmd.ErrOrStderr(), func(uint64) {})
+	options.Out = terminal.NewPrinter(cmd.ErrOrStderr())
+	options.Out.Redirect(queue)
 	options.Flush = queue.Flush
-	noted := false
-	options.AfterReaping = func(reaping *report.Reaping) {
-		own := len(reaping.Runs)
-		if slices.ContainsFunc(reaping.Runs, func(run report.Run) bool { return run.Tool != runs.ExecTool }) {
-			recordRecovery(cmd, loaded, &reaping.Status)
-			notes := flags.reader(loaded).Recovery(reaping.Runs[:own])
-			if len(notes) > 0 && !noted {
-				noted = true
-				view.PrintNotes(out, notes...)
-			}
-		}
+	cmd.SetErr(queue)
+
+	options.Config = loaded
+	options.Survey = func(scope recovery.Scope, watched []recovery.Record) (*recovery.Survey, error) {
+		survey, _, err := surveyStacks(cmd, flags, loaded, scope, watched...)
+		return survey, err
 	}
-	status, err := supervise.Run(r, options, out)
+	return exitWith(supervise.Supervise(r, options))
+}
+
+func exitWith(status int, err error) error {
 	if notStarted, ok := errors.AsType[*supervise.StartError](err); ok {
 		return statusError{error: err, status: notStarted.Status()}
 	}
@@ -104,22 +94,6 @@ func execCommand(cmd *cobra.Command, flags *globalFlags, options supervise.Optio
 		return statusError{error: errReported, status: status}
 	}
 	return err
-}
-
-// interruptedByDaemon returns the CLIs that a daemon has interrupted already. It does not wait long, since whoever
-// cancels a job soon kills it.
-func interruptedByDaemon(ctx context.Context, loaded config.Loaded) (clis []int) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	status, _ := daemon.Find(ctx, loaded)
-	if status != nil {
-		for _, update := range status.Updates {
-			if update.Interrupted {
-				clis = append(clis, update.PID)
-			}
-		}
-	}
-	return clis
 }
 
 // statusError ends reaperd with an exit status that is not its own.

@@ -27,7 +27,7 @@ func (e usageError) Unwrap() error { return e.error }
 var errReported = errors.New("already reported")
 
 func main() {
-	supervise.RunIfWitness()
+	supervise.RunIfHelper()
 	if os.Getenv("GOMAXPROCS") == "" {
 		// The work is serial. Idle threads would only spin, and cost memory for each core of a large host.
 		runtime.GOMAXPROCS(1)

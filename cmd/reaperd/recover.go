@@ -81,9 +81,13 @@ func scopeOfStack(args []string) recovery.Scope {
 }
 
 // surveyStacks scans the machine and reads the stacks. It returns false if a daemon runs and could not be asked.
-func surveyStacks(cmd *cobra.Command, flags *globalFlags, loaded config.Loaded, scope recovery.Scope) (*recovery.Survey, bool, error) {
+// own holds the records of the runs that the command has watched itself.
+func surveyStacks(
+	cmd *cobra.Command, flags *globalFlags, loaded config.Loaded, scope recovery.Scope, own ...recovery.Record,
+) (*recovery.Survey, bool, error) {
 	sources, daemonErr := daemon.RecoverySources(cmd.Context(), loaded)
 	sources.Config = flags.reader(loaded).Config
+	sources.Records = append(sources.Records, own...)
 	status, _, err := scanOnce(cmd, loaded)
 	if err != nil {
 		return nil, false, err

@@ -15,7 +15,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/xnu"
 )
 
-// Signal is one of the four signals that a Sender sends.
+// Signal is one of the signals that a Sender sends.
 type Signal string
 
 // The signals that Send knows.
@@ -26,6 +26,9 @@ const (
 	Interrupt Signal = "SIGINT"
 	// Inspect makes Node open its inspector. It ends most other programs.
 	Inspect Signal = "SIGUSR1"
+	// Pause and Resume keep a cancelled script from its next line while its update finishes.
+	Pause  Signal = "SIGSTOP"
+	Resume Signal = "SIGCONT"
 )
 
 // ErrDryRun is what Send returns in place of signalling when DryRun is set.
@@ -83,6 +86,7 @@ func SelfTest(scanner *scan.Scanner) error {
 func (s *Sender) Send(id scan.ID, signal Signal) error {
 	number, known := map[Signal]syscall.Signal{
 		Term: syscall.SIGTERM, Kill: syscall.SIGKILL, Interrupt: syscall.SIGINT, Inspect: syscall.SIGUSR1,
+		Pause: syscall.SIGSTOP, Resume: syscall.SIGCONT,
 	}[signal]
 	switch {
 	case s == nil || s.scanner == nil:

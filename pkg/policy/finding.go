@@ -67,6 +67,9 @@ type Finding struct {
 	LeftRunning bool
 	// Waits is set if it is spared only until a working child is done: that child itself, and what the child needs.
 	Waits bool
+	// Shell is set, with [Options.CommandExited], on a shell of the command. KeptBy is worked out only for those.
+	Shell  bool
+	KeptBy KeptBy
 	// Basis changes when the rule comes to match or prove something else. A grace must then start again.
 	Basis string
 	// Pack is empty for a rule of the user's. Advisory is set when it only reports, and the config does not name it.

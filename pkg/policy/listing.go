@@ -141,6 +141,7 @@ func (l *look) finding(p *table.Process) Finding {
 	}
 	if d != nil {
 		l.addDecision(&f, p, d)
+		l.describeShell(&f, p, member)
 	}
 	return f
 }

@@ -54,7 +54,7 @@ func BenchmarkCost(b *testing.B) {
 	}{
 		{"rest", atRest}, {"churn", withChurn}, {"busy", withUpdatesAndOrphans}, {"spared", withASparedHost}, {"editors", withEditorsServers},
 		{"trickle", oneKill}, {"crashes", oneKillOnABusyHost}, {"turnover", withTurnover}, {"flood", flood},
-		{"limited", waitingForTheRateLimit}, {"latency", crashToSignal}, {"tools", otherTools},
+		{"limited", waitingForTheRateLimit}, {"latency", crashToSignal}, {"tools", otherTools}, {"exec", underExec},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			w := harness.New(b)

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"bufio"
 	"os"
 	"path/filepath"
 	"slices"
@@ -156,7 +157,7 @@ func TestExecInsideExecAddsNoSecondSIGINT(t *testing.T) {
 	each(t, map[string]order{"outer first": {}, "inner first": {true, nil}, "no mark": {true, withoutMark}}, func(t *testing.T, w *h.World, c order) {
 		withoutStateFolder(t, w)
 		s := supervise(t, w, h.Spec{}, append(execArgv(), execArgv()...))
-		inner, outer := s.exec, s.exec.Parent()
+		inner, outer := s.exec, s.exec.Parent().Parent()
 		update := s.startUpdate(h.UpdateSpec{CLI: h.Spec{Env: c.env}})
 		if c.innerFirst {
 			inner.Signal(syscall.SIGTERM)
@@ -177,7 +178,7 @@ func TestExecAddsNoSIGINTOnceAnInnerExecHasGivenUp(t *testing.T) {
 	each(t, map[string][]string{"marked": nil, "no mark": withoutMark}, func(t *testing.T, w *h.World, env []string) {
 		withoutStateFolder(t, w)
 		s := supervise(t, w, h.Spec{}, append(execArgv(), execArgv()...))
-		inner, outer := s.exec, s.exec.Parent()
+		inner, outer := s.exec, s.exec.Parent().Parent()
 		update := s.startUpdate(h.UpdateSpec{CLI: h.Spec{Env: env}})
 		outer.Signal(syscall.SIGTERM)
 		s.waitSaid("sent one SIGINT")
@@ -345,4 +346,38 @@ func TestDaemonLeavesAStallUnderExecToIt(t *testing.T) {
 		update.CLI.AssertSignals("SIGINT")
 		assertContains(t, waitStalled(w, d, update.CLI).Reason, "reaperd exec", "only reported")
 	})
+}
+
+// This is GitHub's cancel of a step whose create outlasts the runner's patience.
+func TestRealCLIFinishesItsCancelAfterExecIsKilled(t *testing.T) {
+	needDraining(t)
+	w := realWorld(t)
+	stack := newStack(t, w, newSDK)
+	const script = `trap 'pulumi stack export >exported' EXIT; pulumi up --yes --skip-preview || touch rollback; touch next`
+	cmd := stack.command("first slow-create", h.Binary(), "exec", "--", "bash", "-e", "-c", script)
+	log, logWriter, err := os.Pipe()
+	must(t, err)
+	cmd.Stdout, cmd.Stderr = logWriter, logWriter
+	must(t, cmd.Start())
+	must(t, logWriter.Close())
+	step := w.Track(cmd.Process.Pid, "exec")
+	w.Eventually("the create to begin", func() bool { return exists(stack.path("creating")) })
+	step.Descendants() // They are tracked, and so ended.
+
+	step.Signal(syscall.SIGINT)
+	for lines := bufio.NewScanner(log); lines.Scan() && !strings.Contains(lines.Text(), "cancelling"); {
+		t.Log(lines.Text())
+	}
+	step.Signal(syscall.SIGTERM)
+	step.Kill()
+	_ = cmd.Wait()
+	must(t, log.Close())
+	must(t, os.WriteFile(stack.path("finish"), nil, 0o600))
+
+	assertContains(t, w.Expect(0, "wait").Stdout, "slow created")
+	state := readFile(t, stack.path("exported"))
+	if stack.locked() || strings.Contains(state, "pending_operations") || exists(stack.path("rollback")) || exists(stack.path("next")) {
+		t.Errorf("the cancel was not clean, or the script went on. Locked: %v. State:\n%s", stack.locked(), state)
+	}
+	assertContains(t, state, "::slow")
 }

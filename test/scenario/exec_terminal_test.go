@@ -148,7 +148,7 @@ func TestExecOnATerminalLetsCtrlCEndALoop(t *testing.T) {
 		sleeper := w.Track(waitNumber(w, w.Path("sleeper")), "sleep")
 		if line != loop { // Ctrl-Z reaches a command that has never asked for the terminal
 			c.press(ctrlZ, "Stopped", "ready> ")
-			w.Eventually("the command to stop", func() bool { return isStopped(sleeper) && isStopped(sleeper.Parent()) })
+			w.Eventually("the command to stop", func() bool { return isStopped(sleeper) && isStopped(sleeper.Parent().Parent()) })
 			c.press("fg\n")
 			w.Eventually("the command to go on", func() bool { return !isStopped(sleeper) && c.foreground() != c.leader.PID })
 		}

@@ -16,9 +16,11 @@ import (
 
 // supervised is a stand-in that `reaperd exec` runs.
 type supervised struct {
-	t             *testing.T
-	w             *h.World
-	command, exec *h.Process
+	t       *testing.T
+	w       *h.World
+	command *h.Process
+	// exec is the process that its caller knows, and supervisor its child.
+	exec, supervisor *h.Process
 }
 
 func execArgv(flags ...string) []string {
@@ -30,7 +32,8 @@ func supervise(t *testing.T, w *h.World, command h.Spec, launcher []string) supe
 	command.Argv, command.Session = []string{"job"}, true
 	command.Via = append([]string{"/bin/sh", "-c", `("$@" 2>>"$0.stderr"); echo $? >"$0.status"`, w.Home + "/exec"}, launcher...)
 	s := supervised{t: t, w: w, command: w.Start(command)}
-	s.exec = s.command.Parent()
+	s.supervisor = s.command.Parent()
+	s.exec = s.supervisor.Parent()
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("exec said:\n%s", s.stderr())
@@ -264,7 +267,7 @@ exec "$0" exec -- "$0" exec -- sh -c 'sleep 3600 & echo $! >inside; kill -KILL $
 	if !exists("/proc/"+strconv.Itoa(waitNumber(w, w.Path("before")))) || strings.Count(result.Stderr, "ended") != 1 {
 		t.Fatalf("only what the inner exec left should have been ended: %v", result)
 	}
-	w.Track(w.Track(waitNumber(w, w.Path("before")), "before").PPID(), "the other exec")
+	w.Track(waitNumber(w, w.Path("before")), "before").Parent().Parent() // They are tracked, and so ended.
 }
 
 func TestExecTimesOutThoughItsStderrIsFull(t *testing.T) {

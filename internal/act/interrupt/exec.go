@@ -37,12 +37,17 @@ func (s Sender) NoteInterrupted(cli scan.ID) {
 
 // AskToStop sends SIGINT to a process that cancels its own updates, such as sst or a nested `reaperd exec`.
 func (s Sender) AskToStop(look *reaper.Look, f *policy.Finding) error {
+	return s.AskToStopWith(look, f, kill.Interrupt)
+}
+
+// AskToStopWith signals a process of the look that ends in its own time, such as a shell with a trap. No SIGKILL follows.
+func (s Sender) AskToStopWith(look *reaper.Look, f *policy.Finding, signal kill.Signal) error {
 	if look.Stale() {
 		return ErrTryAgain
 	}
-	if err := s.Reaper.Send(f.Process.ID, kill.Interrupt); err != nil {
+	if err := s.Reaper.Send(f.Process.ID, signal); err != nil {
 		return err
 	}
-	s.Reaper.Record(newAction(f, report.Sent))
+	s.Reaper.Record(reaper.NewAction(policy.Interrupt, f, report.Sent, signal))
 	return nil
 }

@@ -3,92 +3,61 @@ package supervise
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
 	"sync"
 	"syscall"
 
 	"github.com/reaperd/reaperd/pkg/kill"
 )
 
-// The exit statuses that shells and timeout(1) use.
-const (
-	exitTimedOut  = 124
-	exitCannotRun = 126
-	exitNotFound  = 127
-	exitSignalled = 128 // plus the signal
-)
-
-// StartError says why the command did not run.
-type StartError struct {
-	Name string
-	Err  error
-}
-
-func (e *StartError) Error() string {
-	if errors.Is(e.Err, exec.ErrNotFound) {
-		return e.Name + ": command not found"
-	}
-	cause := e.Err
-	for errors.Unwrap(cause) != nil {
-		cause = errors.Unwrap(cause)
-	}
-	return fmt.Sprintf("%s: %v", e.Name, cause)
-}
-
-// Status is what a shell would exit with.
-func (e *StartError) Status() int {
-	if errors.Is(e.Err, exec.ErrNotFound) || errors.Is(e.Err, fs.ErrNotExist) {
-		return exitNotFound
-	}
-	return exitCannotRun
-}
-
 // job is the command in a process group of its own. It does for it what a shell does for a job, and collects every
 // child, on a goroutine that no look at the process table can hold up.
 type job struct {
-	pid    int
+	// leader is the command's pid, and the number of its group.
+	leader int
+	front  *front
 	exited chan struct{}
-	status syscall.WaitStatus // once exited is closed
+	quit   chan struct{}
 
 	// mutex is held from collecting a child to noting it, so that no signal goes to a pid that has been given up.
-	mutex    sync.Mutex
-	terminal *controllingTerminal // nil if there is none
-	events   chan os.Signal
+	mutex sync.Mutex
+	// status is set before exited is closed.
+	status syscall.WaitStatus
+	// terminal is nil if there is none.
+	terminal *controllingTerminal
 	ending   bool
+	// paused is set while the command is stopped by exec's own doing.
+	paused   bool
 	released bool
-	// quit is told of a SIGQUIT that comes while the job is ending.
-	quit chan struct{}
+	// childless is set once the command and every other child have been collected.
+	childless bool
 }
 
-func startJob(argv, env []string) (*job, error) {
+func startJob(argv, env []string, front *front) (*job, error) {
 	path, err := exec.LookPath(argv[0])
-	if err != nil && !errors.Is(err, exec.ErrDot) { // a shell follows a relative PATH too
-		return nil, &StartError{argv[0], err}
+	if err != nil && !errors.Is(err, exec.ErrDot) { // A shell follows a relative PATH too.
+		return nil, &StartError{Name: argv[0], Err: err}
 	}
 	if err := becomeSubreaper(); err != nil {
 		return nil, fmt.Errorf("becoming a subreaper: %w", err)
 	}
-	j := &job{exited: make(chan struct{}), quit: make(chan struct{}, 1), terminal: openTerminal(), events: make(chan os.Signal, 64)}
-	// Orphans can exit in floods, which must not crowd out the other signals.
+	if !front.awaitAwake() {
+		return nil, errors.New("exec was killed before its command started")
+	}
+	j := &job{front: front, exited: make(chan struct{}), quit: make(chan struct{}, 1), terminal: openTerminal(front)}
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, syscall.SIGCHLD)
-	signal.Notify(j.events, syscall.SIGCONT, syscall.SIGWINCH, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
 
-	attributes := &syscall.SysProcAttr{Setpgid: true}
-	if t := j.terminal; t != nil && t.exclusive && t.isOurs() {
-		attributes.Foreground, attributes.Ctty, t.lent = true, t.fd, true
-	} else if t != nil {
-		j.catchSuspend()
-	}
-	j.pid, err = forkCommand(path, argv, &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}, Sys: attributes})
-	// Taking the terminal back is done from the background. Ignored any earlier, the command would inherit that.
+	attributes := &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}, Sys: j.planGroup()}
+	j.leader, err = launch(path, argv, front.ignored, attributes)
+	// The supervisor uses the terminal from the background. Ignored any earlier, the command would inherit that.
 	signal.Ignore(syscall.SIGTTOU)
 	if err != nil {
 		j.terminal.takeBack()
-		return nil, &StartError{argv[0], err}
+		return nil, &StartError{Name: argv[0], Err: err}
 	}
 	go j.serve(children)
 	return j, nil
@@ -99,16 +68,10 @@ func (j *job) serve(children <-chan os.Signal) {
 		select {
 		case <-children:
 			j.collect()
-		case received := <-j.events:
-			j.onSignal(received.(syscall.Signal))
+		case received := <-j.front.others:
+			j.onSignal(received)
 		}
 	}
-}
-
-// hasChildren is true at the start if exec took the place of a shell that had started something.
-func hasChildren() bool {
-	_, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
-	return !errors.Is(err, syscall.ECHILD)
 }
 
 // collect takes note of every child that has exited or stopped.
@@ -118,19 +81,20 @@ func (j *job) collect() {
 	for {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WUNTRACED, nil)
+		isCommand := pid == j.leader && !j.hasExited()
 		switch {
 		case errors.Is(err, syscall.EINTR):
 		case pid <= 0:
+			j.childless = errors.Is(err, syscall.ECHILD)
 			return
-		case j.hasExited() && status.Stopped():
-			j.onStopOfLeftover(pid, status.StopSignal())
-		case pid != j.pid || j.hasExited():
-		case status.Exited() || status.Signaled():
+		case isCommand && (status.Exited() || status.Signaled()):
 			j.status = status
 			j.terminal.takeBack()
 			close(j.exited)
-		default:
+		case isCommand:
 			j.onStop(status.StopSignal())
+		case j.hasExited() && status.Stopped():
+			j.onStopOfLeftover(pid, status.StopSignal())
 		}
 	}
 }
@@ -144,17 +108,21 @@ func (j *job) onSignal(received syscall.Signal) {
 	case received == syscall.SIGTSTP && j.hasExited():
 		j.suspend(received)
 	case received == syscall.SIGTSTP, received == syscall.SIGWINCH:
-		j.relay(-j.pid, received)
-	case j.ending: // the rest would kill a CLI that is finishing
-		if received == syscall.SIGQUIT && len(j.quit) == 0 {
-			j.quit <- struct{}{}
-		}
+		j.relayToGroup(received)
+	case j.ending && received == syscall.SIGQUIT && len(j.quit) == 0:
+		j.quit <- struct{}{}
+	case j.ending:
+		// The other signals would kill a CLI that is finishing.
 	case received == syscall.SIGQUIT && j.terminal.isOurs():
-		j.relay(-j.pid, received)
+		j.relayToGroup(received)
 	default:
-		j.relay(j.pid, received)
+		j.relay(received)
 	}
 }
+
+func (j *job) pid() int               { return j.leader }
+func (j *job) exits() <-chan struct{} { return j.exited }
+func (j *job) quits() <-chan struct{} { return j.quit }
 
 func (j *job) hasExited() bool {
 	select {
@@ -165,10 +133,24 @@ func (j *job) hasExited() bool {
 	}
 }
 
-// relay can fail only if the command has moved out of reach, where the signal would not have found it either.
-func (j *job) relay(target int, number syscall.Signal) {
+// leftNothing can be sure only on Linux, where no descendant can leave the tree below a subreaper.
+func (j *job) leftNothing() bool {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	return j.childless && runtime.GOOS == "linux"
+}
+
+// relay and relayToGroup can fail only if the command has moved out of reach, where the signal would not have found it
+// without exec either.
+func (j *job) relay(number syscall.Signal) {
 	if !j.hasExited() {
-		_ = kill.Relay(target, number)
+		_ = kill.Relay(j.leader, number)
+	}
+}
+
+func (j *job) relayToGroup(number syscall.Signal) {
+	if !j.hasExited() {
+		_ = kill.Relay(-j.leader, number)
 	}
 }
 
@@ -177,33 +159,60 @@ func (j *job) beginEnding() {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	j.ending = true
-	j.relay(-j.pid, syscall.SIGCONT)
+	j.relayToGroup(syscall.SIGCONT)
+}
+
+func (j *job) pause() {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	j.paused = true
+	j.relay(syscall.SIGSTOP)
+}
+
+// wake lends the terminal too, since the want of that is what stops a group.
+func (j *job) wake() {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	if j.terminal.isOurs() && !j.released && !j.hasExited() {
+		j.terminal.lend(j.leader)
+	}
+	j.relayToGroup(syscall.SIGCONT)
+}
+
+func (j *job) mayBeCtrlC(received syscall.Signal) bool {
+	return received == syscall.SIGINT && j.terminal.isOurs()
 }
 
 // passOn gives a signal to whoever would have had it without exec: the whole group if it may be the terminal's Ctrl-C.
 func (j *job) passOn(received syscall.Signal) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	if received == syscall.SIGINT && j.terminal.isOurs() {
-		j.relay(-j.pid, received)
+	if j.mayBeCtrlC(received) {
+		j.relayToGroup(received)
 	} else {
-		j.relay(j.pid, received)
+		j.relay(received)
+	}
+	if j.paused {
+		j.paused = false
+		j.relay(syscall.SIGCONT)
 	}
 }
 
-// exitStatus is the command's, as a shell reports it.
+// exitStatus is the command's, once it has exited.
 func (j *job) exitStatus() int {
-	if j.status.Signaled() {
-		return exitSignalled + int(j.status.Signal())
-	}
-	return j.status.ExitStatus()
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	return shellStatus(j.status)
 }
 
-// release gives the terminal back, also if the command is left running. It reports whether Ctrl-C may have killed it.
-func (j *job) release() (byKeyboard bool) {
+// release gives the terminal back, also if the command is left running. It returns the signal that killed it, or zero.
+func (j *job) release() (diedOf syscall.Signal) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	j.released = true
 	j.terminal.takeBack()
-	return j.hasExited() && j.status.Signaled() && j.status.Signal() == syscall.SIGINT && j.terminal.isOurs()
+	if j.hasExited() && j.status.Signaled() {
+		return j.status.Signal()
+	}
+	return 0
 }

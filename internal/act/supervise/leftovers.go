@@ -2,7 +2,6 @@ package supervise
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -19,51 +18,75 @@ const (
 	maxRounds = 8
 	// forkTime lets a process finish the fork or exec that hid it from a look.
 	forkTime = 20 * time.Millisecond
+	// doubtTime is how long a process that cannot be read gets to finish starting or dying.
+	doubtTime = 2 * time.Second
 )
+
+// leftovers is what one clean-up has learnt so far.
+type leftovers struct {
+	// settled holds the processes that no later round is to try again.
+	settled map[scan.ID]bool
+	// reasons says, by pid, why a process that nothing spares was not ended.
+	reasons map[int]string
+	// doubtedSince is when a look first had a process that it could not read.
+	doubtedSince time.Time
+}
 
 // cleanUp ends what is left, in rounds, until two looks in a row find nothing new to end or to wait for.
 func (s *supervisor) cleanUp() error {
-	settled := map[scan.ID]bool{} // what no later round is to try again
-	reasons := map[int]string{}
-	rounds, quietLooks := 0, 0
+	l := &leftovers{settled: map[scan.ID]bool{}, reasons: map[int]string{}}
+	rounds := 0
+	wasQuiet := false
 	for {
 		t, err := s.windDown()
 		if err != nil {
 			return err
 		}
 		for _, p := range s.neededByUpdates(t) {
-			// Not later either: that would be the moment at which sst saves the update's state.
-			settled[p.ID], reasons[p.PID] = true, "an update may need it to finish"
+			// No later round ends it either, since that would be the moment at which a driver saves the update's state.
+			l.settled[p.ID] = true
+			l.reasons[p.PID] = "an update may need it to finish"
 		}
-		scope := s.nextRound(t, settled)
+		scope := s.nextRound(t, l)
+		isQuiet := false
 		switch {
 		case len(scope.PIDs) > 0 && rounds < maxRounds:
 			rounds++
-			quietLooks = 0
-			if err := s.endRound(scope, settled, reasons); err != nil {
+			if err := s.endRound(scope, l); err != nil {
 				return err
 			}
-		case s.waitsForWork(t, settled):
-			quietLooks = 0
+		case s.waitsForWork(t, l), l.waitsForDoubt(t):
 			s.wait(pollEvery)
-		case quietLooks == 0:
-			quietLooks++
+		case !wasQuiet && !s.command.leftNothing():
+			isQuiet = true
 			time.Sleep(forkTime)
 		default:
-			s.listLeft(t, reasons)
+			s.leftUnfinished = s.hasUnfinishedUpdate(t)
+			s.listLeft(t, l)
 			return nil
 		}
+		wasQuiet = isQuiet
 	}
+}
+
+func (l *leftovers) waitsForDoubt(t tree) bool {
+	if !slices.ContainsFunc(t.processes, func(f policy.Finding) bool { return f.Verdict == policy.Unknown }) {
+		return false
+	}
+	if l.doubtedSince.IsZero() {
+		l.doubtedSince = time.Now()
+	}
+	return time.Since(l.doubtedSince) < doubtTime
 }
 
 // nextRound chooses the processes to end now. What was cancelled comes first, and is ended though it is working.
 // In any other round, the second look spares those that turn out to be.
-func (s *supervisor) nextRound(t tree, settled map[scan.ID]bool) reaper.Scope {
+func (s *supervisor) nextRound(t tree, l *leftovers) reaper.Scope {
 	var cancelled, others []policy.Finding
-	for _, f := range t.Processes {
-		switch id := f.Process.ID; {
-		case settled[id]:
-		case s.cancelled[id] && (f.Verdict == policy.Orphaned || f.Waits):
+	for _, f := range t.processes {
+		switch {
+		case l.settled[f.Process.ID]:
+		case s.mayEndAsCancelled(&f):
 			cancelled = append(cancelled, f)
 		case f.Verdict == policy.Orphaned:
 			others = append(others, f)
@@ -76,60 +99,42 @@ func (s *supervisor) nextRound(t tree, settled map[scan.ID]bool) reaper.Scope {
 	}
 	for _, f := range chosen {
 		scope.PIDs = append(scope.PIDs, f.Process.PID)
-		settled[f.Process.ID] = f.Grace > 0 && !s.Now // one round gives the reason for leaving it
+		// What has a long grace is left, and one round is enough to learn the reason.
+		l.settled[f.Process.ID] = f.Grace > 0 && !s.Now
 	}
 	return scope
 }
 
-func (s *supervisor) endRound(scope reaper.Scope, settled map[scan.ID]bool, reasons map[int]string) error {
-	reaping, err := s.reaper.Once(context.Background(), scope)
+// endRound says what was ended, and notes why the rest was not.
+func (s *supervisor) endRound(scope reaper.Scope, l *leftovers) error {
+	reaping, err := s.host.end(scope)
 	if err != nil {
 		return err
 	}
-	for _, a := range reaping.Actions {
-		settled[scan.ID{PID: a.PID, Start: a.Start}] = true
-	}
-	s.account(reaping, reasons)
-	s.AfterReaping(reaping)
-	return nil
-}
-
-// neededByUpdates returns sst and the readers of pipes while a CLI runs, or sst may be saving its state. Their
-// ancestors are among them, since a process is ended with all that is below it.
-func (s *supervisor) neededByUpdates(t tree) (needed []scan.Process) {
-	saving := time.Since(s.updateSeen) < saveTime && slices.ContainsFunc(t.Processes, func(f policy.Finding) bool { return isDriver(&f) })
-	for _, f := range t.Processes {
-		if (len(t.Updates) > 0 || saving) && (isDriver(&f) || t.readsPipe(f.Process.PID)) {
-			needed = slices.AppendSeq(needed, t.lineage(f.Process))
-		}
-	}
-	return needed
-}
-
-// account says what was ended, and notes why the rest was not.
-func (s *supervisor) account(reaping *report.Reaping, reasons map[int]string) {
-	for _, a := range reaping.Actions {
-		switch a.Outcome {
+	for _, action := range reaping.Actions {
+		l.settled[scan.ID{PID: action.PID, Start: action.Start}] = true
+		switch action.Outcome {
 		case report.Ended:
-			s.say("ended %s with %s", describe(a.Subject), a.Signal)
+			s.say("ended %s with %s", describe(action.Subject), action.Signal)
 		case report.DryRun:
-			reasons[a.PID] = "dry run, or it would have been ended"
+			l.reasons[action.PID] = "dry run, or it would have been ended"
 		default:
-			reasons[a.PID] = cmp.Or(a.Detail, string(a.Outcome))
+			l.reasons[action.PID] = cmp.Or(action.Detail, string(action.Outcome))
 		}
 	}
 	for _, left := range reaping.Left {
-		reasons[left.PID] = left.Reason
+		l.reasons[left.PID] = left.Reason
 	}
+	return nil
 }
 
-func (s *supervisor) listLeft(t tree, reasons map[int]string) {
-	for i := range t.Updates {
-		s.say("left %s: it is still running, and gets no further signal", describeUpdate(&t.Updates[i]))
+func (s *supervisor) listLeft(t tree, l *leftovers) {
+	for i := range t.updates {
+		s.say("left %s: it is still running, and gets no further signal", describeUpdate(&t.updates[i]))
 	}
 	left := map[int]bool{}
-	for i := range t.Processes {
-		f := &t.Processes[i]
+	for i := range t.processes {
+		f := &t.processes[i]
 		left[f.Process.PID] = true
 		// A server's workers stay with it, and there can be hundreds.
 		isWorker := f.Process.Forked && left[f.Process.PPID]
@@ -137,8 +142,10 @@ func (s *supervisor) listLeft(t tree, reasons map[int]string) {
 			continue
 		}
 		reason := f.Reason
-		if f.Verdict == policy.Orphaned {
-			reason = cmp.Or(reasons[f.Process.PID], reason)
+		if sh := s.script.shells[f.Process.ID]; sh != nil && sh.paused {
+			reason = "it is paused, and will run its traps once the update has ended"
+		} else if f.Verdict == policy.Orphaned {
+			reason = cmp.Or(l.reasons[f.Process.PID], reason)
 		}
 		s.say("left %s: %s", describe(report.NewSubject(f)), reason)
 	}

@@ -1,12 +1,16 @@
 package supervise
 
-import "syscall"
+import "golang.org/x/sys/unix"
+
+const getTerminalSettings = unix.TIOCGETA
+
+func wasIgnoredAtStart(unix.Signal) bool { return false }
 
 func becomeSubreaper() error { return nil }
 
-// holdStops does nothing, since Go cannot block a signal here without cgo. So Ctrl-Z during a fork can still hang exec.
-func holdStops() (release func()) { return func() {} }
+func witnessAttributes() *unix.SysProcAttr { return &unix.SysProcAttr{Setpgid: true} }
 
-var forkCommand = syscall.ForkExec
+// blockStops does nothing, since Go cannot block a signal here without cgo. So Ctrl-Z during a fork can still hang exec.
+func blockStops() (restore func()) { return func() {} }
 
-func runIfLauncher() {}
+func unblockStops() {}

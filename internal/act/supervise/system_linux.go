@@ -1,17 +1,23 @@
 package supervise
 
 import (
-	"fmt"
-	"os"
 	"runtime"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/reaperd/reaperd/internal/view/terminal"
+	"github.com/reaperd/reaperd/pkg/kill"
 )
 
-const launcherName = "command-launcher"
+const getTerminalSettings = unix.TCGETS
+
+var wasIgnoredAtStart = kill.WasIgnoredAtStart
+
+func becomeSubreaper() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+// witnessAttributes make the witness a child of the front, so that having no child means that the command has left nothing.
+func witnessAttributes() *unix.SysProcAttr {
+	return &unix.SysProcAttr{Setpgid: true, Cloneflags: unix.CLONE_PARENT}
+}
 
 func stopSignals() *unix.Sigset_t {
 	var set unix.Sigset_t
@@ -19,33 +25,20 @@ func stopSignals() *unix.Sigset_t {
 	return &set
 }
 
-func becomeSubreaper() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
-
-// holdStops blocks the terminal's stop signals in the children that the goroutine forks before it calls release.
-// Go forks with vfork, so a child that stops before its exec leaves the parent unable to stop, or to continue it.
-func holdStops() (release func()) {
+// blockStops blocks the terminal's stop signals in the children that the goroutine forks before it calls restore, and in
+// theirs. Go forks with vfork, so a child that stops before its exec leaves the parent unable to stop, or to continue it.
+func blockStops() (restore func()) {
 	runtime.LockOSThread()
 	var before unix.Sigset_t
-	_ = unix.PthreadSigmask(unix.SIG_BLOCK, stopSignals(), &before) // cannot fail
+	_ = unix.PthreadSigmask(unix.SIG_BLOCK, stopSignals(), &before) // It cannot fail.
 	return func() {
 		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
 		runtime.UnlockOSThread()
 	}
 }
 
-// forkCommand goes by way of a copy of reaperd, since the command would keep the signals blocked.
-func forkCommand(path string, argv []string, attributes *syscall.ProcAttr) (int, error) {
-	defer holdStops()()
-	return syscall.ForkExec(self, append([]string{launcherName, path}, argv...), attributes)
-}
-
-func runIfLauncher() {
-	if len(os.Args) < 3 || os.Args[0] != launcherName {
-		return
-	}
+// unblockStops undoes that for the program that the goroutine is about to become.
+func unblockStops() {
 	runtime.LockOSThread()
-	_ = unix.PthreadSigmask(unix.SIG_UNBLOCK, stopSignals(), nil) // cannot fail
-	err := &StartError{os.Args[2], syscall.Exec(os.Args[1], os.Args[2:], os.Environ())}
-	fmt.Fprintln(os.Stderr, terminal.Escape("reaperd: "+err.Error()))
-	os.Exit(err.Status())
+	_ = unix.PthreadSigmask(unix.SIG_UNBLOCK, stopSignals(), nil) // It cannot fail.
 }

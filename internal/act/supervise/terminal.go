@@ -2,9 +2,7 @@ package supervise
 
 import (
 	"os"
-	"os/signal"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -15,21 +13,23 @@ import (
 // controllingTerminal tracks which group has the keyboard. Errors are dropped: they mean that it has hung up.
 type controllingTerminal struct {
 	fd int
+	// ownGroup is the front's, which is the one that the caller's shell knows.
+	ownGroup int
 	// exclusive means that exec is a shell's whole job, so the command gets the terminal at once. In a script or a
 	// pipeline others share it and must still hear Ctrl-C, so there the command gets it when it first asks.
 	exclusive bool
 	lent      bool
-	// catchesSuspend is set once Ctrl-Z could reach exec in place of the command.
-	catchesSuspend bool
+	keys      keyWatch
 }
 
-func openTerminal() *controllingTerminal {
+// openTerminal returns nil if there is none.
+func openTerminal(front *front) *controllingTerminal {
 	fd, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return nil
 	}
-	leads := unix.Getpgrp() == os.Getpid()
-	return &controllingTerminal{fd: fd, exclusive: leads && term.IsTerminal(0) && !isPipe(os.Stdout) && !isPipe(os.Stderr)}
+	isWholeJob := front.group == front.pid && term.IsTerminal(0) && !isPipe(os.Stdout) && !isPipe(os.Stderr)
+	return &controllingTerminal{fd: fd, ownGroup: front.group, exclusive: isWholeJob, keys: watchKeys()}
 }
 
 func isPipe(stream *os.File) bool {
@@ -38,7 +38,7 @@ func isPipe(stream *os.File) bool {
 }
 
 // isOurs reports whether exec's own group is in the foreground.
-func (t *controllingTerminal) isOurs() bool { return t != nil && t.isHeldBy(unix.Getpgrp()) }
+func (t *controllingTerminal) isOurs() bool { return t != nil && t.isHeldBy(t.ownGroup) }
 
 func (t *controllingTerminal) isHeldBy(group int) bool {
 	foreground, err := unix.IoctlGetInt(t.fd, unix.TIOCGPGRP)
@@ -52,24 +52,39 @@ func (t *controllingTerminal) lend(group int) {
 func (t *controllingTerminal) takeBack() {
 	if t != nil && t.lent {
 		t.lent = false
-		_ = unix.IoctlSetPointerInt(t.fd, unix.TIOCSPGRP, unix.Getpgrp())
+		_ = unix.IoctlSetPointerInt(t.fd, unix.TIOCSPGRP, t.ownGroup)
 	}
 }
 
-// onStop answers a stop of the command, which the shell cannot see.
+// planGroup gives the command its process group, and the terminal if it is to have that from the start.
+func (j *job) planGroup() *syscall.SysProcAttr {
+	t := j.terminal
+	if t != nil && t.exclusive && t.isOurs() {
+		t.lent = true
+		return &syscall.SysProcAttr{Setpgid: true, Foreground: true, Ctty: t.fd}
+	}
+	if t != nil {
+		j.front.ask(catchSuspend, 0)
+		j.front.awaitAwake() // If the front has gone, the command is cancelled as soon as it has started.
+	}
+	return &syscall.SysProcAttr{Setpgid: true}
+}
+
+// onStop answers a stop of the command, which the caller's shell cannot see.
 func (j *job) onStop(reason syscall.Signal) {
 	t := j.terminal
 	wantsTerminal := reason == syscall.SIGTTIN || reason == syscall.SIGTTOU
 	switch {
-	case t == nil, !wantsTerminal && reason != syscall.SIGTSTP && !t.lent:
-		// Whoever stopped it will continue it.
+	case t == nil, j.paused, j.released:
 	case wantsTerminal && t.isOurs():
-		t.lend(j.pid)
-		j.relay(-j.pid, syscall.SIGCONT)
+		t.lend(j.leader)
+		j.relayToGroup(syscall.SIGCONT)
 	case wantsTerminal:
 		j.suspend(syscall.SIGTTIN)
-	default:
+	case reason == syscall.SIGTSTP, t.lent:
 		j.suspend(syscall.SIGTSTP)
+	default:
+		// Whoever stopped it will continue it.
 	}
 }
 
@@ -77,60 +92,41 @@ func (j *job) onStop(reason syscall.Signal) {
 // Stopped, it would be sent SIGHUP as exec exits. No shell knows the group, so Ctrl-Z is dropped while it has the keyboard.
 func (j *job) onStopOfLeftover(child int, reason syscall.Signal) {
 	t := j.terminal
-	if group, _ := unix.Getpgid(child); t == nil || j.released || group != j.pid || reason == syscall.SIGSTOP {
+	group, _ := unix.Getpgid(child) // A child that has not been collected has one.
+	if t == nil || j.released || group != j.leader || reason == syscall.SIGSTOP {
 		return
 	}
 	if t.isOurs() && reason != syscall.SIGTSTP {
-		t.lend(j.pid)
+		t.lend(j.leader)
 	}
-	if t.isHeldBy(j.pid) {
+	if t.isHeldBy(j.leader) {
 		_ = kill.ResumeGroupOf(child)
 	}
 }
 
-// suspend stops exec's own group, as the terminal would have. SIGCONT then leads to resume.
+// suspend has the front stop exec's own group. The SIGCONT that the front then gets leads to resume.
 func (j *job) suspend(reason syscall.Signal) {
-	t := j.terminal
-	if session, _ := unix.Getsid(0); session == unix.Getpgrp() {
-		// No shell is there to say fg, as under `ssh -t` or `docker run -it`. The kernel drops Ctrl-Z for such a group.
-		if reason == syscall.SIGTSTP {
-			j.relay(-j.pid, syscall.SIGCONT)
-		}
+	session, _ := unix.Getsid(0) // It cannot fail.
+	if session != j.terminal.ownGroup {
+		j.terminal.takeBack()
+		j.front.ask(suspend, byte(reason))
 		return
 	}
-	t.takeBack()
-	if reason != syscall.SIGTSTP || !t.catchesSuspend {
-		_ = kill.Relay(0, reason)
-		return
+	// No shell is there to say fg, as under `ssh -t` or `docker run -it`. The kernel drops Ctrl-Z for such a group.
+	if reason == syscall.SIGTSTP {
+		j.relayToGroup(syscall.SIGCONT)
 	}
-	// Go cannot give a signal that it has caught its default action back.
-	signal.Ignore(syscall.SIGTSTP)
-	_ = kill.Relay(0, syscall.SIGTSTP)
-	_ = kill.Relay(os.Getpid(), syscall.SIGSTOP)
-	j.catchSuspend()
 }
 
 func (j *job) resume() {
-	switch t := j.terminal; {
-	case t == nil, j.hasExited(), t.isHeldBy(j.pid):
+	t := j.terminal
+	switch {
+	case t == nil, j.hasExited(), t.isHeldBy(j.leader):
 	case t.exclusive && t.isOurs():
-		t.lend(j.pid)
+		t.lend(j.leader)
 	default:
 		t.lent = false
-		j.catchSuspend() // after bg, a shell's fg sends no signal
+		j.front.ask(catchSuspend, 0) // After bg, a shell's fg sends no signal.
 	}
-	j.relay(-j.pid, syscall.SIGCONT)
-}
-
-func (j *job) catchSuspend() {
-	j.terminal.catchesSuspend = true
-	signal.Notify(j.events, syscall.SIGTSTP)
-}
-
-// dieOfInterrupt ends exec as Ctrl-C ended the command. A shell leaves a loop or a script only for that, not for 130.
-func dieOfInterrupt() {
-	signal.Reset(syscall.SIGINT)
-	if kill.Relay(os.Getpid(), syscall.SIGINT) == nil {
-		time.Sleep(time.Second) // the signal may go to another thread
-	}
+	j.relayToGroup(syscall.SIGCONT)
 }

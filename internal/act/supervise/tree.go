@@ -1,15 +1,14 @@
 package supervise
 
 import (
+	"cmp"
 	"errors"
 	"iter"
-	"os"
 	"slices"
-	"strings"
 
-	"github.com/reaperd/reaperd/internal/act/interrupt"
 	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/updates"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
@@ -17,99 +16,165 @@ import (
 // markVariable is in the command's environment, with a value that no other exec has. An inner exec adds to it.
 const markVariable = updates.ExecVariable
 
+// facts is the part of a [scan.Snapshot] that a tree reads.
+type facts interface {
+	Self() int
+	Process(pid int) (scan.Process, error)
+	Args(pid int) ([]string, error)
+	Env(pid int, names []string) (map[string]string, error)
+	Stream(pid, fd int) (scan.Stream, error)
+}
+
 // tree is the judge's findings on the command's processes. Orphaned means that nothing spares the process.
 type tree struct {
-	policy.Findings
-	facts *scan.Snapshot
+	// processes has each one after its parent. The CLIs are not among them.
+	processes []policy.Finding
+	updates   []policy.Update
+	facts     facts
 	// look is where the findings come from. No signal follows from them once it is stale.
 	look *reaper.Look
 }
 
-// look makes every earlier tree stale.
-func (s *supervisor) look() (tree, error) {
-	look, err := s.reaper.LookBelow(!s.deadline.IsZero())
-	if err != nil {
-		return tree{}, err
-	}
-	t := tree{facts: look.Snapshot, look: look}
-	for _, f := range look.Processes {
-		if f.Process.State != scan.Zombie && f.Process.PID != s.witness.pid && !t.isHelper(f.Process.PID) &&
-			s.descendsFromCommand(t, f.Process) {
-			t.Processes = append(t.Processes, f)
-		}
-	}
-	for _, u := range look.Updates {
-		if s.descendsFromCommand(t, u.Process) {
-			t.Updates = append(t.Updates, u)
-		}
-	}
-	return t, nil
+// without leaves out one process, such as a witness that is too young to be known by its arguments.
+func (t tree) without(pid int) tree {
+	t.processes = slices.DeleteFunc(t.processes, func(f policy.Finding) bool { return f.Process.PID == pid })
+	return t
 }
 
-// isHelper knows the witnesses and drains of this exec and of inner ones, which exit by themselves.
-func (t tree) isHelper(pid int) bool {
-	args, _ := t.facts.Args(pid)
-	return isWitness(args) || interrupt.IsDrain(args)
+// all lists the CLIs and the other processes.
+func (t tree) all() []scan.Process {
+	var all []scan.Process
+	for i := range t.updates {
+		all = append(all, t.updates[i].Process)
+	}
+	for i := range t.processes {
+		all = append(all, t.processes[i].Process)
+	}
+	return all
 }
 
-// descendsFromCommand tells the command's processes from those of a shell that became exec, as in `exec … > >(tee log)`.
-func (s *supervisor) descendsFromCommand(t tree, p scan.Process) bool {
-	if !s.inheritedChildren {
-		return true
+func (t tree) finding(id scan.ID) *policy.Finding {
+	if f := t.findingOf(id.PID); f != nil && f.Process.ID == id {
+		return f
 	}
+	return nil
+}
+
+func (t tree) findingOf(pid int) *policy.Finding {
+	at := slices.IndexFunc(t.processes, func(f policy.Finding) bool { return f.Process.PID == pid })
+	if at < 0 {
+		return nil
+	}
+	return &t.processes[at]
+}
+
+func (t tree) children(pid int) (children []*policy.Finding) {
+	for i := range t.processes {
+		if t.processes[i].Process.PPID == pid {
+			children = append(children, &t.processes[i])
+		}
+	}
+	return children
+}
+
+// lineage yields the process and its ancestors, up to but without the supervisor.
+func (t tree) lineage(p scan.Process) iter.Seq[scan.Process] {
+	return func(yield func(scan.Process) bool) {
+		seen := map[int]bool{1: true, t.facts.Self(): true}
+		next := p
+		var err error
+		for err == nil && !seen[next.PID] && yield(next) {
+			seen[next.PID] = true
+			next, err = t.facts.Process(next.PPID)
+		}
+	}
+}
+
+// descendsFrom is also true of the ancestor itself.
+func (t tree) descendsFrom(p scan.Process, ancestor scan.ID) bool {
 	for above := range t.lineage(p) {
-		mark, _ := t.mark(above.PID)
-		if strings.HasPrefix(mark, s.mark) || (above.PID == s.job.pid && !s.job.hasExited()) {
+		if above.ID == ancestor {
 			return true
 		}
 	}
 	return false
 }
 
-// lineage yields the process and its ancestors, up to but without exec.
-func (t tree) lineage(p scan.Process) iter.Seq[scan.Process] {
-	return func(yield func(scan.Process) bool) {
-		for seen := map[int]bool{1: true, os.Getpid(): true}; !seen[p.PID] && yield(p); {
-			seen[p.PID] = true
-			var err error
-			if p, err = t.facts.Process(p.PPID); err != nil {
-				return
-			}
-		}
-	}
-}
-
-func (t tree) mark(pid int) (string, error) {
-	values, err := t.facts.Env(pid, []string{markVariable})
-	return values[markVariable], err
-}
-
-// innerExec returns the exec that runs the process, or nil if that is this one or has gone.
-func (t tree) innerExec(p scan.Process, mark string) *policy.Finding {
+// nearestAbove returns nil if no ancestor is of the kind.
+func (t tree) nearestAbove(p scan.Process, isOfKind func(*policy.Finding) bool) *policy.Finding {
 	for above := range t.lineage(p) {
-		args, _ := t.facts.Args(above.PID)
-		own, err := t.mark(above.PID)
-		// An inner exec adds to a mark, which tells it under any name.
-		gaveMark := err == nil && own != "" && own != mark && strings.HasPrefix(mark, own) && slices.Contains(args, "exec")
-		if gaveMark || updates.IsExec(args) {
-			return t.finding(above.ID)
+		if f := t.finding(above.ID); f != nil && above.ID != p.ID && isOfKind(f) {
+			return f
 		}
 	}
 	return nil
 }
 
-func (t tree) finding(id scan.ID) *policy.Finding {
-	if i := slices.IndexFunc(t.Processes, func(f policy.Finding) bool { return f.Process.ID == id }); i >= 0 {
-		return &t.Processes[i]
-	}
-	return nil
+func (t tree) isBelow(p scan.Process, isOfKind func(*policy.Finding) bool) bool {
+	return t.nearestAbove(p, isOfKind) != nil
 }
 
-// readsPipe is true of the tee in `pulumi up | tee log`, without which the CLI would die of SIGPIPE.
+func (t tree) updatesBelow(id scan.ID) []policy.Update {
+	return slices.DeleteFunc(slices.Clone(t.updates), func(u policy.Update) bool { return !t.descendsFrom(u.Process, id) })
+}
+
+func isDriver(f *policy.Finding) bool { return rules.IsDriver(f.Executable) }
+
+func (t tree) isSupervisor(f *policy.Finding) bool {
+	args, _ := t.facts.Args(f.Process.PID) // One that cannot be read cannot be signalled either.
+	return isSupervisor(args)
+}
+
+// innerExec returns the supervisor of the exec that runs the process, or nil if that is this one or has gone.
+func (t tree) innerExec(p scan.Process) *policy.Finding { return t.nearestAbove(p, t.isSupervisor) }
+
+// mark is empty if the process has none, or if it cannot be read. In that case the guards spare the process.
+func (t tree) mark(pid int) string {
+	values, _ := t.facts.Env(pid, []string{markVariable})
+	return values[markVariable]
+}
+
+// readsPipe is true of the tee in `pulumi up | tee log`, without which the CLI would die of SIGPIPE. It is false of a
+// process that has only inherited exec's own stdin.
 func (t tree) readsPipe(pid int) bool {
-	streams, err := t.facts.Streams(pid)
+	stdin, err := t.facts.Stream(pid, 0)
 	if err != nil {
 		return !errors.Is(err, scan.ErrGone)
 	}
-	return streams[0].Kind == scan.Channel && !streams[0].Lost
+	own, _ := t.facts.Stream(t.facts.Self(), 0) // Without it, every pipe counts.
+	isInherited := stdin.End != 0 && stdin.End == own.End
+	return stdin.Kind == scan.Channel && !stdin.Lost && !isInherited
+}
+
+// writersTo returns a process for each pipe through which a shell collects the stdout of others.
+func (t tree) writersTo(shell int) (writers []int) {
+	// A shell takes the lowest free descriptor for such a pipe.
+	const firstFree, lastLikely = 3, 19
+	ends := map[scan.End]bool{}
+	for fd := firstFree; fd <= lastLikely; fd++ {
+		if stream, err := t.facts.Stream(shell, fd); err == nil && stream.End != 0 {
+			ends[stream.End] = true
+		}
+	}
+	for _, p := range t.all() {
+		if len(ends) == 0 {
+			break
+		}
+		if stdout, err := t.facts.Stream(p.PID, 1); err == nil && ends[stdout.Far] {
+			writers = append(writers, p.PID)
+			delete(ends, stdout.Far)
+		}
+	}
+	return writers
+}
+
+// awaitedOf picks the child that a shell is most likely waiting for: the youngest, and of a pipeline the one that feeds it.
+func (t tree) awaitedOf(children []*policy.Finding) *policy.Finding {
+	feeders := slices.DeleteFunc(slices.Clone(children), func(f *policy.Finding) bool { return t.readsPipe(f.Process.PID) })
+	if len(feeders) > 0 {
+		children = feeders
+	}
+	return slices.MaxFunc(children, func(a, b *policy.Finding) int {
+		return cmp.Or(cmp.Compare(a.Process.Start, b.Process.Start), cmp.Compare(a.Process.PID, b.Process.PID))
+	})
 }

@@ -14,14 +14,15 @@ import (
 const workWait = 30 * time.Second
 
 // waitsForWork reports whether a leftover is working and the wait is not over. It says so when the wait begins.
-func (s *supervisor) waitsForWork(t tree, settled map[scan.ID]bool) bool {
-	at := slices.IndexFunc(t.Processes, func(f policy.Finding) bool { return f.Waits && f.Work != "" && !settled[f.Process.ID] })
+func (s *supervisor) waitsForWork(t tree, l *leftovers) bool {
+	isWorking := func(f policy.Finding) bool { return f.Waits && f.Work != "" && !l.settled[f.Process.ID] }
+	at := slices.IndexFunc(t.processes, isWorking)
 	if at < 0 {
 		return false
 	}
 	if s.workDeadline.IsZero() {
 		s.workDeadline = time.Now().Add(workWait)
-		worker := &t.Processes[at]
+		worker := &t.processes[at]
 		s.say("waiting up to %s for %s: %s", terminal.Duration(workWait.Seconds()), describe(report.NewSubject(worker)), worker.Work)
 	}
 	return time.Now().Before(s.workDeadline)
@@ -30,18 +31,28 @@ func (s *supervisor) waitsForWork(t tree, settled map[scan.ID]bool) bool {
 // noteCancelled remembers what is below the command at the first look after a cancel. That is the very work which was
 // cancelled, so it is not spared for being at work. What an update started is left to that update.
 func (s *supervisor) noteCancelled(t tree) {
-	if s.cause == "" || s.cancelled != nil {
+	if s.cancelled != nil {
 		return
 	}
 	s.cancelled = map[scan.ID]bool{}
-	if s.job.hasExited() {
-		return
-	}
-	for _, f := range t.Processes {
-		for above := range t.lineage(f.Process) {
-			if above.PID == s.job.pid && f.Update == 0 {
-				s.cancelled[f.Process.ID] = true
-			}
+	for _, f := range t.processes {
+		if f.Update == 0 && s.isBelowCommand(t, f.Process) {
+			s.cancelled[f.Process.ID] = true
 		}
 	}
+}
+
+// isBelowCommand is also true of the command itself. Once that has exited, its pid proves nothing.
+func (s *supervisor) isBelowCommand(t tree, p scan.Process) bool {
+	for above := range t.lineage(p) {
+		if above.PID == s.command.pid() {
+			return !s.command.hasExited()
+		}
+	}
+	return false
+}
+
+// mayEndAsCancelled reports whether the cancel was meant for the process, and nothing but its work spares it.
+func (s *supervisor) mayEndAsCancelled(f *policy.Finding) bool {
+	return s.cancelled[f.Process.ID] && (f.Verdict == policy.Orphaned || f.Waits)
 }

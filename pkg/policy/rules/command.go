@@ -157,7 +157,10 @@ func (i interpreter) split(word string) (option, value string, hasValue bool) {
 }
 
 // isShell reports whether the program is a shell. That includes a login shell, whose name starts with a dash.
-func (c *command) isShell() bool { return shell.names.Match(strings.TrimPrefix(c.program, "-")) }
+func (c *command) isShell() bool { return IsShell(c.program) }
+
+// IsShell reports whether a program of that name is a shell.
+func IsShell(name string) bool { return shell.names.Match(strings.TrimPrefix(name, "-")) }
 
 // isShellForOneCommand tells a shell that runs a script or -c from one that a person or a login has started.
 func (c *command) isShellForOneCommand() bool {
