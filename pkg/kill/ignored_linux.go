@@ -36,7 +36,8 @@ func WasIgnoredAtStart(number syscall.Signal) bool {
 	}
 	for {
 		var status syscall.WaitStatus
-		if _, err := syscall.Wait4(child, &status, 0, nil); err != syscall.EINTR { //nolint:errorlint // It is a bare errno.
+		_, err := syscall.Wait4(child, &status, 0, nil)
+		if err != syscall.EINTR { //nolint:errorlint // It is a bare errno.
 			return err == nil && status.Exited() && status.ExitStatus() == 0
 		}
 	}

@@ -2,7 +2,7 @@
 //
 // A Sender signals a process that the policy has judged. It signals one process, never a group, and first checks that
 // the pid still belongs to that process. Relay and ResumeGroupOf do the job control of `reaperd exec`. EndOwnSession
-// ends a program that reaperd itself started.
+// ends a program that reaperd itself started, and WasIgnoredAtStart signals only a fork of the caller.
 package kill
 
 import (

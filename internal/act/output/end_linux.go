@@ -77,7 +77,8 @@ func descriptorOf(facts *scan.Snapshot, pid int, end scan.End) (fd int, found bo
 		if err != nil {
 			continue
 		}
-		if stream, err := facts.Stream(pid, fd); err == nil && stream.End == end {
+		stream, err := facts.Stream(pid, fd)
+		if err == nil && stream.End == end {
 			return fd, true
 		}
 	}

@@ -80,7 +80,8 @@ func (j *journal) advise() {
 		j.out.Linef("reaperd: could not check the stacks: %v", err)
 		return
 	}
-	if advice := survey.Advice(); len(advice.Runs) > 0 {
+	advice := survey.Advice()
+	if len(advice.Runs) > 0 {
 		j.out.Linef("reaperd: the command has left %s to recover:", terminal.Count(len(advice.Runs), "stack", "stacks"))
 		view.PrintRecovery(j.out, advice, "")
 	}

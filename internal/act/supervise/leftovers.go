@@ -142,7 +142,8 @@ func (s *supervisor) listLeft(t tree, l *leftovers) {
 			continue
 		}
 		reason := f.Reason
-		if sh := s.script.shells[f.Process.ID]; sh != nil && sh.paused {
+		sh := s.script.shells[f.Process.ID]
+		if sh != nil && sh.paused {
 			reason = "it is paused, and will run its traps once the update has ended"
 		} else if f.Verdict == policy.Orphaned {
 			reason = cmp.Or(l.reasons[f.Process.PID], reason)

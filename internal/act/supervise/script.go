@@ -195,7 +195,8 @@ func (s *supervisor) resumeScript() {
 func (s *supervisor) stopScript(t tree) (busy bool) {
 	var remaining []*policy.Finding
 	for i := range t.processes {
-		if sh := s.script.shells[t.processes[i].Process.ID]; sh != nil && !sh.givenUp {
+		sh := s.script.shells[t.processes[i].Process.ID]
+		if sh != nil && !sh.givenUp {
 			remaining = append(remaining, &t.processes[i])
 		}
 	}

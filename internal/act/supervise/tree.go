@@ -54,7 +54,8 @@ func (t tree) all() []scan.Process {
 }
 
 func (t tree) finding(id scan.ID) *policy.Finding {
-	if f := t.findingOf(id.PID); f != nil && f.Process.ID == id {
+	f := t.findingOf(id.PID)
+	if f != nil && f.Process.ID == id {
 		return f
 	}
 	return nil
@@ -103,7 +104,8 @@ func (t tree) descendsFrom(p scan.Process, ancestor scan.ID) bool {
 // nearestAbove returns nil if no ancestor is of the kind.
 func (t tree) nearestAbove(p scan.Process, isOfKind func(*policy.Finding) bool) *policy.Finding {
 	for above := range t.lineage(p) {
-		if f := t.finding(above.ID); f != nil && above.ID != p.ID && isOfKind(f) {
+		f := t.finding(above.ID)
+		if f != nil && above.ID != p.ID && isOfKind(f) {
 			return f
 		}
 	}
@@ -149,10 +151,14 @@ func (t tree) readsPipe(pid int) bool {
 // writersTo returns a process for each pipe through which a shell collects the stdout of others.
 func (t tree) writersTo(shell int) (writers []int) {
 	// A shell takes the lowest free descriptor for such a pipe.
-	const firstFree, lastLikely = 3, 19
+	const (
+		firstFree  = 3
+		lastLikely = 19
+	)
 	ends := map[scan.End]bool{}
 	for fd := firstFree; fd <= lastLikely; fd++ {
-		if stream, err := t.facts.Stream(shell, fd); err == nil && stream.End != 0 {
+		stream, err := t.facts.Stream(shell, fd)
+		if err == nil && stream.End != 0 {
 			ends[stream.End] = true
 		}
 	}
@@ -160,7 +166,8 @@ func (t tree) writersTo(shell int) (writers []int) {
 		if len(ends) == 0 {
 			break
 		}
-		if stdout, err := t.facts.Stream(p.PID, 1); err == nil && ends[stdout.Far] {
+		stdout, err := t.facts.Stream(p.PID, 1)
+		if err == nil && ends[stdout.Far] {
 			writers = append(writers, p.PID)
 			delete(ends, stdout.Far)
 		}
