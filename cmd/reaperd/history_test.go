@@ -46,7 +46,7 @@ func TestHistoryCommand(t *testing.T) {
 		t.Fatal(err)
 	}
 	const skipped = `skipped 1 damaged line\n.*skipped 1 line that a newer reaperd wrote\n`
-	expect("history --since 1h", `^a\\n\\x1b\[2J .*\n +TIME .*\n.* 7 +dry-run .*\n\nNo process was ended`, skipped)
+	expect("history --since 1h", `^a\\n\\x1b\[2J .*\n +TIME .*\n.* 7 +dry-run .*\n\n$`, skipped)
 	expect("history --since 1h --json", `^\{.*"pid":7,.*\}\n$`, skipped)
 }
 

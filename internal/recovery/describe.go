@@ -128,7 +128,7 @@ func (f *finding) summary(now time.Time) string {
 		say("The run was told to skip checkpoints, so nothing that it did is in the state, and the next update would create it again.")
 	}
 	if f.State.Pending > 0 {
-		say("%s in flight.", f.countPending())
+		say("%s in flight, so the state may not match what is in the cloud.", f.countPending())
 	}
 	return strings.Join(sentences, " ")
 }

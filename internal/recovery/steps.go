@@ -44,7 +44,7 @@ func (w stepWriter) steps() []report.Step {
 	}
 	steps = append(steps, w.asOwner(w.Settle)...)
 	if (w.lostWork || w.notChecked() != nil) && len(w.records) > 0 {
-		why := "reaperd cannot see when that is done, so end this reminder yourself"
+		why := "When you are done, dismiss this reminder, since reaperd cannot tell by itself"
 		steps = append(steps, report.Step{Why: why, Command: w.reaperd("recover", "--dismiss", w.name())})
 	}
 	return steps
@@ -104,6 +104,7 @@ func (w stepWriter) awaitChildren() []report.Step {
 }
 
 func (w stepWriter) awaitProviders() []report.Step {
+	var providers []*report.Process
 	var pids []string
 	var graceLeft float64
 	onlyReported := true
@@ -111,6 +112,7 @@ func (w stepWriter) awaitProviders() []report.Step {
 		if isWorkingChild(p) || p.Guard == guardOfWork {
 			continue // It stays until the child is done.
 		}
+		providers = append(providers, p)
 		pids = append(pids, strconv.Itoa(p.PID))
 		onlyReported = onlyReported && p.Action == string(policy.Report)
 		if p.Countdown != nil && p.Countdown.Phase == report.PhaseGrace {
@@ -120,10 +122,11 @@ func (w stepWriter) awaitProviders() []report.Step {
 	if len(pids) == 0 {
 		return nil
 	}
-	who := "provider " + pids[0]
+	providers = report.Topmost(providers)
+	who := fmt.Sprint("provider ", providers[0].PID)
 	them := "it"
-	if len(pids) > 1 {
-		who = fmt.Sprint(len(pids), " providers")
+	if len(providers) > 1 {
+		who = fmt.Sprint(len(providers), " providers")
 		them = "them"
 	}
 	why := fmt.Sprintf("Give %s time to finish any work in the cloud, then end %s", who, them)
@@ -150,7 +153,7 @@ func (w stepWriter) unlock() []report.Step {
 		case lock.State == report.LockStale && w.Unsaved != "":
 			steps = append(steps, report.Step{Why: "Upload that state, and remove the dead lock", Command: w.unlockCommand(lock)})
 		case lock.State == report.LockStale:
-			steps = append(steps, report.Step{Why: "Remove the dead lock, and no other", Command: w.unlockCommand(lock)})
+			steps = append(steps, report.Step{Why: "Remove the lock that the dead run left", Command: w.unlockCommand(lock)})
 		case lock.State == report.LockUnknown && lock.ID != "" && (lock.Suspected || w.LockIn(report.LockStale) == nil):
 			why := "Remove the lock, but only if you know that the update which took it is dead"
 			steps = append(steps, report.Step{Why: why, Command: w.unlockCommand(lock)})

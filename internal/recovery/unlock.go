@@ -139,11 +139,12 @@ func (f *finding) risk() string {
 func (f *finding) describeWorkers() string {
 	const mostNamed = 3
 	var names []string
-	for _, p := range f.workers[:min(mostNamed, len(f.workers))] {
+	workers := report.Topmost(f.workers)
+	for _, p := range workers[:min(mostNamed, len(workers))] {
 		names = append(names, fmt.Sprintf("%s (pid %d)", p.Executable, p.PID))
 	}
-	if len(f.workers) > mostNamed {
-		names = append(names, terminal.Count(len(f.workers)-mostNamed, "other", "others"))
+	if len(workers) > mostNamed {
+		names = append(names, terminal.Count(len(workers)-mostNamed, "other", "others"))
 	}
 	return strings.Join(names, ", ")
 }

@@ -72,6 +72,15 @@ func ListChildren(children []Child) string {
 	return strings.Join(names, ", ")
 }
 
+// Topmost leaves out each process whose parent is in the list too. A provider and its shell wrapper then count as one.
+func Topmost(processes []*Process) []*Process {
+	listed := make(map[int]bool, len(processes))
+	for _, p := range processes {
+		listed[p.PID] = true
+	}
+	return slices.DeleteFunc(slices.Clone(processes), func(p *Process) bool { return listed[p.PPID] })
+}
+
 // Process returns the entry for a pid, or nil.
 func (s *Status) Process(pid int) *Process {
 	for i := range s.Processes {

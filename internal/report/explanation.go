@@ -7,6 +7,8 @@ const Unmatched = "unmatched"
 type Explanation struct {
 	Schema int `json:"schema"`
 	Process
+	// Operation is what its run was doing, such as "up", if that is known.
+	Operation  string      `json:"-"`
 	Conditions []Condition `json:"conditions"`
 	// Next says what will happen, and when.
 	Next string `json:"next"`

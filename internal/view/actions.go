@@ -49,7 +49,7 @@ func freed(actions []report.Action) usage {
 func freedNote(actions []report.Action) Note {
 	ended := freed(actions)
 	if ended.count == 0 {
-		return notef("No process was ended, so no memory or CPU was freed.")
+		return notef("No process was ended.")
 	}
 	return notef("Ended %s, which freed %s.", processCount(ended.count), ended.held())
 }
@@ -89,7 +89,9 @@ func (r Reader) PrintHistory(p *terminal.Printer, actions []report.Action, total
 	if total > len(actions) {
 		p.Textf("These are the last %d of %d actions.", len(actions), total)
 	}
-	PrintNotes(p, freedNote(actions))
+	if freed(actions).count > 0 {
+		PrintNotes(p, freedNote(actions))
+	}
 }
 
 // Asked is what a `reap` was limited to.
@@ -114,12 +116,12 @@ func (r Reader) PrintReaping(p *terminal.Printer, reaping *report.Reaping, asked
 	if ended := freed(reaping.Actions); ended.count > 0 {
 		notes = append(notes, notef("Ended %s, which freed %s.", orphanCount(ended.count), ended.held()))
 	} else if len(reaping.Actions)+len(reaping.Left)+sparedCount == 0 {
-		notes = append(notes, notef("No orphans to end."))
+		notes = append(notes, notef("No orphaned processes found."))
 	}
-	count(outcomes[report.DryRun], "Dry run: would end %s. Nothing was signalled.")
+	count(outcomes[report.DryRun], "Dry run: would end %s. Nothing was changed.")
 	count(len(reaping.Actions)-outcomes[report.Ended]-outcomes[report.DryRun], "%s survived.")
-	count(len(reaping.Left), "Left %s.")
-	count(sparedCount, "Spared %s that a guard protects.")
+	count(len(reaping.Left), "Left %s running.")
+	count(sparedCount, "Left %s alone, for the reason shown above.")
 	notes = slices.Concat(notes, o.remnants(), o.blind(), o.selectedNothing(asked), leftOut(reaping.OutOfScope, "what you asked for"))
 	for i := range reaping.Updates {
 		if u := &reaping.Updates[i]; u.Abandoned != "" {
@@ -133,11 +135,15 @@ func (r Reader) PrintReaping(p *terminal.Printer, reaping *report.Reaping, asked
 func (o overview) reapedBlocks(reaping *report.Reaping) (blocks []Block, protected int) {
 	outcomes := map[int]Row{}
 	for i := range reaping.Actions {
-		outcomes[reaping.Actions[i].PID] = actionRow(&reaping.Actions[i])
+		action := reaping.Actions[i]
+		if p := o.status.Process(action.PID); p != nil && isOrphan(p) {
+			action.Proof = plainReason(p, operationOf(o.status, p))
+		}
+		outcomes[action.PID] = actionRow(&action)
 	}
 	for i := range reaping.Left {
 		p := &reaping.Left[i]
-		outcomes[p.PID] = newRow(p.Subject, "left", why(p))
+		outcomes[p.PID] = newRow(p.Subject, "left", withDetails(p.Reason, p))
 	}
 	for _, d := range o.runs {
 		block := d.Block
@@ -148,7 +154,7 @@ func (o overview) reapedBlocks(reaping *report.Reaping) (blocks []Block, protect
 				block.Rows = append(block.Rows, row)
 				delete(outcomes, p.PID)
 			} else if processConcern(p, &d.group.Run) == spared && p.Update == 0 {
-				block.Rows = append(block.Rows, newRow(p.Subject, "spared", why(p)))
+				block.Rows = append(block.Rows, newRow(p.Subject, "spared", withDetails(p.Reason, p)))
 				if p.Verdict == string(policy.Protected) {
 					protected++
 				}
@@ -176,7 +182,7 @@ func (o overview) remnants() []Note {
 	if n == 0 {
 		return nil
 	}
-	note := notef("Left %s that outlived a run which is not proved crashed. To see %s:", processCount(n), them(n))
+	note := notef("Left %s from a run that may have ended normally. To see %s:", processCount(n), them(n))
 	note.Command = o.command("scan")
 	return []Note{note}
 }
@@ -187,11 +193,11 @@ func (o overview) selectedNothing(asked Asked) []Note {
 	for _, pid := range asked.PIDs {
 		switch p := o.status.Process(pid); {
 		case p == nil:
-			note := notef("%d was not signalled: it is no orphan within this scope. To see why:", pid)
+			note := notef("%d was left alone: it is not among the orphans that were found. To see why:", pid)
 			note.Command = o.command("explain", strconv.Itoa(pid))
 			notes = append(notes, note)
 		case p.Update != 0, !isOrphan(p) && !isSpared(p, &report.Run{}):
-			notes = append(notes, notef("%d was not signalled: it is %s (%s).", pid, p.Verdict, cmp.Or(p.Reason, "no orphan")))
+			notes = append(notes, notef("%d was left alone: %s.", pid, cmp.Or(plainReason(p, ""), "it is "+p.Verdict)))
 		}
 	}
 	if asked.Path != "" && len(asked.PIDs) == 0 && len(o.status.Processes) == 0 {

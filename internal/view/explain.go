@@ -33,7 +33,7 @@ func ReadProcess(snapshot *scan.Snapshot, pid int) (scan.Process, error) {
 		}
 	}
 	if err != nil {
-		return process, fmt.Errorf("process %d cannot be read, so it is spared: %w", pid, err)
+		return process, fmt.Errorf("process %d cannot be read, so it is left alone: %w", pid, err)
 	}
 	return process, nil
 }
@@ -50,9 +50,11 @@ func (c Case) Explain() report.Explanation {
 	switch process := status.Process(pid); {
 	case process != nil:
 		e.Process = *process
+		e.Operation = operationOf(status, process)
 		match.Evidence = "no rule matches it"
 		if process.Rule != "" {
-			match.Result, match.Evidence = string(policy.Holds), "it matches the rule "+process.Rule
+			match.Result = string(policy.Holds)
+			match.Evidence = "it matches the rule " + process.Rule
 			if process.Descendant {
 				match.Evidence = "it follows the rule " + process.Rule + " of a process above it"
 			}
@@ -60,15 +62,15 @@ func (c Case) Explain() report.Explanation {
 	case e.LiveUpdate != nil:
 		u := e.LiveUpdate
 		e.Process = report.Process{Subject: u.Subject, Verdict: u.Verdict, Reason: u.Reason, Update: pid}
-		match.Evidence = "it is a Pulumi CLI, which no rule can match, with or without a parent"
+		match.Evidence = "it is a Pulumi CLI, and reaperd never ends one"
 	case c.Findings.Engine != nil:
 		e.Process = c.partOfEngine()
 		match.Evidence = e.Reason
 	default:
 		subject := report.NewSubject(&policy.Finding{Process: c.Process, Owner: c.Process.ID, Executable: c.Process.Name})
-		match.Evidence = "no rule matches it, and it is in no orphan's tree"
+		match.Evidence = "no rule matches it, and no orphan started it"
 		e.Process = report.Process{Subject: subject, Verdict: report.Unmatched, Reason: match.Evidence}
-		e.Settings = append(e.Settings, "add an entry to rules that matches it and names a proof")
+		e.Settings = append(e.Settings, "add a rule for it to `rules` in the policy")
 	}
 	e.Conditions = append(e.Conditions, match)
 	c.addConditions(&e)
@@ -80,10 +82,10 @@ func (c Case) Explain() report.Explanation {
 func (c Case) partOfEngine() report.Process {
 	engine := c.Findings.Engine
 	part := *engine
-	reason := "it is an engine, and is never ended, with or without a parent"
+	reason := "it is an engine (the CLI that runs a deploy), and reaperd never ends one"
 	if engine.Process.PID != c.Process.PID {
 		part = policy.Finding{Process: c.Process, Owner: engine.Owner, Executable: c.Process.Name}
-		reason = fmt.Sprintf("it runs below the engine %s (%d), and is never ended while that lives", engine.Executable, engine.Process.PID)
+		reason = fmt.Sprintf("it runs below the engine %s (%d), which is still running", engine.Executable, engine.Process.PID)
 	}
 	return report.Process{Subject: report.NewSubject(&part), Verdict: string(policy.Live), Reason: reason}
 }
@@ -121,26 +123,26 @@ func (c Case) next(e *report.Explanation) string {
 	case policy.Orphaned:
 		return c.nextForOrphan(e, &e.Process)
 	case policy.Stalled:
-		return "It is never ended. " + nextForStall(e.LiveUpdate)
+		return "reaperd never ends a process of a running update. " + nextForStall(e.LiveUpdate)
 	case policy.Zombie:
-		return "Nothing: no signal can remove a zombie. It goes when its parent collects it or exits."
+		return "No signal can remove a zombie, and it uses no CPU or memory."
 	case policy.Unknown:
-		return "Nothing: what is in doubt is spared."
+		return "reaperd does not end a process that it is unsure about."
 	case policy.Protected:
-		return "Nothing, for as long as the guard holds."
+		return "reaperd will not end it while that is so."
 	default:
-		return "Nothing: it will not be signalled."
+		return "reaperd will not end it."
 	}
 }
 
 func nextForStall(u *report.Update) string {
 	switch {
 	case u == nil || u.Interrupted:
-		return "The update has had its one SIGINT."
+		return "The update has already been interrupted."
 	case u.NotInterruptible != "":
 		return "The update cannot be interrupted."
 	}
-	return "Only an interrupt signals the update: one SIGINT, to its CLI."
+	return "It can interrupt the update, as one Ctrl-C would."
 }
 
 func (c Case) nextForOrphan(e *report.Explanation, orphan *report.Process) string {
@@ -152,32 +154,30 @@ func (c Case) nextForOrphan(e *report.Explanation, orphan *report.Process) strin
 	sequence := fmt.Sprintf("SIGTERM, then SIGKILL after %s", terminal.Duration(c.Policy.TermTimeout.Seconds()))
 	switch {
 	case orphan.Action != string(policy.Terminate):
-		return "Nothing: the action of its rule is " + orphan.Action + "."
+		return "reaperd will not end it, because the action of its rule is " + orphan.Action + "."
 	case dryRun:
 		e.Settings = append(e.Settings, "set dry_run: false, and run without --dry-run")
-		return "Nothing: this is a dry run. Otherwise it would get " + sequence + ", once its grace of " + grace + " has passed."
+		return "This is a dry run. Otherwise the daemon would wait " + grace + " and end it (" + sequence + ")."
 	case e.Daemon == nil:
 		command := "reaperd reap"
 		if orphan.GraceSeconds > report.LongGraceSeconds {
 			command += " --now"
 		}
-		return fmt.Sprintf("No daemon is running; one would end it after a grace of %s. `%s %d` ends it now: %s.",
-			grace, command, orphan.PID, sequence)
+		return fmt.Sprintf("No daemon is running; one would end it after %s. To end it now (%s): %s %d", grace, sequence, command, orphan.PID)
 	case orphan.Countdown == nil:
-		return "Once the daemon finds it orphaned too, and after a grace of " + grace + ", it gets " + sequence + "."
+		return "The daemon will end it " + grace + " after it finds it orphaned too (" + sequence + ")."
 	}
 	switch orphan.Countdown.Phase {
 	case report.PhaseRateLimited:
 		e.Settings = append(e.Settings, "raise max_kills_per_minute")
-		return "It waits for the rate limit, and then gets " + sequence + "."
+		return "The daemon will end it as soon as its rate limit allows (" + sequence + ")."
 	case report.PhaseBlocked:
-		return "Nothing, until the daemon's self-test passes; see `reaperd doctor`."
+		return "The daemon ends nothing until its self-test passes; see `reaperd doctor`."
 	case report.PhaseSignalled:
-		return "It has been signalled, and the daemon waits for it to go."
+		return "The daemon has told it to exit, and is waiting for that."
 	case report.PhaseFailed:
 		return "The daemon could not end it; `reaperd history` says why."
 	default:
-		return fmt.Sprintf("In %s, when its grace of %s has passed, it gets %s.",
-			terminal.Duration(orphan.Countdown.RemainingSeconds), grace, sequence)
+		return fmt.Sprintf("The daemon will end it in %s (%s).", terminal.Duration(orphan.Countdown.RemainingSeconds), sequence)
 	}
 }

@@ -1,18 +1,61 @@
 package view
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
+	"github.com/reaperd/reaperd/pkg/policy"
 )
 
-// PrintExplanation writes what is known of one process, each condition with its evidence, and what follows.
+// PrintExplanation writes the verdict on one process, what is known of it, the evidence, and what follows.
 func (r Reader) PrintExplanation(p *terminal.Printer, e *report.Explanation) {
-	p.Textf("%d (%s) is %s: %s", e.PID, What(e.Subject), e.Verdict, e.Reason)
+	printVerdict(p, e)
 	p.Linef("")
-	var facts, conditions terminal.Table
+	printFacts(p, e)
+	p.Linef("")
+	printEvidence(p, e)
+	p.Textf("%s", e.Next)
+	for _, setting := range e.Settings {
+		if setting == e.Advice {
+			PrintNotes(p, adviceNote(&e.Process))
+		} else {
+			p.Textf("To change that: %s", setting)
+		}
+	}
+	if e.LiveUpdate == nil {
+		return
+	}
+	if e.DaemonError != "" {
+		p.Textf(unaskedNote)
+	} else if e.Daemon == nil {
+		p.Textf(noDaemonNote)
+	}
+	PrintNotes(p, r.UpdateNotes(e.LiveUpdate)...)
+}
+
+func printVerdict(p *terminal.Printer, e *report.Explanation) {
+	name := fmt.Sprintf("%d (%s)", e.PID, What(e.Subject))
+	reason := plainReason(&e.Process, e.Operation)
+	switch policy.Verdict(e.Verdict) {
+	case policy.Orphaned, policy.Stalled:
+		p.Textf("%s is %s: %s.", name, e.Verdict, reason)
+		return
+	case policy.Zombie:
+		p.Textf("%s is a zombie: %s.", name, reason)
+		return
+	case policy.Unknown:
+		p.Textf("%s cannot be judged.", name)
+	default:
+		p.Textf("%s is %s.", name, e.Verdict)
+	}
+	p.Textf("Left alone: %s.", reason)
+}
+
+func printFacts(p *terminal.Printer, e *report.Explanation) {
+	facts := terminal.Table{Indent: indent}
 	fact := func(name, value string) {
 		if value != "" {
 			facts.Row(name, value)
@@ -31,28 +74,32 @@ func (r Reader) PrintExplanation(p *terminal.Printer, e *report.Explanation) {
 	fact("age", terminal.Duration(e.AgeSeconds))
 	fact("usage", terminal.Duration(e.CPUSeconds)+" of CPU, "+terminal.Bytes(e.MemoryBytes))
 	p.Table(&facts)
-	p.Linef("")
+}
 
-	conditions.Row("CONDITION", "RESULT", "EVIDENCE")
-	for _, c := range e.Conditions {
-		conditions.Row(c.Name, c.Result, c.Evidence)
-	}
-	p.Table(&conditions)
-	p.Linef("")
-	p.Textf("Next: %s", e.Next)
-	for _, setting := range e.Settings {
-		if setting == e.Advice {
-			PrintNotes(p, adviceNote(&e.Process))
-		} else {
-			p.Textf("To change that: %s", setting)
+// printEvidence groups the conditions by their result. It leaves out their names, since "not-in-update fails" has to be
+// read twice, and the one that the verdict has already given.
+func printEvidence(p *terminal.Printer, e *report.Explanation) {
+	alreadySaid := plainReason(&e.Process, e.Operation)
+	printGroup := func(heading string, result policy.Result) {
+		list := terminal.Table{Indent: indent}
+		var listed []string
+		for _, c := range e.Conditions {
+			if c.Result == string(result) && c.Evidence != alreadySaid && !slices.Contains(listed, c.Evidence) {
+				listed = append(listed, c.Evidence)
+				list.Row("-", c.Evidence)
+			}
+		}
+		if len(listed) > 0 {
+			p.Textf("%s", heading)
+			p.Table(&list)
+			p.Linef("")
 		}
 	}
-	if e.LiveUpdate != nil {
-		PrintNotes(p, r.UpdateNotes(e.LiveUpdate)...)
-		if e.DaemonError != "" {
-			p.Textf(unaskedNote)
-		} else if e.Daemon == nil {
-			p.Textf(noDaemonNote)
-		}
+	printGroup("Reasons to leave it alone:", policy.Fails)
+	printGroup("What reaperd could not find out:", policy.Doubt)
+	if isOrphan(&e.Process) {
+		printGroup("The evidence:", policy.Holds)
+	} else {
+		printGroup("Also checked:", policy.Holds)
 	}
 }

@@ -5,14 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
-	"github.com/reaperd/reaperd/pkg/policy"
 )
 
 // overview is a status in words.
@@ -60,87 +58,33 @@ func (o overview) between(first, last concern) []run {
 	return slices.DeleteFunc(slices.Clone(o.runs), func(d run) bool { return d.concern < first || d.concern > last })
 }
 
-// orphanSummary says what the orphans hold and how to end them.
-func (o overview) orphanSummary() []Note {
-	var ending, reported usage
-	var slow int
-	var sudo string
-	whySlow := "a grace of over a minute"
-	words, listed := []string{"reap"}, map[int]bool{}
-	for i := range o.status.Processes {
-		switch p := &o.status.Processes[i]; {
-		case !isOrphan(p):
-		case p.Action != string(policy.Terminate):
-			reported.add(p.Subject)
-		default:
-			ending.add(p.Subject)
-			// A plain `reap` would end more than a filter shows.
-			if listed[p.PID] = true; o.Filtered && !listed[p.PPID] {
-				words = append(words, strconv.Itoa(p.PID))
-			}
-			if p.GraceSeconds > report.LongGraceSeconds {
-				slow++
-				if p.Role == "provider" {
-					whySlow = "a long grace, as a provider may be finishing a cloud call"
-				}
-			}
-			sudo = cmp.Or(sudo, o.sudo(p.UID))
-		}
-	}
-	var notes []Note
-	n, d := ending.count, o.status.Daemon
-	holds := terminal.Count(n, "orphan holds", "orphans hold") + " " + ending.held() + ". "
-	switch {
-	case n == 0:
-	case o.DryRun || (d != nil && d.DryRun):
-		notes = []Note{{Text: holds + "This is a dry run, so nothing is signalled."}}
-	case slow == 0:
-		notes = []Note{{Text: holds + "End " + them(n) + " now:", Command: sudo + o.command(words...)}}
-	case slow < n:
-		notes = []Note{
-			{Text: fmt.Sprintf("%sEnd %d of them now:", holds, n-slow), Command: sudo + o.command(words...)},
-			notef("%s %s; add --now to end %s too.", terminal.Count(slow, "has", "have"), whySlow, them(slow)),
-		}
-	default:
-		notes = []Note{{
-			Text:    holds + english.PluralWord(n, "It has ", "They have ") + whySlow + ". To end " + them(n) + " anyway:",
-			Command: sudo + o.command(append(words, "--now")...),
-		}}
-	}
-	if n := reported.count; n > 0 {
-		notes = append(notes, notef("%s only reported, and %s %s.",
-			terminal.Count(n, "orphan is", "orphans are"), english.PluralWord(n, "holds", "hold"), reported.held()))
-	}
-	return notes
-}
-
 // allClear is said when there is no orphan. It claims no more than was checked.
 func (o overview) allClear() Note {
+	const noneFound = "No orphaned processes found"
 	d := o.status.Daemon
+	othersAreListed := len(o.between(stalled, left))+len(o.toRecover) > 0
 	switch {
 	case o.status.DaemonError != "":
-		return Note{Text: "This look found no orphans, but it misses those that only the daemon knows of.", Tone: terminal.Warn}
+		return Note{Text: noneFound + ", but the daemon may know of some.", Tone: terminal.Warn}
 	case o.status.DaemonOrphans > 0 && !o.Filtered:
-		text := "This look found no orphans, but the daemon's last scan had " + orphanCount(o.status.DaemonOrphans) + ":"
+		text := noneFound + " here, but the daemon sees " + orphanCount(o.status.DaemonOrphans) + ":"
 		return Note{Text: text, Command: o.command("status")}
 	case o.status.Others != nil && o.status.Others.ViewerUID == nil:
 		return notef("No orphans are shown.")
 	case o.status.Others != nil && o.status.Others.Processes+o.status.Others.Runs > 0 && !o.Filtered:
-		return notef("Found no orphans of yours.")
-	case len(o.between(stalled, left))+len(o.toRecover) > 0 && o.Filtered:
-		return notef("Found no orphans to end within the filter.")
-	case len(o.between(stalled, left))+len(o.toRecover) > 0:
-		return notef("Found no orphans to end.")
-	case o.Filtered && len(o.runs) == 0:
+		return notef("%s among yours.", noneFound)
+	case o.Filtered && !othersAreListed && len(o.runs) == 0:
 		return notef("No run or process matches the filter.")
 	case o.Filtered:
-		return notef("Found no orphans within the filter.")
+		return notef("%s within the filter.", noneFound)
+	case othersAreListed:
+		return notef("There are no orphaned processes to end.")
 	case d == nil:
-		return notef("Found no orphans. With no daemon to follow runs, a program that matches no rule, such as a prebuilt binary, can be missed.")
+		return notef("%s. (Without the daemon, reaperd can miss a program that it does not recognise, such as a prebuilt binary.)", noneFound)
 	case !d.Healthy || o.status.Unknown()+o.status.Unreadable > 0:
-		return notef("Found no orphans.")
+		return Note{Text: noneFound + "."}
 	}
-	return Note{Text: "All clean: no orphans by the rules, and none from a run that the daemon saw.", Tone: terminal.Good}
+	return Note{Text: noneFound + ".", Tone: terminal.Good}
 }
 
 // otherTools counts by pack the healthy processes that are not listed.
@@ -158,7 +102,7 @@ func (o overview) otherTools() []Note {
 	for _, pack := range slices.Sorted(maps.Keys(counts)) {
 		parts = append(parts, fmt.Sprintf("%s (%d)", pack, counts[pack]))
 	}
-	return []Note{notef("Other tools' processes, not orphaned: %s.", strings.Join(parts, ", "))}
+	return []Note{notef("Healthy processes of other tools, not listed: %s.", strings.Join(parts, ", "))}
 }
 
 // blind says how many processes could not be judged.
@@ -167,7 +111,7 @@ func (o overview) blind() []Note {
 	if n == 0 {
 		return nil
 	}
-	note := notef("%s could not be judged, and %s spared.", processCount(n), english.PluralWord(n, "is", "are"))
+	note := notef("%s could not be judged, and %s left alone.", processCount(n), english.PluralWord(n, "is", "are"))
 	if o.UID > 0 && (o.status.Daemon == nil || !o.status.Daemon.System) {
 		note.Text += " Judging other users' processes needs root."
 	}

@@ -33,7 +33,11 @@ var (
 	historyColumns = columns{
 		headings: []string{"TIME", "PID", "OUTCOME", "SIGNAL", "WHAT", "AGE", "CPU", "MEM", "WHY"}, optional: []int{5, 6, 3},
 		cells: func(r Row, what, why string) []string {
-			return []string{r.Time, strconv.Itoa(r.PID), r.Word, r.Signal, what, r.Age, r.CPU, r.Memory, why}
+			pid := strconv.Itoa(r.PID)
+			if r.PID == 0 {
+				pid = "" // A lock need not name a process.
+			}
+			return []string{r.Time, pid, r.Word, r.Signal, what, r.Age, r.CPU, r.Memory, why}
 		},
 	}
 )
@@ -55,21 +59,21 @@ func (r Reader) PrintStatus(p *terminal.Printer, status *report.Status) {
 	}
 	r.printBlocks(p, blocks, statusColumns)
 
-	notes := o.orphanSummary()
+	// Facts come first and commands last, so that the next step is at the bottom of the screen.
+	var notes []Note
 	if orphans == 0 {
 		notes = append(notes, o.allClear())
 	}
 	if n := len(o.between(stalled, spared)); n > 0 && orphans > screenful {
-		notes = append(notes, Note{Text: terminal.Count(n, "run needs", "runs need") + " a person: see the top.", Tone: terminal.Warn})
+		notes = append(notes, Note{Text: terminal.Count(n, "run needs", "runs need") + " your attention: see the top.", Tone: terminal.Warn})
 	}
 	notes = slices.Concat(notes, leftOut(r.LeftOut, "the filter"), o.blind(), unlisted)
-	notes = append(notes, o.others()...)
 	if status.DaemonError != "" {
 		notes = append(notes, Note{Text: unaskedNote, Tone: terminal.Warn})
 	} else if status.Daemon == nil && len(status.Updates) > 0 {
 		notes = append(notes, Note{Text: noDaemonNote})
 	}
-	PrintNotes(p, slices.Concat(notes, o.diagnoseNote(), o.recovery())...)
+	PrintNotes(p, slices.Concat(notes, o.others(), o.orphanSummary(), o.diagnoseNote(), o.recovery())...)
 }
 
 // PrintUpdate writes the run of a CLI with all its processes and what is wrong with it, and suggests nothing.

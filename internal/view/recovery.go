@@ -106,7 +106,7 @@ func PrintUnlockPlan(p *terminal.Printer, plan *report.Unlocking) {
 		indented(p, "This uploads %s, and keeps a backup of the state that it replaces.", plan.Uploads)
 	}
 	if plan.Removes != nil {
-		indented(p, "This removes the lock %s, and no other: %s.", plan.Removes.ID, plan.Proof)
+		indented(p, "This removes only the lock %s: %s.", plan.Removes.ID, plan.Proof)
 	}
 	if plan.Risk != "" {
 		indented(p, "Take care: %s, so the next deploy could create something twice.", plan.Risk)

@@ -117,7 +117,7 @@ func (r Reader) describe(g *report.Group, status *report.Status) run {
 		}
 		d.Notes = append(updateTrouble(u), r.nextStep(u)...)
 	} else if d.concern == left && g.Run.State == report.RunEnded {
-		d.Notes = []Note{{Text: "What an ended run leaves is never signalled."}}
+		d.Notes = []Note{{Text: "This run may have ended normally and left these on purpose, so reaperd leaves them alone."}}
 	}
 	d.Notes = append(d.Notes, advice(g.Processes)...)
 	d.Tone = concernTones[d.concern]
@@ -134,17 +134,17 @@ func (r Reader) runState(g *report.Group, c concern) string {
 		return "orphaned" // it had no engine to crash
 	case (state == report.RunCrashed || state == report.RunEnded) && c <= left:
 		if c == spared && state == report.RunEnded {
-			state = "engine gone"
+			state = "stopped"
 		}
 		if !g.Run.Ended.IsZero() {
 			state += " " + r.since(g.Run.Ended) + " ago"
 		}
 		if c == spared {
-			state += ", spared"
+			state += ", left alone"
 		}
 		return state
 	case c == spared:
-		return "spared"
+		return "left alone"
 	case c == orphaned, c == advisory:
 		return "orphaned"
 	case c == left:
@@ -175,7 +175,7 @@ func (r Reader) rows(g *report.Group, status *report.Status) []Row {
 	var previous string
 	for i := range g.Processes {
 		p := &g.Processes[i]
-		row := newRow(p.Subject, p.Verdict, why(p))
+		row := newRow(p.Subject, p.Verdict, withDetails(plainReason(p, g.Run.Operation), p))
 		row.Depth = max(top, childDepth[p.PPID])
 		childDepth[p.PID] = row.Depth + 1
 		switch {
@@ -192,27 +192,12 @@ func (r Reader) rows(g *report.Group, status *report.Status) []Row {
 	return rows
 }
 
-func why(p *report.Process) string {
-	reason := withCause(p.Reason, p.Subject)
-	if len(p.Listens) > 0 {
-		return reason + "; it listens on " + portList(p.Listens)
-	}
-	return reason
-}
-
-func withCause(reason string, s report.Subject) string {
-	if s.Cause == "" {
-		return reason
-	}
-	return reason + "; " + s.Cause
-}
-
 var phaseWords = map[report.Phase]string{
 	report.PhaseDryRun:      "Would have been ended, but this is a dry run",
 	report.PhaseRateLimited: "Waiting for the rate limit",
 	report.PhaseBlocked:     "Left running: the daemon's self-test failed",
-	report.PhaseSignalled:   "Signalled, and not yet gone",
-	report.PhaseFailed:      "The history says why it could not be ended",
+	report.PhaseSignalled:   "Told to exit, and still running",
+	report.PhaseFailed:      "It could not be ended: `reaperd history` says why",
 }
 
 // next says what will become of an orphan.
@@ -266,7 +251,7 @@ func advice(processes []report.Process) []Note {
 func adviceNote(p *report.Process) Note {
 	switch {
 	case p.Working != "" && p.Guard == "not-working":
-		return Note{Text: "A working child is left to finish. To cut its work short:", Command: p.Advice}
+		return Note{Text: "A process that is still working is left to finish. To cut its work short:", Command: p.Advice}
 	case !isOrphan(p):
 		return Note{Text: "To change that: " + p.Advice, general: true}
 	case p.AdviceKind == policy.AdviceSetting:

@@ -9,7 +9,7 @@ import (
 )
 
 // noDaemonNote tells why no update is shown as stalled.
-const noDaemonNote = "No daemon is running, so a stalled update would look like a working one."
+const noDaemonNote = "No daemon is running, so a hung update would look like a working one."
 
 // unaskedNote is said in its place if a daemon runs and could not be asked.
 const unaskedNote = "The daemon could not be asked, so stalled updates and stacks that need recovery may be missing."

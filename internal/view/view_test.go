@@ -37,7 +37,11 @@ func subject(run string, pid, ppid int, what string, megabytes uint64) report.Su
 }
 
 func orphan(s report.Subject, reason string) report.Process {
-	return report.Process{Subject: s, Verdict: "orphaned", Reason: reason, Action: "terminate", Pack: "pulumi", GraceSeconds: 10}
+	p := report.Process{Subject: s, Verdict: "orphaned", Reason: reason, Action: "terminate", Pack: "pulumi", GraceSeconds: 10}
+	if reason == proof {
+		p.Addresses = map[string]string{"engine": "127.0.0.1:59916"}
+	}
+	return p
 }
 
 func newRun(name, state string) report.Run {
@@ -192,20 +196,23 @@ func TestOneKillNamesAllOfADevCommand(t *testing.T) {
 
 func TestAllCleanClaimsNoMoreThanWasChecked(t *testing.T) {
 	healthy := &report.Daemon{Healthy: true}
-	assertSays(t, statusText(reader, &report.Status{Daemon: healthy}), "All clean", "!recover")
+	assertSays(t, statusText(reader, &report.Status{Daemon: healthy}), "No orphaned processes found.", "!recover")
 	remains := []report.Process{{Subject: subject("a/b", 7, 1, "esbuild", 1), Verdict: "live"}}
 	for says, status := range map[string]*report.Status{
 		"prebuilt binary":                 {},
-		"Found no orphans.":               {Daemon: &report.Daemon{}},
+		"No orphaned processes found.":    {Daemon: &report.Daemon{}},
 		"3 processes could not be judged": {Daemon: healthy, Unreadable: 3},
 		"reaperd recover":                 {Daemon: healthy, Runs: []report.Run{{ID: "a", Stack: "dev", NeedsRecovery: true}}},
-		"never signalled":                 {Daemon: healthy, Runs: []report.Run{newRun("a/b", report.RunEnded)}, Processes: remains},
+		"leaves them alone":               {Daemon: healthy, Runs: []report.Run{newRun("a/b", report.RunEnded)}, Processes: remains},
 	} {
-		assertSays(t, statusText(reader, status), says, "!All clean")
+		assertSays(t, statusText(reader, status), says)
+		if note := reader.overview(status).allClear(); note.Tone == terminal.Good {
+			t.Errorf("%s: %+v", says, note)
+		}
 	}
 	filtered := reader
 	filtered.Filtered, filtered.LeftOut = true, 2
-	assertSays(t, statusText(filtered, &report.Status{Daemon: healthy}), "matches the filter", "2 other orphans", "!All clean")
+	assertSays(t, statusText(filtered, &report.Status{Daemon: healthy}), "matches the filter", "2 other orphans", "!No orphaned")
 }
 
 func TestTheSuggestedReapEndsWhatIsShownByTheSamePolicy(t *testing.T) {

@@ -108,5 +108,5 @@ func TestARuleWithoutAProofLendsNoAdoption(t *testing.T) {
 
 	// Nor does its hold on the pipes count as the orphaned tree's, where the provider is adopted in another way.
 	w.policy.rules.Adopters = []string{"terraform"}
-	w.look().expectBecause(Live, provider, "far end")
+	w.look().expectBecause(Live, provider, "other end")
 }

@@ -117,7 +117,7 @@ func (d *daemon) knownByGroup(f policy.Finding, all []policy.Finding) bool {
 			return true
 		}
 	}
-	return strings.Contains(f.Reason, "forked during the ending")
+	return strings.Contains(f.Reason, "was being ended")
 }
 
 func verdicts(findings []policy.Finding) map[scan.ID]policy.Verdict {

@@ -78,7 +78,7 @@ func TestMembersAreRememberedFromTheOrphanedVerdictOn(t *testing.T) {
 	w.kill(d.cli)
 	child := w.spawn(d.program, "sh")
 	grandchild := w.spawn(child, "worker")
-	w.look().expectBecause(Live, backgrounded, "detached on purpose")
+	w.look().expectBecause(Live, backgrounded, "on purpose")
 
 	for _, gone := range [][]*row{{child}, {d.program, d.host}} {
 		w.kill(gone...)

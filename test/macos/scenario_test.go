@@ -57,8 +57,8 @@ func TestAProtectedRunIsLeftAlone(t *testing.T) {
 		"by path in other case":    {yaml: "protect: [{path: /Users/me/code}]", reason: "selects it"},
 		"by a glob in other case":  {yaml: "protect: [{path: '**/code/SHOP'}]", reason: "selects it"},
 		"by variable":              {spec: updateSpec{env: []string{"REAPERD_PROTECT=1"}}, reason: "REAPERD_PROTECT is set"},
-		"by only":                  {yaml: "only: [{path: /Users/me/Work}]", reason: "no entry of only"},
-		"by only, which is strict": {yaml: "only: [{path: '**/code/shop'}]", reason: "no entry of only"},
+		"by only":                  {yaml: "only: [{path: /Users/me/Work}]", reason: "`only`"},
+		"by only, which is strict": {yaml: "only: [{path: '**/code/shop'}]", reason: "`only`"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := boot(options{})

@@ -19,7 +19,7 @@ import (
 func TestScanOfACleanHost(t *testing.T) {
 	w := h.New(t)
 	table := w.Expect(0, "scan", "--check").Stdout
-	if h.Isolated() && (strings.Contains(table, "PID") || !strings.Contains(table, "no orphans")) {
+	if h.Isolated() && (strings.Contains(table, "PID") || !strings.Contains(table, "No orphaned processes")) {
 		t.Errorf("want plain words and no table:\n%s", table)
 	}
 	assertContains(t, w.Expect(0, "scan", "--json").Stdout, `"schema": 1`, `"processes": [`, `"updates": [`)
@@ -36,7 +36,7 @@ func TestScanShowsTreesAndChangesNothing(t *testing.T) {
 
 	table := w.Expect(0, "scan", "--path", w.Dir).Stdout
 	assertContains(t, table, "shop/dev", "PID", "VERDICT", "2 orphans", "reaperd reap", "daemon", "billing/prod  pulumi up  running for")
-	assertContains(t, rowAbout(table, dead.Program), "orphaned", "adopted", "nothing listens", port(dead.Engine), port(dead.Monitor))
+	assertContains(t, rowAbout(table, dead.Program), "orphaned", "pulumi", "is gone")
 	assertContains(t, rowAbout(table, dead.Esbuild), "orphaned", "└─ esbuild", dead.Program.Arg())
 	if rowAbout(table, live.Program) != "" {
 		t.Errorf("a healthy run takes more than a line:\n%s", table)

@@ -74,7 +74,7 @@ func TestChildOfARunThatEndedWellIsShownAndStays(t *testing.T) {
 	outlastCanary(w, d)
 	w.Expect(0, "reap", "--now")
 	assertUntouched(children...)
-	assertContains(t, children[0].In(w.Scan()).Reason, "nothing proves a crash")
+	assertContains(t, children[0].In(w.Scan()).Reason, "nothing shows that it crashed")
 }
 
 func TestProtectByStackNeedsADaemonToHaveSeenTheRun(t *testing.T) {

@@ -180,7 +180,7 @@ func TestZombieIsShownWithItsParent(t *testing.T) {
 	program.Kill()
 
 	// Only an earlier scan tells a dead program from any other node. A host is known by its cut-off name.
-	assertContains(t, d.WaitVerdict(program, "zombie").Reason, parent.Arg(), "when that parent collects it")
+	assertContains(t, d.WaitVerdict(program, "zombie").Reason, parent.Arg(), "when that parent exits")
 	if entry := host.In(w.Scan()); entry.Verdict != "zombie" || entry.Rule != hostRule {
 		t.Errorf("a cold scan has %+v", entry)
 	}

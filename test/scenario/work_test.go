@@ -155,7 +155,7 @@ func TestMigrationOutlivesItsCrashedRun(t *testing.T) {
 			t.Errorf("psql is shown as %+v", entry)
 		}
 		assertContains(t, rowAbout(w.Expect(0, "scan").Stdout, psql), "working")
-		assertContains(t, w.Expect(0, "explain", psql.Arg()).Stdout, "not-working", "--force")
+		assertContains(t, w.Expect(0, "explain", psql.Arg()).Stdout, "still working", "--force")
 		assertRecoverWaitsFor(t, w, psql, entry.Directory)
 
 		must(t, gate.Close())

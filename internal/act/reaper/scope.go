@@ -6,6 +6,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
 // Scope narrows a single reaping. It can add nothing to what the verdicts allow.
@@ -68,7 +69,7 @@ func (s Scope) skipReason(f *policy.Finding) string {
 	case f.Action != policy.Terminate:
 		return "its rule only reports"
 	case f.Grace.Seconds() > report.LongGraceSeconds && !s.Now && !s.Force:
-		return fmt.Sprintf("it has a grace of %s; --now ends it", f.Grace)
+		return fmt.Sprintf("it gets %s to finish its work; --now ends it at once", rules.FormatDuration(f.Grace))
 	}
 	return ""
 }

@@ -65,8 +65,8 @@ func (a adviser) settle() []report.Step {
 	switch {
 	case a.State.Creates > 0:
 		return []report.Step{
-			a.step("See in the cloud what was created. If anything was, refresh at a terminal, which asks about each pending create and can import it", "refresh"),
-			a.step("If nothing was, drop the pending creates instead", "refresh --clear-pending-creates"),
+			a.step("Check in the cloud whether those resources were created. If any was, run this in a terminal, where it asks about each and can import it", "refresh"),
+			a.step("If none was, run this instead, to make Pulumi forget them", "refresh --clear-pending-creates"),
 		}
 	case a.State.Pending > 0:
 		return []report.Step{a.step("Read back from the cloud what became of the operations", "refresh")}

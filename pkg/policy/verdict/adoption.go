@@ -38,7 +38,7 @@ func (s *subject) adopted() (Condition, []*table.Process) {
 	}
 	parent := s.decided[p.Parent]
 	if parent != nil && parent.Verdict == Unknown && s.Members[p.PPID] != nil && s.Members[p.PPID].WasOrphan {
-		return doubted("its parent " + strconv.Itoa(p.PPID) + " was orphaned, and is in doubt now"), nil
+		return doubted("its parent " + strconv.Itoa(p.PPID) + " was orphaned, and cannot be judged now"), nil
 	}
 	return own, nil
 }
@@ -49,7 +49,7 @@ func (e *evaluation) adoptionOf(p *table.Process) Condition {
 	case p.OriginalParent:
 		return Failed("its parent " + strconv.Itoa(p.PPID) + " started it, and is alive")
 	case p.PPID == 1:
-		return Held("adopted by pid 1")
+		return Held("it was adopted by pid 1")
 	case parent == nil && p.AboveErr != nil:
 		return Unreadable("its parent "+strconv.Itoa(p.PPID), p.AboveErr)
 	case parent == nil:
@@ -63,13 +63,13 @@ func (e *evaluation) adoptionOf(p *table.Process) Condition {
 	member := e.Members[p.PID]
 	switch {
 	case parent.Init:
-		return Held("adopted by " + parent.String() + ", pid 1 of its container")
+		return Held("it was adopted by " + parent.String() + ", pid 1 of its container")
 	case p.Reparented, named(subreapers), named(e.Rules.Adopters):
-		return Held("adopted by " + parent.String())
+		return Held("it was adopted by " + parent.String())
 	case member != nil && member.FirstParent != p.PPID && member.FirstParent != 0:
-		return Held("adopted by " + parent.String() + " after its parent " + strconv.Itoa(member.FirstParent))
+		return Held("it was adopted by " + parent.String() + " after it lost its parent " + strconv.Itoa(member.FirstParent))
 	case p.Session != p.PID && p.Session != parent.Session && !parent.Dead():
-		return Held("adopted by " + parent.String() + ", which is in another session")
+		return Held("it was adopted by " + parent.String() + ", which is in another session")
 	}
-	return Failed("its parent "+parent.String()+" is alive", "if that parent adopts orphans, add its name to adopters")
+	return Failed("its parent "+parent.String()+" is alive", "if that parent only inherits orphans, as an init does, add its name to `adopters` in the policy")
 }

@@ -90,15 +90,15 @@ func (e *evaluation) relation(p *table.Process, member *runs.Member) string {
 	case member.Detached:
 		return detachedOnPurpose
 	case member.Late:
-		return "forked during the ending of " + strconv.Itoa(member.Leader.ID.PID)
+		return "it was started while " + strconv.Itoa(member.Leader.ID.PID) + " was being ended"
 	case member.WasOrphan && member.Leader != nil:
-		return "was a descendant of the orphan " + strconv.Itoa(member.Leader.ID.PID)
+		return "it was started by the orphan " + strconv.Itoa(member.Leader.ID.PID)
 	case run.Running():
-		return "its engine is still running"
+		return "its update is still running"
 	case run.EngineGone:
-		return "left by a run that has ended; nothing proves a crash"
+		return "its run has ended, and nothing shows that it crashed"
 	}
-	return "nothing proves that its run crashed"
+	return "nothing shows that its run crashed"
 }
 
 func (s *subject) dependencyIsProved() Condition {
@@ -108,7 +108,7 @@ func (s *subject) dependencyIsProved() Condition {
 	case dependency != nil && dependency.Proved():
 		return Held(relation)
 	case dependency != nil && dependency.Verdict == Unknown && !s.Runs[s.member.Run].Running():
-		return doubted(relation + "; " + strconv.Itoa(s.dependsOn.PID) + " is in doubt")
+		return doubted(relation + "; " + strconv.Itoa(s.dependsOn.PID) + " cannot be judged")
 	}
 	return Failed(relation)
 }
@@ -122,11 +122,11 @@ func (s *subject) stillBelongs() Condition {
 	case member.Detached:
 		return Failed(relation)
 	case member.Attached && crash.Orphan != 0 && crash.Orphan == s.Runs[member.Run].Engine.PID:
-		return Held("its run crashed while it was attached: " + crash.Proof)
+		return Held("it was part of a run that crashed: " + crash.Proof)
 	case member.Attached && crash.Orphan != 0:
-		return Held(fmt.Sprintf("its run crashed while it was attached, as the orphan %d proved", crash.Orphan))
+		return Held(fmt.Sprintf("it was part of a run that crashed, as the orphan %d shows", crash.Orphan))
 	case member.WasOrphan:
-		return Held("was a descendant of the orphan " + strconv.Itoa(member.Leader.ID.PID))
+		return Held("it was started by the orphan " + strconv.Itoa(member.Leader.ID.PID))
 	case member.Late:
 		return s.groupIsEnding(relation)
 	case s.dependsOn != nil && s.dependsOn.Role() == rules.Host && s.process.Group == s.dependsOn.PID:
@@ -146,7 +146,7 @@ func (s *subject) groupIsEnding(relation string) Condition {
 	if other == nil {
 		return Held(relation)
 	}
-	evidence := "it may be a child of " + other.String() + ", which is in its process group and no orphan"
+	evidence := "it may be a child of " + other.String() + ", which is in its process group and is not orphaned"
 	d := s.decided[other]
 	if d != nil && d.Verdict == Unknown {
 		return doubted(evidence)

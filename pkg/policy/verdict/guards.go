@@ -16,7 +16,7 @@ const (
 	noClient    = "no-client"
 
 	optOutVariable    = "REAPERD_PROTECT"
-	detachedOnPurpose = "it was detached on purpose: adopted while its run lived, or started below nohup"
+	detachedOnPurpose = "it was put in the background on purpose, with nohup or while its update was still running"
 )
 
 // guards lists the guards: the conditions that must all hold, besides the proof, before a process is signalled.
@@ -53,13 +53,13 @@ func (s *subject) dependencyIsEnded(rule *rules.Rule) Condition {
 		// A parent that is only reported keeps running, and may still use this process. Only a closed port proves that
 		// its work is over whatever the parent does.
 		if rule.Action == rules.Terminate && dependency.Rule.Action != rules.Terminate && !rule.Ports {
-			return Failed("it depends on " + name + ", whose rule " + dependency.Rule.Name + " does not end it")
+			return Failed("it depends on " + name + ", which the rule " + dependency.Rule.Name + " only reports")
 		}
 		return Held("it depends on " + name + ", which is orphaned too")
 	case dependency != nil && dependency.Verdict == Unknown:
-		return doubted("it depends on " + name + ", which is in doubt")
+		return doubted("it depends on " + name + ", which cannot be judged")
 	}
-	return Failed("it depends on " + name + ", which is spared")
+	return Failed("it depends on " + name + ", which is left alone")
 }
 
 // notDetached protects a follower that was detached on purpose, as with setsid or nohup.
@@ -82,7 +82,7 @@ func (s *subject) notDetached() Condition {
 			return Failed("it ignores SIGHUP and writes to a file, as under nohup")
 		}
 	}
-	return Held("it was not detached on purpose")
+	return Held("it was not put in the background on purpose")
 }
 
 // withWrapping extends a guard to the process's wrappers, and to its children that match the same rule. A wrapper and
@@ -135,27 +135,27 @@ func (s *subject) notInUpdate() Condition {
 	p := s.process
 	switch {
 	case p.EngineAbove != nil:
-		return Failed("it belongs to the live update of " + p.EngineAbove.String())
+		return Failed("it is part of the running update of " + p.EngineAbove.String())
 	case p.AboveErr != nil:
 		return Unreadable("its ancestors", p.AboveErr)
 	}
-	return Held("no engine is above it")
+	return Held("it is not part of a running update")
 }
 
 // notBesideUpdate spares the rest of a live engine's job, such as the tee without which it would die of SIGPIPE.
 func (s *subject) notBesideUpdate() Condition {
 	engine := s.groupEngine[s.process.Group]
 	if engine != nil {
-		return Failed("it is in the process group of the live update of " + engine.String())
+		return Failed("it is in the process group of the running update of " + engine.String())
 	}
-	return Held("no engine is in its process group")
+	return Held("no update is running in its process group")
 }
 
 func (s *subject) noUpdateBelow() Condition {
 	descendants, err := s.process.Descendants()
 	for _, below := range descendants {
 		if below.Engine != nil {
-			return Failed("it is running the live update of " + below.String())
+			return Failed("it started the running update of " + below.String())
 		}
 		// An engine under another name is noticed by its plugins, whose address is still open. A host's own program is
 		// skipped, since its address may be open only because another process has taken the port.
@@ -169,13 +169,13 @@ func (s *subject) noUpdateBelow() Condition {
 			err = errors.Join(err, listenErr)
 		}
 		if len(listeners) > 0 {
-			return Failed(fmt.Sprintf("below it, %s belongs to a live update on %s", below, address))
+			return Failed(fmt.Sprintf("below it, %s is part of a running update on %s", below, address))
 		}
 	}
 	if err != nil {
 		return Unreadable("what runs below it", err)
 	}
-	return Held("no live update is below it")
+	return Held("no update is running below it")
 }
 
 // NotDebugged spares a process that is traced, or waits for a debugger.
@@ -224,7 +224,7 @@ func NoOptOut(t *table.Table, p *table.Process) Condition {
 	case p.Match != nil && !p.Shell:
 		return doubted(blind)
 	}
-	return Held(blind + "; a shell or a plain child goes with its tree")
+	return Held(blind + "; such a process is ended with the orphan that it belongs to")
 }
 
 func (s *subject) noClient(p *table.Process) Condition {
@@ -246,9 +246,9 @@ func (s *subject) noClient(p *table.Process) Condition {
 		case tree.HoldsFarEnd(socket):
 		case own.Serves(socket), tree.Serves(socket), s.servesWithoutListener(p, socket):
 			// A Unix socket's path is free text, so it is left out.
-			evidence := "it serves a client outside its tree on a Unix socket"
+			evidence := "it serves a client on a Unix socket"
 			if !socket.Unix {
-				evidence = "it serves a client outside its tree on port " + strconv.Itoa(int(socket.Local.Port()))
+				evidence = "it serves a client on port " + strconv.Itoa(int(socket.Local.Port()))
 			}
 			if s.tree.signalled && tree.exiting {
 				// The client may be the member that is exiting. That must only delay SIGKILL, not cancel it.
@@ -259,7 +259,7 @@ func (s *subject) noClient(p *table.Process) Condition {
 			return Unreadable("the listeners of its tree", tree.err)
 		}
 	}
-	return Held("it serves no client outside its tree")
+	return Held("it serves no outside client")
 }
 
 // servesWithoutListener recognises the client of a server that has closed its listener, and is finishing its answers.

@@ -29,7 +29,7 @@ func (s *subject) pipesClosed() Condition {
 	if err != nil {
 		return Unreadable("its standard streams", err)
 	}
-	evidence := "its pipes have lost their far ends"
+	evidence := "nothing is left at the other end of its pipes"
 	for fd, stream := range streams {
 		if fd == 0 && stream.Kind == scan.Inert {
 			continue // a program's stdin is /dev/null
@@ -39,7 +39,7 @@ func (s *subject) pipesClosed() Condition {
 			return condition
 		}
 		if !stream.Lost {
-			evidence = "its pipes lead nowhere outside the orphaned tree"
+			evidence = "its pipes lead only to other orphans"
 		}
 	}
 	return Held(evidence)
@@ -58,7 +58,7 @@ func (s *subject) pipesLost() Condition {
 		}
 		names = append(names, streamName(fd))
 	}
-	return Held("nobody is left at the far end of its " + strings.Join(names, " or "))
+	return Held("nothing is left at the other end of its " + strings.Join(names, " or "))
 }
 
 func (s *subject) streamLeadsNowhere(fd int) Condition {
@@ -74,16 +74,16 @@ func (s *subject) leadsNowhere(fd int, stream scan.Stream) Condition {
 	name := streamName(fd)
 	switch {
 	case stream.Kind == scan.Device:
-		return Failed("its " + name + " is a terminal or another device, which is no lost peer")
+		return Failed("its " + name + " is a terminal or another device, so it may have been started by hand")
 	case stream.Kind == scan.Inert:
-		return Failed("its " + name + " is a file, /dev/null or closed, which is no lost peer")
+		return Failed("its " + name + " is a file, /dev/null or closed, so it may have been started by hand")
 	case stream.Lost:
-		return Held("its " + name + " has lost its far end")
+		return Held("nothing is left at the other end of its " + name)
 	}
-	condition := Failed("the far end of its " + name + " is still open")
+	condition := Failed("the other end of its " + name + " is still open")
 	for pid, err := range s.Holders(stream.Far, s.process.PID) {
 		if err != nil {
-			return Unreadable("who holds the far end of its "+name, err)
+			return Unreadable("who holds the other end of its "+name, err)
 		}
 		holder := s.Get(pid)
 		if holder.Dead() {
@@ -93,9 +93,9 @@ func (s *subject) leadsNowhere(fd int, stream scan.Stream) Condition {
 		// log)`, shows that no engine ever read it.
 		ownReader := fd > 0 && (holder == s.process || s.process.IsAbove(holder))
 		if ownReader || !s.inside(holder, s.tree) {
-			return Failed(fmt.Sprintf("the far end of its %s is held by %s", name, holder))
+			return Failed(fmt.Sprintf("the other end of its %s is held by %s", name, holder))
 		}
-		condition = Held("its " + name + " leads nowhere outside the orphaned tree")
+		condition = Held("its " + name + " leads only to other orphans")
 	}
 	return condition
 }

@@ -64,7 +64,7 @@ func (s *subject) notTheEngine(address rules.Address, listener scan.Socket) Cond
 	case newcomer != nil:
 		return s.portWasReused(fmt.Sprintf("%s was taken over by the newer %s", address, newcomer))
 	case insider != nil:
-		return Held(fmt.Sprintf("%s is held only by %s, in the same orphaned tree", address, insider))
+		return Held(fmt.Sprintf("%s is held only by %s, which is orphaned with it", address, insider))
 	case s.tree.signalled:
 		// The listener is most likely a member that is exiting, whose sockets close last. That must only delay SIGKILL,
 		// not cancel it.

@@ -43,7 +43,7 @@ func (s *subject) addresses() Condition {
 		}
 		named = append(named, a.Name+" "+a.Text)
 	}
-	return Held("it names " + strings.Join(named, " and "))
+	return Held("it was started with the addresses " + strings.Join(named, " and "))
 }
 
 // noListeners spares a server that still works, though its streams are lost.
@@ -66,5 +66,5 @@ func (s *subject) noListeners() Condition {
 			}
 		}
 	}
-	return Held("nothing in its tree listens on a port")
+	return Held("neither it nor its children listen on a port")
 }

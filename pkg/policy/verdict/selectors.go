@@ -56,7 +56,7 @@ func NotProtected(t *table.Table, subject rules.Subject) Condition {
 		return Failed(entry.of("protect")+" selects it", entry.change("protect"))
 	}
 	if unknown == "" {
-		return Held("protect does not select it")
+		return Held("no `protect` entry in the policy selects it")
 	}
 	condition := Failed(fmt.Sprintf("%s cannot be evaluated: its %s is unknown", entry.of("protect"), unknown), entry.change("protect"))
 	condition.Unevaluated = true
@@ -69,17 +69,17 @@ func NotProtected(t *table.Table, subject rules.Subject) Condition {
 
 // WithinOnly fails unless only is empty, or one of its entries is known to select the subject.
 func WithinOnly(t *table.Table, subject rules.Subject) Condition {
-	const setting = "add an entry to only that selects it"
+	const setting = "add an entry that selects it to `only` in the policy"
 	entry, unknown := firstSelecting(t.Rules.Only, subject)
 	switch {
 	case len(t.Rules.Only) == 0:
-		return Held("only is not set")
+		return Held("the policy has no `only` list")
 	case entry.selects:
 		return Held(entry.of("only") + " selects it")
 	case unknown != "":
 		return Failed(fmt.Sprintf("%s cannot be evaluated: its %s is unknown", entry.of("only"), unknown), setting)
 	}
-	return Failed("no entry of only selects it", setting)
+	return Failed("it is outside the policy's `only` list", setting)
 }
 
 // entry is one selector of a list, counted from 1.
@@ -90,11 +90,11 @@ type entry struct {
 }
 
 func (e entry) of(list string) string {
-	return fmt.Sprintf("entry %d of %s, %s,", e.number, list, e.selector)
+	return fmt.Sprintf("entry %d of `%s`, %s,", e.number, list, e.selector)
 }
 
 func (e entry) change(list string) string {
-	return fmt.Sprintf("change entry %d of %s", e.number, list)
+	return fmt.Sprintf("change entry %d of `%s` in the policy", e.number, list)
 }
 
 // firstSelecting returns the first entry that selects the subject, or else the first that might, with the key that

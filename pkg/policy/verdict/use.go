@@ -89,14 +89,14 @@ func (k *keeping) noteDependencies(p *table.Process) {
 		return
 	}
 	if d.dependsOn != nil && k.willBeEnded(d.dependsOn) {
-		k.note(d.dependsOn, need{needed: p, why: "it goes with " + d.dependsOn.String() + ", which stays"})
+		k.note(d.dependsOn, need{needed: p, why: "it goes with " + d.dependsOn.String() + ", which is left running"})
 	}
 	wrappers := d.wrappers
 	if !isChild(p) && k.has[p.Parent] && p.Parent.Rule() == p.Rule() {
 		wrappers = []*table.Process{p.Parent}
 	}
 	for _, wrapper := range wrappers {
-		k.note(p, need{needed: wrapper, why: "it wraps " + p.String() + ", which stays"})
+		k.note(p, need{needed: wrapper, why: "it wraps " + p.String() + ", which is left running"})
 	}
 }
 
@@ -109,7 +109,7 @@ func (k *keeping) noteConnections(p *table.Process) {
 			}
 			k.note(p, need{needed: server, why: "its child " + p.String() + " serves a client", active: true})
 			for _, client := range k.peers(connection) {
-				k.note(client, need{needed: p, why: "it serves " + client.String() + ", which stays", active: true})
+				k.note(client, need{needed: p, why: "it serves " + client.String() + ", which is left running", active: true})
 			}
 		}
 	}
@@ -118,7 +118,7 @@ func (k *keeping) noteConnections(p *table.Process) {
 // noteStreams tests whether a child's stdin or stdout is connected to a process outside the leftovers. If it is
 // connected to one among them, the child stays for as long as that one does.
 func (k *keeping) noteStreams(p *table.Process) Condition {
-	unused := Held("nothing that stays depends on it")
+	unused := Held("no process that is left running depends on it")
 	if !isChild(p) || !k.willBeEnded(p) {
 		return unused
 	}
@@ -132,10 +132,10 @@ func (k *keeping) noteStreams(p *table.Process) Condition {
 		}
 		peers, err := k.farEnds(p, stream)
 		if err != nil {
-			return Unreadable("who holds the far end of its "+streamName(fd), err)
+			return Unreadable("who holds the other end of its "+streamName(fd), err)
 		}
 		for _, peer := range peers {
-			why := "its " + streamName(fd) + " is connected to " + peer.String() + ", which stays"
+			why := "its " + streamName(fd) + " is connected to " + peer.String() + ", which is left running"
 			if !k.has[peer] {
 				return Failed(why)
 			}
@@ -207,7 +207,7 @@ func (k *keeping) keep(p *table.Process, c claim, condition Condition) {
 		own := k.work[p]
 		if c.guard == notWorking && own.Result == Fails {
 			condition = own
-			condition.Evidence = "working: " + own.Evidence
+			condition.Evidence = "it is still working: " + own.Evidence
 		} else {
 			condition.Result = c.result
 		}
@@ -266,7 +266,7 @@ func (k *keeping) needsWhileActive(p *table.Process) ([]need, error) {
 	for _, connection := range k.connections(p) {
 		for _, peer := range k.peers(connection) {
 			if isChild(peer) {
-				needs = append(needs, need{needed: peer, why: "it is connected to " + p.String() + ", which stays", active: true})
+				needs = append(needs, need{needed: peer, why: "it is connected to " + p.String() + ", which is left running", active: true})
 			}
 		}
 	}
@@ -310,7 +310,7 @@ func (k *keeping) pipePeers(p *table.Process) []need {
 		case slices.ContainsFunc(pipes, holdsFarEnd):
 			needs = append(needs, need{needed: other, why: "it waits for " + p.String() + ", with which it shares a pipe", active: true})
 		case err != nil && !errors.Is(err, scan.ErrGone):
-			needs = append(needs, need{needed: other, why: "it may share a pipe with " + p.String() + ", which stays", active: true})
+			needs = append(needs, need{needed: other, why: "it may share a pipe with " + p.String() + ", which is left running", active: true})
 		}
 	}
 	return needs

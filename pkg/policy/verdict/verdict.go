@@ -310,7 +310,7 @@ func (e *evaluation) decideZombie(p *table.Process, member *runs.Member) *Decisi
 		d.Grace = e.graceOf(d.Rule)
 	}
 	parent := "its parent " + strconv.Itoa(p.PPID)
-	advice := "it goes when that parent collects it or exits"
+	advice := "it disappears when that parent exits"
 	if p.Parent != nil {
 		parent = "its parent " + p.Parent.String()
 		if p.Parent.Init {
@@ -318,7 +318,7 @@ func (e *evaluation) decideZombie(p *table.Process, member *runs.Member) *Decisi
 		}
 	}
 	d.Verdict = Zombie
-	d.Reason = "already dead, but " + parent + " does not collect it; " + advice
+	d.Reason = "it is already dead, but " + parent + " does not collect its exit status; " + advice
 	return &d
 }
 

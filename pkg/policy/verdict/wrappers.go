@@ -28,7 +28,7 @@ func (s *subject) adoptedThroughWrappers() (Condition, []*table.Process) {
 		return Failed(""), nil
 	}
 	outermost := wrappers[len(wrappers)-1]
-	through := Held("its wrapper " + outermost.String() + " was " + adoption.Evidence)
+	through := Held("its wrapper " + outermost.String() + " has lost its parent: " + adoption.Evidence)
 	member := s.Members[outermost.PID]
 	if member != nil && member.Signalled && s.tree.signalled {
 		return through, wrappers // they may have closed their streams since
@@ -57,7 +57,7 @@ func (e *evaluation) decideWrapper(wrapper, wrapped *table.Process) *Decision {
 	orphan := e.decided[wrapped]
 	member := e.Members[wrapped.PID]
 	d := Decision{Rule: orphan.Rule, Owner: orphan.Owner, Grace: orphan.Grace, Outcome: runs.Outcome{GoesWith: member}}
-	wraps := Held("wrapper of " + strconv.Itoa(wrapped.PID))
+	wraps := Held("it is only a wrapper of " + strconv.Itoa(wrapped.PID))
 	children, err := e.Children(wrapper.PID)
 	if err != nil {
 		wraps = Unreadable("its children", err)

@@ -1,0 +1,54 @@
+package view
+
+import (
+	"testing"
+
+	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/view/terminal"
+)
+
+func TestAProviderAndItsWrapperCountAsOne(t *testing.T) {
+	wrapper := orphan(subject("shop/dev", 7, 1, "provider", 1), proof)
+	wrapper.Role = "provider"
+	wrapper.GraceSeconds = 600
+	wrapped := wrapper
+	wrapped.PID = 8
+	wrapped.PPID = wrapper.PID
+	status := &report.Status{Processes: []report.Process{wrapper, wrapped}}
+	assertSays(t, statusText(reader, status), "1 provider may", "reaperd reap --now")
+}
+
+func TestExplanations(t *testing.T) {
+	orphaned := report.Explanation{
+		Process: orphan(subject("shop/dev", 200, 1, "node program", 227), proof), Operation: "up", Next: "The daemon will end it in 8s.",
+		Conditions: []report.Condition{
+			{Name: "ports", Result: "holds", Evidence: "nothing listens on engine :59916"},
+			{Name: "not-in-update", Result: "holds", Evidence: "it is not part of a running update"},
+		},
+	}
+	const inUpdate = "it is part of the running update of pulumi (100)"
+	protected := report.Explanation{
+		Process: report.Process{Subject: subject("shop/dev", 101, 100, "provider", 90), Verdict: "protected", Reason: inUpdate},
+		Next:    "reaperd will not end it while that is so.",
+		Conditions: []report.Condition{
+			{Name: "adopted", Result: "holds", Evidence: "it was adopted by pid 1"},
+			{Name: "not-in-update", Result: "fails", Evidence: inUpdate},
+			{Name: "not-debugged", Result: "fails", Evidence: "a debugger is attached to it"},
+			{Name: "no-opt-out", Result: "unknown", Evidence: "cannot read its environment: permission denied"},
+		},
+	}
+	assertGolden(t, "explanations.txt", printed(100, func(p *terminal.Printer) {
+		reader.PrintExplanation(p, &orphaned)
+		p.Linef("")
+		reader.PrintExplanation(p, &protected)
+	}))
+}
+
+func TestAnUnlockIsNotShownAsAProcess(t *testing.T) {
+	unlock := report.Action{
+		Time: now, Action: report.ActionUnlock, Outcome: report.Done, Proof: "its run is dead",
+		Subject: report.Subject{Executable: "pulumi", Project: "shop", Stack: "dev"},
+	}
+	text := printed(100, func(p *terminal.Printer) { reader.PrintHistory(p, []report.Action{unlock}, 1) })
+	assertSays(t, text, "unlock", "its run is dead", "!0s", "!0%", "!0 B", "! 0 ", "!ended")
+}
