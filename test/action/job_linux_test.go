@@ -169,6 +169,21 @@ func TestAnOrphanLeadsToNoOtherStackOfItsProject(t *testing.T) {
 	}
 }
 
+func TestAWorkingChildKeepsTheLock(t *testing.T) {
+	w := newWorld(t)
+	p := newProject(t, w, "app")
+	writeFile(t, p.path(migrationFile), "until [ -e "+finishFile+" ]; do echo row >>rows; sleep 0.1; done; echo all >migrated")
+	j := startJob(t, w, "INPUT_UNLOCK=force", "INPUT_WAIT=3s")
+	step := j.run(p.dir, up)
+	p.awaitDeploy().cli.Kill()
+	step.end()
+
+	assertContains(t, j.post(), "::error ")
+	p.assertLocked(true)
+	p.letFinish()
+	w.Eventually("the migration to finish", func() bool { return readFile(p.path("migrated")) != "" })
+}
+
 func TestAnUpdateThatOutlastsTheWaitKeepsItsLock(t *testing.T) {
 	w := newWorld(t)
 	p := newProject(t, w, "app")

@@ -21,7 +21,9 @@ const (
 	pidsFile    = "pids"
 	signalsFile = "signals"
 	finishFile  = "finish"
-	lockFile    = ".pulumi/locks/organization/shop/dev/5f0c.json"
+	// migrationFile is a script that it starts, if there is one.
+	migrationFile = "migrate.sh"
+	lockFile      = ".pulumi/locks/organization/shop/dev/5f0c.json"
 
 	pluginVariable = "STAND_IN_PLUGIN"
 	// cancelTicks is how long the step in flight takes after a signal.
@@ -65,6 +67,9 @@ func runCLI() (status int) {
 	defer program.Kill()
 	provider := startPlugin([]string{"pulumi-resource-aws", address})
 	defer provider.Kill()
+	if _, err := os.Stat(migrationFile); err == nil {
+		check(exec.Command("sh", migrationFile).Start())
+	}
 	check(os.WriteFile(pidsFile, fmt.Appendln(nil, os.Getpid(), program.Pid, provider.Pid), 0o644))
 
 	for ticksLeft := -1; ticksLeft != 0; ticksLeft-- {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/act/reaper"
@@ -34,6 +35,7 @@ func (f *finisher) endLeftovers(ctx context.Context) error {
 	}
 	// tried holds the processes that no later round is to take again, with the reason if one stayed.
 	tried := map[scan.ID]string{}
+	announceWait := sync.OnceFunc(func() { f.Log.Linef("reaperd: waiting for leftovers that may be working") })
 	for rounds := 0; ; {
 		look, err := f.look()
 		if err != nil {
@@ -52,6 +54,9 @@ func (f *finisher) endLeftovers(ctx context.Context) error {
 				scope.PIDs = append(scope.PIDs, p.Process.PID)
 			case p.Verdict == policy.Unknown:
 				waits = waits || time.Since(began) < doubtWait
+			case p.Waits && slices.Contains(f.runIDs, p.Run):
+				// What an update has started, such as a migration, gets as long as the update would have.
+				waits = waits || time.Now().Before(f.deadline)
 			case p.Waits:
 				waits = waits || time.Now().Before(waitOver)
 			}
@@ -68,6 +73,7 @@ func (f *finisher) endLeftovers(ctx context.Context) error {
 				return err
 			}
 		case waits:
+			announceWait()
 			time.Sleep(lookEvery)
 		default:
 			f.listLeft(look, tried)
