@@ -30,8 +30,8 @@ type JobSection struct {
 // JobSections words the end of a job, beginning with what needs a person. A job that left nothing has none.
 func JobSections(job *report.Job) []JobSection {
 	var sections []JobSection
-	add := func(severity Severity, title string, print func(*terminal.Printer)) {
-		sections = append(sections, JobSection{Severity: severity, Title: title, Print: print})
+	add := func(severity Severity, title string, write func(*terminal.Printer)) {
+		sections = append(sections, JobSection{Severity: severity, Title: title, Print: write})
 	}
 	for i := range job.Running {
 		add(SeverityError, "An update is still running", func(p *terminal.Printer) { printStillRunning(p, &job.Running[i]) })
