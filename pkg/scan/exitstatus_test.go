@@ -48,7 +48,7 @@ func TestWatchExitTellsHowAProcessEnded(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := scanner.WatchExit(ID{PID: process.ID.PID, Start: process.ID.Start - 1}); !errors.Is(err, ErrGone) {
+		if _, err := scanner.WatchExit(ID{PID: process.PID, Start: process.Start - 1}); !errors.Is(err, ErrGone) {
 			t.Errorf("a watch on an earlier process with that pid gave %v", err)
 		}
 		watch, err := scanner.WatchExit(process.ID)
