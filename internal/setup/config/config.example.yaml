@@ -43,15 +43,13 @@ notify:
   desktop: auto # on for a user's daemon in a desktop session; or true, or false
   command: [] # such as [/usr/local/bin/tell-the-team]; it gets one line of JSON on stdin, and no shell runs it
 
-# To use one of the samples below, put it in the place of the empty value above it.
+# The keys below are empty by default. To use a sample, remove the "# " from the start of its lines.
 
 # Names of more programs that adopt orphans, besides pid 1, systemd, tini and the like.
-adopters: []
 # adopters: [ci-agent]
 
 # Processes that are never signalled. Any entry will do, and every key of an entry must match.
 # The keys are user, project, stack, rule and path (the working directory). Each takes a glob or a list of globs.
-protect: []
 # protect:
 #   - stack: prod*
 #   - {user: deploy, project: billing}
@@ -62,11 +60,9 @@ protect: []
 
 # What to do with each pack's orphans: terminate, report or ignore. pulumi and sst terminate by default.
 # terraform, test-workers, jsii, language-servers, mcp and browsers report.
-packs: {}
 # packs: {test-workers: terminate, mcp: terminate, browsers: ignore}
 
 # Changes to the packs' rules, and rules of your own. `reaperd config show` prints the packs.
-rules: []
 # rules:
 #   - name: pulumi-provider # a built-in name overrides just the keys given
 #     grace: 1m

@@ -40,11 +40,15 @@ func TestExampleHoldsTheDefaults(t *testing.T) {
 }
 
 func TestExampleWorksWithItsSamplesUncommented(t *testing.T) {
-	text := regexp.MustCompile(`(?m)^\w+: (\[\]|\{\})\n`).ReplaceAllString(Example, "")
-	text = regexp.MustCompile(`(?m)^# (\w+:|  )`).ReplaceAllString(text, "$1")
+	text := regexp.MustCompile(`(?m)^# (\w+:|  )`).ReplaceAllString(Example, "$1")
 	if names := parse(t, text).RuleNames(); !slices.Contains(names, "build-worker") {
 		t.Errorf("the sample rule is not among %v", names)
 	}
+}
+
+// These are the lines that reaperd suggests for an orphan that it only reports.
+func TestExampleTakesTheSuggestedLinesAtItsEnd(t *testing.T) {
+	parse(t, Example+"packs: {mcp: terminate}\nrules: [{name: terraform-provider, action: terminate}]\n")
 }
 
 // The keys are taken from the parser's own answer to an unknown one, so a new key cannot be forgotten.
