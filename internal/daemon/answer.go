@@ -37,7 +37,10 @@ func (a *answer) status() *report.Status {
 		joined := *scan
 		joined.Daemon = &self
 		if a.history != nil {
-			joined.Recent, joined.RecentTotal = a.history.Recent()
+			recent := a.history.Recent()
+			joined.Recent = recent.Newest
+			joined.RecentTotal = recent.Total
+			joined.RecentTallies = recent.Tallies
 			joined.RecentByUser = a.history.RecentByUser()
 		}
 		a.scan = scan

@@ -262,6 +262,8 @@ type announcement struct {
 	run report.Run
 	// others are the IDs of the crashed runs that led to the same need.
 	others []string
+	// damage is nil until the stack has been examined.
+	damage *report.Damage
 }
 
 func announcementsOf(findings []finding) []announcement {
@@ -275,6 +277,7 @@ func announcementsOf(findings []finding) []announcement {
 		if f.abandoned != nil {
 			one.run = *f.abandoned
 		}
+		one.damage = f.damage(one.run.ID, time.Now())
 		for _, run := range f.Runs {
 			if run.State == report.RunCrashed {
 				one.others = append(one.others, run.ID)
@@ -298,11 +301,13 @@ func mark(status *report.Status, announced []announcement) {
 			run := &status.Runs[i]
 			if run.UID == a.run.UID && a.covers(run.ID) {
 				run.NeedsRecovery = true
+				run.Damage = a.damage
 				isListed = isListed || run.ID == a.run.ID
 			}
 		}
 		if !isListed && a.run.State != report.RunRunning {
 			a.run.NeedsRecovery = true
+			a.run.Damage = a.damage
 			status.Runs = append(status.Runs, a.run)
 		}
 	}

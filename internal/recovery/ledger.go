@@ -204,6 +204,7 @@ func updatedRun(r *Record, run report.Run) report.Run {
 	run.Started = cmp.Or(old.Started, run.Started)
 	run.Ended = cmp.Or(old.Ended, run.Ended)
 	run.NeedsRecovery = false
+	run.Damage = nil
 	return run
 }
 

@@ -46,6 +46,24 @@ type Run struct {
 	Phase runs.Phase `json:"phase,omitempty"`
 	// NeedsRecovery is set when `reaperd recover` has steps for its stack.
 	NeedsRecovery bool `json:"needs_recovery,omitempty"`
+	// Damage says why. It is absent until the stack has been examined.
+	Damage *Damage `json:"damage,omitempty"`
+}
+
+// Damage is the short form of a [StackRecovery], which a status carries.
+type Damage struct {
+	// Run is the ID of the run that explains it best. All the runs that led to one stack name the same.
+	Run     string `json:"run"`
+	Summary string `json:"summary"`
+	// Lock is the state of the lock that matters most.
+	Lock string `json:"lock"`
+	// Unlockable is set when the lock is proved dead, and nothing of its run is still at work.
+	Unlockable bool `json:"unlockable,omitempty"`
+	// Workers counts the providers and the children that may still be at work.
+	Workers int `json:"workers,omitempty"`
+	// Pending describes the first few of the PendingOperations.
+	PendingOperations int         `json:"pending_operations"`
+	Pending           []Operation `json:"pending,omitempty"`
 }
 
 // Backend says where a run keeps its state. No field holds a secret.

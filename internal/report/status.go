@@ -28,6 +28,8 @@ type Status struct {
 	Recent []Action `json:"recent,omitempty"` // newest first
 	// RecentTotal counts the actions in the history, of which Recent holds the newest.
 	RecentTotal int `json:"recent_total,omitempty"`
+	// RecentTallies give the status page true figures, also for a run of which Recent holds only a part.
+	RecentTallies Tallies `json:"-"`
 	// RecentByUser lets [Status.For] give each user their own history, however busy the others are.
 	RecentByUser map[uint32]RecentActions `json:"-"`
 	// StacksNeedingRecovery counts the stacks of the runs that have NeedsRecovery, for the daemon's gauge.

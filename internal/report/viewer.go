@@ -32,8 +32,9 @@ type Others struct {
 
 // RecentActions is the end of a history.
 type RecentActions struct {
-	Newest []Action // newest first
-	Total  int
+	Newest  []Action // newest first
+	Total   int
+	Tallies Tallies
 }
 
 // For returns what the viewer may see of a daemon's status, which it does not change.
@@ -51,6 +52,7 @@ func (s *Status) For(viewer Viewer) *Status {
 		others.ViewerUID = &viewer.UID
 		shown.Recent = s.RecentByUser[viewer.UID].Newest
 		shown.RecentTotal = s.RecentByUser[viewer.UID].Total
+		shown.RecentTallies = s.RecentByUser[viewer.UID].Tallies
 	}
 	others.Actions = s.RecentTotal - shown.RecentTotal
 

@@ -3,7 +3,6 @@ package view
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,57 +26,70 @@ func actionRow(a *report.Action) Row {
 	return row
 }
 
-func countOutcomes(actions []report.Action) map[report.Outcome]int {
-	counts := map[report.Outcome]int{}
-	for i := range actions {
-		counts[actions[i].Outcome]++
-	}
-	return counts
+// freed is what the processes that are confirmed to have ended were using.
+func freed(tally report.Tally) usage {
+	return usage{count: tally.Ended, memory: tally.FreedBytes, cores: tally.FreedCores}
 }
 
-// freed adds up only what is confirmed to have ended.
-func freed(actions []report.Action) usage {
-	var ended usage
-	for i := range actions {
-		if actions[i].Outcome == report.Ended && actions[i].Action == string(policy.Terminate) {
-			ended.add(actions[i].Subject)
-		}
+// tallyNote says what the actions achieved.
+func tallyNote(tally report.Tally) Note {
+	var sentences []string
+	if tally.Ended > 0 {
+		sentences = append(sentences, fmt.Sprintf("Ended %s, which freed %s.", processCount(tally.Ended), freed(tally).held()))
 	}
-	return ended
-}
-
-func freedNote(actions []report.Action) Note {
-	ended := freed(actions)
-	if ended.count == 0 {
+	if tally.Interrupted > 0 {
+		sentences = append(sentences, "Interrupted "+terminal.Count(tally.Interrupted, "update", "updates")+".")
+	}
+	if tally.Unlocked > 0 {
+		sentences = append(sentences, "Carried out "+terminal.Count(tally.Unlocked, "unlock", "unlocks")+".")
+	}
+	if len(sentences) == 0 {
 		return notef("No process was ended.")
 	}
-	return notef("Ended %s, which freed %s.", processCount(ended.count), ended.held())
+	return Note{Text: strings.Join(sentences, " ")}
+}
+
+// tallyTotals gives the figures that head a run's actions.
+func tallyTotals(tally report.Tally) string {
+	var totals []string
+	count := func(n int, outcome string) {
+		if n > 0 {
+			totals = append(totals, fmt.Sprint(n, " ", outcome))
+		}
+	}
+	count(tally.Ended, "ended")
+	count(tally.Interrupted, "interrupted")
+	count(tally.Unlocked, "unlocked")
+	count(tally.Sent, "sent")
+	count(tally.DryRun, "dry-run")
+	count(tally.Failed, "failed")
+	count(tally.Spared, "spared")
+	if tally.Ended > 0 {
+		totals = append(totals, "freed "+freed(tally).held())
+	}
+	return strings.Join(totals, ", ")
+}
+
+// actionBlock lists the actions on one run.
+func (r Reader) actionBlock(g *report.ActionGroup, state string) Block {
+	block := r.block(g.Key, g.Run, g.Actions[0].Rule)
+	block.State = state
+	for i := range g.Actions {
+		row := actionRow(&g.Actions[i])
+		row.Time = g.Actions[i].Time.Local().Format(time.TimeOnly)
+		block.Rows = append(block.Rows, row)
+	}
+	if report.TallyOf(g.Actions).Failed > 0 {
+		block.Tone = terminal.Bad
+	}
+	return block
 }
 
 // actionBlocks gives a block for each run. when words the time of its first action.
 func (r Reader) actionBlocks(actions []report.Action, when func(time.Time) string) []Block {
 	var blocks []Block
 	for _, g := range report.GroupActions(actions) {
-		first := &g.Actions[0]
-		block := r.block(g.Key, g.Run, first.Rule)
-		block.State = when(first.Time)
-		for i := range g.Actions {
-			row := actionRow(&g.Actions[i])
-			row.Time = g.Actions[i].Time.Local().Format(time.TimeOnly)
-			block.Rows = append(block.Rows, row)
-		}
-		outcomes := countOutcomes(g.Actions)
-		var totals []string
-		for _, outcome := range slices.Sorted(maps.Keys(outcomes)) {
-			totals = append(totals, fmt.Sprint(outcomes[outcome], " ", outcome))
-		}
-		if ended := freed(g.Actions); ended.count > 0 {
-			totals = append(totals, "freed "+ended.held())
-		}
-		if block.Totals = strings.Join(totals, ", "); outcomes[report.Failed] > 0 {
-			block.Tone = terminal.Bad
-		}
-		blocks = append(blocks, block)
+		blocks = append(blocks, r.actionBlock(g, when(g.Actions[0].Time)))
 	}
 	return blocks
 }
@@ -89,8 +101,9 @@ func (r Reader) PrintHistory(p *terminal.Printer, actions []report.Action, total
 	if total > len(actions) {
 		p.Textf("These are the last %d of %d actions.", len(actions), total)
 	}
-	if freed(actions).count > 0 {
-		PrintNotes(p, freedNote(actions))
+	tally := report.TallyOf(actions)
+	if tally.Ended > 0 {
+		PrintNotes(p, tallyNote(tally))
 	}
 }
 
@@ -106,20 +119,20 @@ func (r Reader) PrintReaping(p *terminal.Printer, reaping *report.Reaping, asked
 	blocks, sparedCount := o.reapedBlocks(reaping)
 	r.printBlocks(p, blocks, reapColumns)
 
-	outcomes := countOutcomes(reaping.Actions)
+	tally := report.TallyOf(reaping.Actions)
 	var notes []Note
 	count := func(n int, format string) {
 		if n > 0 {
 			notes = append(notes, notef(format, orphanCount(n)))
 		}
 	}
-	if ended := freed(reaping.Actions); ended.count > 0 {
-		notes = append(notes, notef("Ended %s, which freed %s.", orphanCount(ended.count), ended.held()))
+	if tally.Ended > 0 {
+		notes = append(notes, notef("Ended %s, which freed %s.", orphanCount(tally.Ended), freed(tally).held()))
 	} else if len(reaping.Actions)+len(reaping.Left)+sparedCount == 0 {
 		notes = append(notes, notef("No orphaned processes found."))
 	}
-	count(outcomes[report.DryRun], "Dry run: would end %s. Nothing was changed.")
-	count(len(reaping.Actions)-outcomes[report.Ended]-outcomes[report.DryRun], "%s survived.")
+	count(tally.DryRun, "Dry run: would end %s. Nothing was changed.")
+	count(tally.Actions-tally.Ended-tally.DryRun, "%s survived.")
 	count(len(reaping.Left), "Left %s running.")
 	count(sparedCount, "Left %s alone, for the reason shown above.")
 	notes = slices.Concat(notes, o.remnants(), o.blind(), o.selectedNothing(asked), leftOut(reaping.OutOfScope, "what you asked for"))
@@ -147,7 +160,7 @@ func (o overview) reapedBlocks(reaping *report.Reaping) (blocks []Block, protect
 	}
 	for _, d := range o.runs {
 		block := d.Block
-		block.Rows, block.Notes, block.Totals, block.Folded = nil, advice(d.group.Processes), "", false
+		block.Rows, block.Notes, block.Totals, block.Folded = nil, o.advice(d.group.Processes, o.status.Daemon), "", false
 		for i := range d.group.Processes {
 			p := &d.group.Processes[i]
 			if row, ok := outcomes[p.PID]; ok {

@@ -10,10 +10,13 @@ import (
 )
 
 func health(d *report.Daemon) (string, terminal.Tone) {
-	if d.Healthy {
-		return "healthy", terminal.Good
+	switch {
+	case !d.Healthy:
+		return "unhealthy", terminal.Bad
+	case len(d.Problems) > 0:
+		return "running with " + terminal.Count(len(d.Problems), "problem", "problems"), terminal.Warn
 	}
-	return "unhealthy", terminal.Bad
+	return "healthy", terminal.Good
 }
 
 func (r Reader) daemonFacts(d *report.Daemon) []string {
@@ -31,16 +34,17 @@ func (r Reader) daemonFacts(d *report.Daemon) []string {
 }
 
 func daemonNotices(d *report.Daemon) []Note {
-	tone := terminal.Warn
-	if !d.Healthy {
-		tone = terminal.Bad
-	}
+	_, tone := health(d)
 	var notes []Note
 	for _, problem := range d.Problems {
 		notes = append(notes, Note{Text: "Problem: " + problem, Tone: tone})
 	}
-	if d.DryRun {
-		notes = append(notes, Note{Text: "Dry run: nothing is signalled.", Tone: terminal.Info})
+	return append(notes, dryRunNotice(d)...)
+}
+
+func dryRunNotice(d *report.Daemon) []Note {
+	if !d.DryRun {
+		return nil
 	}
-	return notes
+	return []Note{{Text: "Dry run: nothing is signalled.", Tone: terminal.Info}}
 }

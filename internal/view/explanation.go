@@ -25,6 +25,9 @@ func (r Reader) PrintExplanation(p *terminal.Printer, e *report.Explanation) {
 			p.Textf("To change that: %s", setting)
 		}
 	}
+	if changesPolicy(&e.Process) {
+		PrintNotes(p, r.reloadNote(e.Daemon))
+	}
 	if e.LiveUpdate == nil {
 		return
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
+	"github.com/reaperd/reaperd/pkg/policy"
 )
 
 // overview is a status in words.
@@ -25,31 +26,14 @@ type overview struct {
 
 func (r Reader) overview(status *report.Status) overview {
 	o := overview{Reader: r, status: status}
-	stackMemory := map[string]uint64{}
-	for _, g := range status.Groups() {
-		sameStack := func(other report.Run) bool {
-			return other.Project == g.Run.Project && other.Stack == g.Run.Stack && other.Directory == g.Run.Directory
-		}
-		if g.Run.NeedsRecovery && !slices.ContainsFunc(o.toRecover, sameStack) {
-			o.toRecover = append(o.toRecover, g.Run)
-		}
+	groups := status.Groups()
+	for _, g := range groups {
 		if g.Update != nil || len(g.Processes) > 0 {
-			described := r.describe(g, status)
-			o.runs = append(o.runs, described)
-			stackMemory[described.Title] += described.orphans.memory
+			o.runs = append(o.runs, r.describe(g, status))
 		}
 	}
-	const megabyte = 1e6 // finer steps would make stacks of one size trade places at every scan
-	size := func(d run) uint64 {
-		if d.concern == orphaned || d.concern == advisory {
-			return stackMemory[d.Title] / megabyte
-		}
-		return 0
-	}
-	slices.SortFunc(o.runs, func(a, b run) int {
-		return cmp.Or(cmp.Compare(a.concern, b.concern), cmp.Compare(size(b), size(a)), cmp.Compare(a.Title, b.Title),
-			cmp.Compare(b.orphans.memory/megabyte, a.orphans.memory/megabyte), cmp.Compare(a.Key, b.Key))
-	})
+	sortRuns(o.runs)
+	o.toRecover = stacksToRecover(groups)
 	return o
 }
 
@@ -87,12 +71,24 @@ func (o overview) allClear() Note {
 	return Note{Text: noneFound + ".", Tone: terminal.Good}
 }
 
-// otherTools counts by pack the healthy processes that are not listed.
+// otherTools counts by pack the processes that are not listed.
 func (o overview) otherTools() []Note {
+	return slices.Concat(o.otherToolsJudged(), o.countOtherTools("Processes of other tools that cannot be judged", policy.Unknown))
+}
+
+func (o overview) otherToolsJudged() []Note {
+	return slices.Concat(
+		o.countOtherTools("Healthy processes of other tools, not listed", policy.Live, policy.Stalled, policy.Zombie),
+		o.countOtherTools("Processes of other tools that are left alone", policy.Protected))
+}
+
+func (o overview) countOtherTools(heading string, verdicts ...policy.Verdict) []Note {
 	counts := map[string]int{}
 	for _, d := range o.between(otherTool, otherTool) {
 		for _, p := range d.group.Processes {
-			counts[cmp.Or(p.Pack, d.Title)]++
+			if slices.Contains(verdicts, policy.Verdict(p.Verdict)) {
+				counts[cmp.Or(p.Pack, d.Title)]++
+			}
 		}
 	}
 	if len(counts) == 0 {
@@ -102,7 +98,7 @@ func (o overview) otherTools() []Note {
 	for _, pack := range slices.Sorted(maps.Keys(counts)) {
 		parts = append(parts, fmt.Sprintf("%s (%d)", pack, counts[pack]))
 	}
-	return []Note{notef("Healthy processes of other tools, not listed: %s.", strings.Join(parts, ", "))}
+	return []Note{notef("%s: %s.", heading, strings.Join(parts, ", "))}
 }
 
 // blind says how many processes could not be judged.
@@ -138,11 +134,6 @@ func (o overview) recovery() []Note {
 		Text:    subject + " " + english.PluralWord(len(names), "needs", "need") + " recovery before the next update:",
 		Command: o.command("recover"), Tone: terminal.Warn,
 	}}
-}
-
-// Recovery points to `reaperd recover` if, and only if, one of the runs needs it.
-func (r Reader) Recovery(runs []report.Run) []Note {
-	return r.overview(&report.Status{Runs: runs}).recovery()
 }
 
 func leftOut(n int, of string) []Note {

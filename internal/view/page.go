@@ -23,8 +23,9 @@ type Page struct {
 	Footer   []string  `json:"footer"`
 }
 
-// Tile is a headline figure, which leads to a section.
+// Tile is a headline figure.
 type Tile struct {
+	// Section is the key of the section that explains the figure. It is empty if the page has no such section.
 	Section string        `json:"section"`
 	Label   string        `json:"label"`
 	Count   int           `json:"count"`
@@ -32,37 +33,62 @@ type Tile struct {
 	Tone    terminal.Tone `json:"tone,omitempty"`
 }
 
-// Section lists blocks, by themselves or by stack.
+// Section is a heading with its cards.
 type Section struct {
-	Key    string  `json:"key"`
-	Title  string  `json:"title"`
-	Notes  []Note  `json:"notes,omitempty"`
-	Blocks []Block `json:"blocks,omitempty"`
-	Stacks []Stack `json:"stacks,omitempty"`
+	Key   string `json:"key"`
+	Title string `json:"title"`
+	// Notes are about the whole section, so a filter hides them.
+	Notes []Note `json:"notes,omitempty"`
+	// Limit says what the section leaves out. A filter keeps it, since it cannot search that part.
+	Limit *Note  `json:"limit,omitempty"`
+	Cards []Card `json:"cards,omitempty"`
 }
 
-// Stack holds the runs of one stack that have orphans.
-type Stack struct {
-	Title  string  `json:"title"`
-	Totals string  `json:"totals"`
-	Folded bool    `json:"folded,omitempty"`
-	Blocks []Block `json:"blocks"`
+// Card holds blocks that belong together, such as the runs of one stack. Without a title it is one block by itself.
+type Card struct {
+	Key    string        `json:"key"`
+	Title  string        `json:"title,omitempty"`
+	State  string        `json:"state,omitempty"`
+	Tone   terminal.Tone `json:"tone,omitempty"`
+	Totals string        `json:"totals,omitempty"`
+	Folded bool          `json:"folded,omitempty"`
+	Blocks []Block       `json:"blocks"`
 }
-
-// mostOpenRows is how many rows a section shows before it folds them all, so that the next one stays in reach.
-const mostOpenRows = 12
 
 // NewPage words a daemon's status.
 func NewPage(status *report.Status, now time.Time) Page {
+	d := status.Daemon
+	o := pageReader(status, now).overview(status)
+	page := Page{
+		Host: d.Host, Scanned: "no scan yet", Notices: dryRunNotice(d), Footer: o.daemonFacts(d),
+		Tiles: []Tile{}, Sections: []Section{},
+	}
+	page.Health.Text, page.Health.Tone = health(d)
+
+	attention, needPerson := o.attentionSection()
+	page.addSections(attention)
+	if !status.Time.IsZero() {
+		page.Scanned = "scanned " + o.since(status.Time) + " ago"
+		page.addSections(o.orphanSection(), o.unjudgedSection(), o.leftSection(), o.runningSection(),
+			Section{Key: "others", Title: "Other users", Notes: o.others()}, o.recentSection())
+		page.addTiles(o.tiles(needPerson))
+		needPerson = page.Tiles[0].Count
+	}
+	page.Tab = tabTitle(d, needPerson)
+	return page
+}
+
+// pageReader says for whom the page's commands are written.
+func pageReader(status *report.Status, now time.Time) Reader {
 	d := status.Daemon
 	r := Reader{Now: now, UID: d.UID}
 	if d.UID == 0 {
 		r.UID = AnyUser
 	}
-	if others := status.Others; others != nil {
+	if status.Others != nil {
 		r.UID = AnyUser
-		if others.ViewerUID != nil {
-			r.UID = int(*others.ViewerUID)
+		if status.Others.ViewerUID != nil {
+			r.UID = int(*status.Others.ViewerUID)
 		}
 	}
 	// The page is made in the daemon, so it knows which files its user's commands find. sudo changes the home.
@@ -70,136 +96,71 @@ func NewPage(status *report.Status, now time.Time) Page {
 	if d.Config != config.SystemFile && (d.Config != own || d.UID == 0) {
 		r.Config = d.Config
 	}
-	page := Page{
-		Tab: strings.TrimPrefix(d.Host+" · reaperd", " · "), Host: d.Host, Scanned: "no scan yet",
-		Notices: daemonNotices(d), Footer: r.daemonFacts(d), Tiles: []Tile{}, Sections: []Section{},
-	}
-	page.Health.Text, page.Health.Tone = health(d)
-	if status.Time.IsZero() {
-		return page
-	}
-	page.Scanned = "scanned " + r.since(status.Time) + " ago"
+	return r
+}
 
-	o := r.overview(status)
-	attention := Section{Key: "attention", Title: "Needs a person",
-		Blocks: slices.Concat(blocksOf(o.between(stalled, prompting)), o.recoveryBlocks(), blocksOf(o.between(failed, spared)))}
-	for _, section := range []Section{
-		attention,
-		o.orphanSection(),
-		{Key: "left", Title: "Left behind", Blocks: blocksOf(o.between(left, left))},
-		{Key: "running", Title: "Running", Blocks: blocksOf(o.between(running, running)), Notes: o.otherTools()},
-		{Key: "others", Title: "Other users", Notes: o.others()},
-		r.recentSection(status),
-	} {
-		if len(section.Blocks)+len(section.Stacks)+len(section.Notes) > 0 {
-			page.Sections = append(page.Sections, section)
+// addSections leaves out those that have nothing to show.
+func (p *Page) addSections(sections ...Section) {
+	for _, section := range sections {
+		if len(section.Cards)+len(section.Notes) > 0 {
+			p.Sections = append(p.Sections, section)
 		}
+	}
+}
+
+func (p *Page) addTiles(tiles []Tile) {
+	for _, tile := range tiles {
+		if !slices.ContainsFunc(p.Sections, func(s Section) bool { return s.Key == tile.Section }) {
+			tile.Section = ""
+		}
+		p.Tiles = append(p.Tiles, tile)
+	}
+}
+
+// showsOnlyCounts reports whether the daemon could not tell who is asking, and so shows no run.
+func (o overview) showsOnlyCounts() bool {
+	return o.status.Others != nil && o.status.Others.ViewerUID == nil
+}
+
+// tiles starts with the number of things that need a person.
+func (o overview) tiles(needPerson int) []Tile {
+	// Zeros would tell someone who is shown no run that all is well.
+	if o.showsOnlyCounts() {
+		tiles := countTiles(o.status.Others, o.status.Unreadable)
+		if needPerson > 0 {
+			tiles[0].Count += needPerson
+			tiles[0].Section = "attention"
+		}
+		return tiles
 	}
 	var orphans usage
-	for i := range status.Processes {
-		if isOrphan(&status.Processes[i]) {
-			orphans.add(status.Processes[i].Subject)
+	for i := range o.status.Processes {
+		if isOrphan(&o.status.Processes[i]) {
+			orphans.add(o.status.Processes[i].Subject)
 		}
 	}
-	page.Tiles = []Tile{
-		{Section: "attention", Label: "Need a person", Count: len(attention.Blocks), Tone: terminal.Warn},
-		{Section: "orphans", Label: "Orphans", Count: orphans.count, Tone: terminal.Bad},
-		{Section: "running", Label: "Running", Count: len(o.between(running, running)), Tone: terminal.Good},
-		{Section: "orphans", Label: "Cannot be judged", Count: status.Unknown() + status.Unreadable, Tone: terminal.Warn},
-	}
+	orphanTile := Tile{Section: "orphans", Label: "Orphans", Count: orphans.count, Tone: terminal.Bad}
 	if orphans.count > 0 {
-		page.Tiles[1].Detail = orphans.held()
+		orphanTile.Detail = orphans.held()
 	}
-	// Zeros would tell someone who is shown no run that all is well.
-	if others := status.Others; others != nil && others.ViewerUID == nil {
-		page.Tiles = countTiles(others, status.Unreadable)
+	return []Tile{
+		{Section: "attention", Label: "Need a person", Count: needPerson, Tone: terminal.Warn},
+		orphanTile,
+		{Section: "running", Label: "Running", Count: len(o.between(running, running)), Tone: terminal.Good},
+		{Section: "unjudged", Label: "Cannot be judged", Count: o.status.Unknown() + o.status.Unreadable, Tone: terminal.Warn},
 	}
-	if n := len(o.between(stalled, orphaned)) + len(o.toRecover); n > 0 {
-		page.Tab = fmt.Sprintf("(%d) %s", n, page.Tab)
-	}
-	return page
 }
 
-func blocksOf(runs []run) []Block {
-	blocks := make([]Block, len(runs))
-	for i, d := range runs {
-		// What matters about a running update is in its notes.
-		blocks[i] = d.Block
-		blocks[i].Folded = d.Folded || d.group.Update != nil
+// tabTitle is all that a person sees of a tab in the background.
+func tabTitle(d *report.Daemon, needPerson int) string {
+	title := strings.TrimPrefix(d.Host+" · reaperd", " · ")
+	if !d.Healthy {
+		title = "Unhealthy · " + title
+	} else if len(d.Problems) > 0 {
+		title = "Problem · " + title
 	}
-	return foldIfLong(blocks)
-}
-
-// foldIfLong leaves the first blocks open.
-func foldIfLong(blocks []Block) []Block {
-	var rows int
-	for i := range blocks {
-		if !blocks[i].Folded {
-			rows += len(blocks[i].Rows)
-			blocks[i].Folded = rows > mostOpenRows
-		}
+	if needPerson > 0 {
+		title = fmt.Sprintf("(%d) %s", needPerson, title)
 	}
-	return blocks
-}
-
-// recoveryBlocks gives one for each stack or, where those would bury the rest, one for all.
-func (o overview) recoveryBlocks() []Block {
-	const mostApart = 3
-	step := Note{Text: "For the steps to take before the next update:", Command: o.command("recover")}
-	var blocks []Block
-	var titles []string
-	for _, run := range o.toRecover {
-		block := o.block("recover "+run.ID, run, run.Tool)
-		block.State, block.Tone, block.Notes = "needs recovery", concernTones[needsRecovery], []Note{step}
-		blocks, titles = append(blocks, block), append(titles, block.Title)
-	}
-	if len(blocks) <= mostApart {
-		return blocks
-	}
-	slices.Sort(titles)
-	return []Block{{
-		Key: "recover", Title: fmt.Sprint(len(blocks), " runs"), State: "need recovery", Tone: concernTones[needsRecovery],
-		Notes: []Note{{Text: strings.Join(slices.Compact(titles), ", ")}, step},
-	}}
-}
-
-func (o overview) orphanSection() Section {
-	section := Section{Key: "orphans", Title: "Orphans", Notes: o.orphanSummary()}
-	if len(section.Notes) == 0 {
-		section.Notes = []Note{o.allClear()}
-	}
-	section.Notes = append(section.Notes, o.blind()...)
-	var rows int
-	var held []usage
-	for _, d := range o.between(orphaned, advisory) {
-		at := slices.IndexFunc(section.Stacks, func(s Stack) bool { return s.Title == d.Title })
-		if at < 0 {
-			at, section.Stacks, held = len(held), append(section.Stacks, Stack{Title: d.Title}), append(held, usage{})
-		}
-		section.Stacks[at].Blocks = append(section.Stacks[at].Blocks, d.Block)
-		held[at] = usage{held[at].count + d.orphans.count, held[at].memory + d.orphans.memory, held[at].cores + d.orphans.cores}
-		rows += len(d.Rows)
-	}
-	for i := range section.Stacks {
-		stack := &section.Stacks[i]
-		stack.Totals, stack.Folded = orphanCount(held[i].count)+", "+held[i].held(), rows > mostOpenRows
-	}
-	return section
-}
-
-func (r Reader) recentSection(status *report.Status) Section {
-	section := Section{Key: "recent", Title: "Recent actions", Notes: []Note{{Text: "None yet."}}}
-	if status.Others != nil && status.Others.ViewerUID == nil {
-		return Section{}
-	}
-	if len(status.Recent) == 0 {
-		return section
-	}
-	section.Blocks = foldIfLong(r.actionBlocks(status.Recent, func(t time.Time) string { return r.since(t) + " ago" }))
-	section.Notes = []Note{freedNote(status.Recent)}
-	if status.RecentTotal > len(status.Recent) {
-		section.Notes[0].Text = fmt.Sprintf("The last %d of %d. %s For the rest:", len(status.Recent), status.RecentTotal, section.Notes[0].Text)
-		section.Notes[0].Command = r.sudo(uint32(status.Daemon.UID)) + r.command("history")
-	}
-	return section
+	return title
 }

@@ -71,8 +71,8 @@ type run struct {
 	Block
 	group   *report.Group
 	concern concern
-	// orphans is what its orphans hold.
-	orphans usage
+	// all is what its processes hold, and orphans what those of them hold that are orphans.
+	all, orphans usage
 }
 
 func (r Reader) describe(g *report.Group, status *report.Status) run {
@@ -81,9 +81,8 @@ func (r Reader) describe(g *report.Group, status *report.Status) run {
 		kind = cmp.Or(kind, g.Processes[0].Pack, g.Processes[0].Rule)
 	}
 	d := run{Block: r.block(g.Key, g.Run, kind), group: g, concern: otherTool}
-	var all usage
 	for _, subject := range g.Subjects() {
-		all.add(subject)
+		d.all.add(subject)
 	}
 	found := map[concern]bool{}
 	for i := range g.Processes {
@@ -101,9 +100,9 @@ func (r Reader) describe(g *report.Group, status *report.Status) run {
 		}
 	}
 	d.Rows = r.rows(g, status)
-	d.Totals = processCount(all.count) + ", " + terminal.Bytes(all.memory)
-	if all.cores >= noticeableCores {
-		d.Totals += fmt.Sprintf(", %.0f%% CPU", 100*all.cores)
+	d.Totals = processCount(d.all.count) + ", " + terminal.Bytes(d.all.memory)
+	if d.all.cores >= noticeableCores {
+		d.Totals += fmt.Sprintf(", %.0f%% CPU", 100*d.all.cores)
 	}
 	d.State = r.runState(g, d.concern)
 	if u := g.Update; u != nil {
@@ -119,7 +118,7 @@ func (r Reader) describe(g *report.Group, status *report.Status) run {
 	} else if d.concern == left && g.Run.State == report.RunEnded {
 		d.Notes = []Note{{Text: "This run may have ended normally and left these on purpose, so reaperd leaves them alone."}}
 	}
-	d.Notes = append(d.Notes, advice(g.Processes)...)
+	d.Notes = append(d.Notes, r.advice(g.Processes, status.Daemon)...)
 	d.Tone = concernTones[d.concern]
 	d.Folded = d.concern >= running || d.concern == prompting
 	return d
@@ -223,8 +222,9 @@ func (r Reader) next(p *report.Process, status *report.Status) string {
 }
 
 // advice says, once each, what would change the lot of the processes that are spared or only reported.
-func advice(processes []report.Process) []Note {
+func (r Reader) advice(processes []report.Process, daemon *report.Daemon) []Note {
 	var notes []Note
+	needsReload := false
 	for i := range processes {
 		p := &processes[i]
 		note := adviceNote(p)
@@ -243,8 +243,26 @@ func advice(processes []report.Process) []Note {
 		} else {
 			notes = append(notes, note)
 		}
+		needsReload = needsReload || changesPolicy(p)
+	}
+	if needsReload {
+		notes = append(notes, r.reloadNote(daemon))
 	}
 	return notes
+}
+
+// changesPolicy reports whether the advice on a process is to change the policy so that it is ended.
+func changesPolicy(p *report.Process) bool {
+	return isOrphan(p) && p.Advice != "" && p.AdviceKind != policy.AdviceKill
+}
+
+// reloadNote follows advice to change the policy, since a daemon does not watch its file. The daemon may be nil.
+func (r Reader) reloadNote(daemon *report.Daemon) Note {
+	if daemon == nil {
+		return Note{Text: "If a daemon is running, then send it SIGHUP, so that it reloads the file.", general: true}
+	}
+	command := fmt.Sprint(r.sudo(uint32(daemon.UID)), "kill -HUP ", daemon.PID)
+	return Note{Text: "Then have the daemon reload the file:", Command: command, general: true}
 }
 
 // adviceNote sets apart advice that is a line to paste: a setting, or a command.
@@ -255,7 +273,10 @@ func adviceNote(p *report.Process) Note {
 	case !isOrphan(p):
 		return Note{Text: "To change that: " + p.Advice, general: true}
 	case p.AdviceKind == policy.AdviceSetting:
-		return Note{Text: "To have these ended, put this in the policy:", Command: p.Advice, general: true}
+		// YAML allows a key only once.
+		key, _, _ := strings.Cut(p.Advice, ":")
+		text := fmt.Sprintf("To have these ended, add this line to the policy file, or merge it with `%s` if the file has that key:", key)
+		return Note{Text: text, Command: p.Advice, general: true}
 	case p.AdviceKind == policy.AdviceKill:
 		return Note{Text: "It may still be in use; if not:", Command: fmt.Sprint("kill ", p.PID)}
 	}

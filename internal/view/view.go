@@ -1,7 +1,8 @@
 // Package view puts a report into words, for the terminal and the status page alike: what needs a person first, one
 // block for each run, and the next command ready to paste.
 //
-// Its strings hold other processes' text, which whoever shows them must escape. A suggested command never does.
+// Its strings hold other processes' text, which whoever shows them must escape. A suggested command holds none, except for a
+// stack's name that is made of plain characters.
 package view
 
 import (

@@ -62,7 +62,7 @@ func addUpdate(status *report.Status, name string, pid int, u report.Update) {
 
 // everything has one run of each kind, in no useful order.
 func everything() *report.Status {
-	status := &report.Status{Time: now, Daemon: &report.Daemon{Host: "build-7", UID: 1000, Healthy: true}}
+	status := &report.Status{Time: now, Daemon: &report.Daemon{Host: "build-7", PID: 77, UID: 1000, Healthy: true}}
 	addUpdate(status, "billing/prod", 100, report.Update{Verdict: "live"})
 	addUpdate(status, "docs/dev", 110, report.Update{Verdict: "live", AtPrompt: true, IdleSeconds: 7200})
 	addUpdate(status, "site/pr-4", 120, report.Update{Verdict: "live", Abandoned: "sst is gone, so its state will not be saved",
@@ -189,7 +189,7 @@ func TestOneKillNamesAllOfADevCommand(t *testing.T) {
 		p.Advice, p.AdviceKind = fmt.Sprint("kill ", pid), policy.AdviceKill
 		tree = append(tree, p)
 	}
-	if notes := advice(tree); len(notes) != 1 || notes[0].Command != "kill 7 8 9" {
+	if notes := reader.advice(tree, nil); len(notes) != 1 || notes[0].Command != "kill 7 8 9" {
 		t.Errorf("%+v", notes)
 	}
 }
@@ -244,15 +244,17 @@ func TestNamesStayOutOfCommandsAndControlCodesOffTheScreen(t *testing.T) {
 	var commands []string
 	for _, section := range NewPage(status, now).Sections {
 		notes := section.Notes
-		for _, block := range section.Blocks {
-			notes = append(notes, block.Notes...)
+		for _, card := range section.Cards {
+			for _, block := range card.Blocks {
+				notes = append(notes, block.Notes...)
+			}
 		}
 		for _, note := range notes {
 			commands = append(commands, note.Command)
 		}
 	}
 	slices.Sort(commands)
-	if want := []string{"", "kill -INT 140", "reaperd interrupt 130", "reaperd reap", "reaperd recover"}; !slices.Equal(slices.Compact(commands), want) {
+	if want := []string{"", "kill -HUP 77", "kill -INT 140", "packs: {mcp: terminate}", "reaperd interrupt 130", "reaperd reap", "reaperd recover"}; !slices.Equal(slices.Compact(commands), want) {
 		t.Errorf("the commands are %q", commands)
 	}
 }
@@ -273,22 +275,25 @@ func TestReapSaysWhatItDidNotDoAndWhy(t *testing.T) {
 func TestThePagePutsPeopleFirstAndThenTheLargestStack(t *testing.T) {
 	status := everything()
 	status.Recent, status.RecentTotal = []report.Action{{Subject: subject("a", 1, 1, "x", 70), Action: "terminate", Outcome: report.Ended}}, 132
+	status.RecentTallies.All = report.Tally{Actions: 132, Ended: 132, FreedBytes: 900e6}
 	page := NewPage(status, now)
 	var outline []string
 	for _, section := range page.Sections {
 		outline = append(outline, section.Key+":")
-		for _, block := range section.Blocks {
-			outline = append(outline, block.Title)
-		}
-		for _, stack := range section.Stacks {
-			outline = append(outline, stack.Title+" ("+stack.Totals+")")
+		for _, card := range section.Cards {
+			if card.Title == "" {
+				outline = append(outline, card.Blocks[0].Title)
+			} else {
+				outline = append(outline, card.Title+" ("+card.Totals+")")
+			}
 		}
 	}
-	assertSays(t, strings.Join(outline, " "), "attention: api/staging db/dev site/pr-4 docs/dev shop/dev blog/dev shop/prod "+
+	assertSays(t, strings.Join(outline, " "), "attention: api/staging db/dev site/pr-4 docs/dev blog/dev shop/dev shop/prod "+
 		"orphans: big/dev (1 orphan, 900 MB) shop/dev (2 orphans, 239 MB and 1.0 cores) mcp (1 orphan, 80 MB) "+
 		"left: tools/dev running: billing/prod recent:")
 	assertSays(t, page.Tab, "build-7")
-	assertSays(t, page.Sections[4].Notes[0].Text, "1 of 132", "freed 70 MB")
+	assertSays(t, page.Sections[4].Notes[0].Text, "132 processes", "freed 900 MB")
+	assertSays(t, page.Sections[4].Limit.Text, "1 of 132")
 }
 
 func TestThePagesCommandsNameAPolicyThatTheyWouldNotFind(t *testing.T) {
@@ -308,4 +313,9 @@ func TestThePagesCommandsNameAPolicyThatTheyWouldNotFind(t *testing.T) {
 			t.Errorf("%+v: %s", c, got)
 		}
 	}
+}
+
+func TestAProcessThatCannotBeJudgedIsNotCalledHealthy(t *testing.T) {
+	unread := report.Process{Subject: subject("", 7, 1, "jest worker", 300), Verdict: "unknown", Pack: "test-workers", Advisory: true}
+	assertSays(t, statusText(reader, &report.Status{Processes: []report.Process{unread}}), "cannot be judged: test-workers (1)", "!Healthy")
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/network"
@@ -24,9 +25,8 @@ const windowHeight = 700
 
 // browser is one tab of a headless Chromium.
 type browser struct {
-	t     *testing.T
-	world *harness.World
-	tab   context.Context
+	t   *testing.T
+	tab context.Context
 }
 
 // browse opens the page. The test fails if the page asks another server for anything, throws, or breaks its own
@@ -62,7 +62,7 @@ func browse(t *testing.T, w *harness.World, address string) browser {
 			}
 		}
 	})
-	b := browser{t, w, tab}
+	b := browser{t: t, tab: tab}
 	check(t, chromedp.Do(tab, chromedp.Navigate(address)))
 	b.look(1280, "light")
 	return b
@@ -81,11 +81,23 @@ func (b browser) text(selector string) string {
 	return evaluate[string](b, "document.querySelector(`"+selector+"`)?.innerText ?? ''")
 }
 
+// eventually waits for the condition. If that never holds, it says what the page shows.
+func (b browser) eventually(what string, condition func() bool) {
+	b.t.Helper()
+	deadline := time.Now().Add(harness.Patience)
+	for !condition() {
+		if time.Now().After(deadline) {
+			b.t.Fatalf("timed out waiting for %s; the page shows:\n%s", what, b.text("body"))
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
 // waitFor waits until the element shows each of the parts.
 func (b browser) waitFor(selector string, parts ...string) {
 	b.t.Helper()
 	for _, part := range parts {
-		b.world.Eventually(selector+" to show "+part, func() bool { return strings.Contains(b.text(selector), part) })
+		b.eventually(selector+" to show "+part, func() bool { return strings.Contains(b.text(selector), part) })
 	}
 }
 

@@ -61,6 +61,13 @@ func TestThePageFollowsTheDaemonAndKeepsNamesText(t *testing.T) {
 	first := b.text(rowOf(u.Program.PID) + " .next")
 	w.Eventually("the countdown to move", func() bool { return b.text(rowOf(u.Program.PID)+" .next") != first })
 
+	w.Configure("grace: soon")
+	d.Signal(syscall.SIGHUP)
+	b.waitFor("#health", "1 problem")
+	b.filter("reload")
+	b.waitFor("#attention", "soon")
+	b.filter(w.Dir)
+
 	w.Configure()
 	d.Signal(syscall.SIGHUP)
 	b.waitFor("#recent", "ended", "SIGTERM", u.Program.Arg(), project+"/"+stack)
@@ -142,6 +149,7 @@ func crowdedHost() *report.Status {
 			Time:    now, Action: "terminate", Outcome: outcome, Signal: "SIGTERM", Proof: reason,
 		})
 	}
+	status.RecentTallies.All = report.TallyOf(status.Recent)
 	return status
 }
 
@@ -168,22 +176,18 @@ func TestThePageOfACrowdedHost(t *testing.T) {
 	status.Store(crowdedHost())
 	address, stop := serve(t, w, &status)
 	b := browse(t, w, address)
-	b.waitFor("header", "build-7", "healthy")
-	b.waitFor("#notices", "needs a restart")
+	b.waitFor("header", "build-7", "1 problem")
+	b.waitFor("#attention", "needs a restart")
 	b.waitFor("#totals", "134")
-	b.waitFor("#attention", "stalled for 11m", "waited 11m for sst", "abandoned", "it is being debugged", "reaperd recover",
+	b.waitFor("#attention", "stalled for 11m", "waited 11m for sst", "abandoned", "it is being debugged", "need recovery",
 		"could not be ended", "{project: shop}")
 	b.waitFor("#recent", "5 of 214", "1 failed", "freed 227 MB")
 	scanned := b.text("#scanned")
 	w.Eventually("the age of a scan that stays the last to grow", func() bool { return b.text("#scanned") != scanned })
-	titles := func(selector string) string {
-		return evaluate[string](b, "[...document.querySelectorAll(`"+selector+"`)].map((title) => title.textContent).join(' ')")
-	}
-	const stackTitles = ".stack > summary > strong"
-	if got := titles("#attention strong"); !strings.HasPrefix(got, "api/dev site/dev 4 runs stuck/dev ") {
+	if got := b.texts("#attention strong"); !strings.HasPrefix(got, "The daemon api/dev site/dev 4 stacks stuck/dev ") {
 		t.Errorf("what needs a person comes in the order %s", got)
 	}
-	if got := titles(stackTitles); !strings.HasPrefix(got, "app10/dev app9/dev ") || !strings.HasSuffix(got, " app0/dev mcp") {
+	if got := b.texts(stackTitles); !strings.HasPrefix(got, "app10/dev app9/dev ") || !strings.HasSuffix(got, " app0/dev mcp") {
 		t.Errorf("the stacks come in the order %s", got)
 	}
 

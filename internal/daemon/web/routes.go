@@ -1,7 +1,7 @@
 package web
 
 import (
-	_ "embed"
+	"embed"
 	"io"
 	"net/http"
 	"time"
@@ -15,8 +15,8 @@ var (
 	pageHTML string
 	//go:embed page/page.css
 	pageCSS string
-	//go:embed page/page.js
-	pageJS string
+	//go:embed page/*.js
+	pageScripts embed.FS
 )
 
 // contentPolicy lets the page load its own files and nothing else. With Trusted Types required and no policy to make
@@ -42,7 +42,11 @@ func routes(options Options, gate gate) http.Handler {
 	mux.Handle("GET /page.json", gate.guard(gate.identify(pageJSON(options))))
 	mux.Handle("GET /{$}", gate.guard(file("text/html", pageHTML)))
 	mux.Handle("GET /page.css", gate.guard(file("text/css", pageCSS)))
-	mux.Handle("GET /page.js", gate.guard(file("text/javascript", pageJS)))
+	scripts, _ := pageScripts.ReadDir("page") // Reading what is embedded cannot fail.
+	for _, script := range scripts {
+		content, _ := pageScripts.ReadFile("page/" + script.Name())
+		mux.Handle("GET /"+script.Name(), gate.guard(file("text/javascript", string(content))))
+	}
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()

@@ -34,7 +34,7 @@ const (
 
 var (
 	openRoutes    = []string{"/metrics", "/healthz"}
-	guardedRoutes = []string{"/", "/status", "/page.js", "/page.css"}
+	guardedRoutes = []string{"/", "/status", "/page.js", "/dom.js", "/page.css"}
 )
 
 func must[V any](value V, err error) V {

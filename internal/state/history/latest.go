@@ -2,6 +2,7 @@ package history
 
 import (
 	"container/list"
+	"slices"
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
@@ -21,19 +22,22 @@ func (l *Log) Latest() []report.Action {
 
 // digest works out [Log.Latest] a line at a time. It keeps the last few actions, and counts them all.
 type digest struct {
-	limit, total int
-	kept         list.List // of *report.Action, oldest first
-	orphans      map[scan.ID]ending
+	limit   int
+	total   report.Tally
+	byRun   map[string]*report.Tally
+	kept    list.List // of *report.Action, oldest first
+	orphans map[scan.ID]ending
 }
 
 // ending is how far an orphan has got: signalled, or gone.
 type ending struct {
 	line         *list.Element // nil once it is too old to be kept
+	run          string
 	gone, killed bool
 }
 
 func newDigest(limit int) *digest {
-	return &digest{limit: limit, orphans: map[scan.ID]ending{}}
+	return &digest{limit: limit, byRun: map[string]*report.Tally{}, orphans: map[scan.ID]ending{}}
 }
 
 func idOf(action *report.Action) scan.ID { return scan.ID{PID: action.PID, Start: action.Start} }
@@ -51,7 +55,8 @@ func (d *digest) add(action report.Action) {
 		}
 		return
 	case known && !earlier.gone && action.Supersedes(sent):
-		d.total--
+		d.total.ForgetSent()
+		d.byRun[earlier.run].ForgetSent()
 		if earlier.line != nil {
 			d.kept.Remove(earlier.line)
 		}
@@ -60,10 +65,14 @@ func (d *digest) add(action report.Action) {
 		}
 		delete(d.orphans, id)
 	}
-	d.total++
+	if d.byRun[action.Run] == nil {
+		d.byRun[action.Run] = &report.Tally{}
+	}
+	d.byRun[action.Run].Add(&action)
+	d.total.Add(&action)
 	line := d.kept.PushBack(&action)
 	if progress {
-		d.orphans[id] = ending{line: line, gone: action.Outcome == report.Ended, killed: killed}
+		d.orphans[id] = ending{line: line, run: action.Run, gone: action.Outcome == report.Ended, killed: killed}
 	}
 	oldest := d.kept.Front()
 	if d.kept.Len() > d.limit {
@@ -81,4 +90,21 @@ func (d *digest) actions() (oldestFirst []report.Action) {
 		oldestFirst = append(oldestFirst, *line.Value.(*report.Action))
 	}
 	return oldestFirst
+}
+
+// recent returns the actions that are kept, and the figures of all.
+func (d *digest) recent() report.RecentActions {
+	recent := report.RecentActions{
+		Newest:  d.actions(),
+		Total:   d.total.Actions,
+		Tallies: report.Tallies{All: d.total, ByRun: map[string]report.Tally{}},
+	}
+	slices.Reverse(recent.Newest)
+	for i := range recent.Newest {
+		run := recent.Newest[i].Run
+		if run != "" {
+			recent.Tallies.ByRun[run] = *d.byRun[run]
+		}
+	}
+	return recent
 }

@@ -26,20 +26,14 @@ func Follow(stateDir string, limit int) *Follower {
 	return &Follower{dir: stateDir, digest: newDigest(limit), byUser: map[uint32]*digest{}}
 }
 
-// Recent returns the last of [Log.Latest], newest first, and how many of those there are in all.
-func (f *Follower) Recent() (actions []report.Action, total int) {
-	actions = f.digest.actions()
-	slices.Reverse(actions)
-	return actions, f.digest.total
-}
+// Recent returns the last of [Log.Latest], and the figures of them all.
+func (f *Follower) Recent() report.RecentActions { return f.digest.recent() }
 
 // RecentByUser is Recent for the processes of each user.
 func (f *Follower) RecentByUser() map[uint32]report.RecentActions {
 	recent := map[uint32]report.RecentActions{}
 	for uid, own := range f.byUser {
-		actions := own.actions()
-		slices.Reverse(actions)
-		recent[uid] = report.RecentActions{Newest: actions, Total: own.total}
+		recent[uid] = own.recent()
 	}
 	return recent
 }

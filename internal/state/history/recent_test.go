@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -20,9 +21,10 @@ func TestAFollowerAgreesWithAWholeReading(t *testing.T) {
 	outcomes := []report.Outcome{report.Sent, report.Sent, report.Ended, report.Failed, report.Spared}
 	for step := range 200 {
 		for range 1 + random.IntN(3) {
+			pid := 1 + step/2 + random.IntN(12)
 			if err := writer.Append(report.Action{
 				Time: time.Now(), Action: "terminate", Outcome: outcomes[random.IntN(len(outcomes))],
-				Signal: []string{"SIGTERM", "SIGKILL"}[random.IntN(2)], Subject: report.Subject{PID: 1 + step/2 + random.IntN(12)},
+				Signal: []string{"SIGTERM", "SIGKILL"}[random.IntN(2)], Subject: report.Subject{PID: pid, Run: strconv.Itoa(pid / 10), MemoryBytes: 1e6},
 			}); err != nil {
 				t.Fatal(err)
 			}
@@ -43,8 +45,18 @@ func TestAFollowerAgreesWithAWholeReading(t *testing.T) {
 		}
 		want := log.Latest()
 		slices.Reverse(want)
-		if got, total := follower.Recent(); total != len(want) || !reflect.DeepEqual(got, want[:min(limit, total)]) {
-			t.Fatalf("step %d: got %d actions ending in %+v, want %d", step, total, got, len(want))
+		got := follower.Recent()
+		if got.Total != len(want) || !reflect.DeepEqual(got.Newest, want[:min(limit, got.Total)]) {
+			t.Fatalf("step %d: got %d actions ending in %+v, want %d", step, got.Total, got.Newest, len(want))
+		}
+		if got.Tallies.All != report.TallyOf(want) {
+			t.Fatalf("step %d: got the tally %+v, want %+v", step, got.Tallies.All, report.TallyOf(want))
+		}
+		for _, listed := range got.Newest {
+			ofRun := slices.DeleteFunc(slices.Clone(want), func(a report.Action) bool { return a.Run != listed.Run })
+			if tally := got.Tallies.ByRun[listed.Run]; tally != report.TallyOf(ofRun) {
+				t.Fatalf("step %d: got the tally %+v of run %s, want %+v", step, tally, listed.Run, report.TallyOf(ofRun))
+			}
 		}
 	}
 }
@@ -62,7 +74,7 @@ func TestAFollowerFindsALineThatWasWrittenAcrossARotation(t *testing.T) {
 	must(t, err)
 	must(t, writeOnFreshLine(slow, 0, line))
 	changed, err := follower.Update()
-	if _, total := follower.Recent(); err != nil || !changed || total != 2 {
+	if total := follower.Recent().Total; err != nil || !changed || total != 2 {
 		t.Errorf("got %d actions; changed is %v, %v", total, changed, err)
 	}
 }
