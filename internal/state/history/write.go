@@ -1,4 +1,4 @@
-// Package history stores what reaperd did, as JSON Lines in the state folder. docs/commands.md has the format.
+// Package history stores what reaperd did, as JSON Lines in the state folder. docs/json.md has the format.
 package history
 
 import (
