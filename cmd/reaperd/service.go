@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/reaperd/reaperd/internal/daemon"
 	"github.com/reaperd/reaperd/internal/setup/service"
 	"github.com/reaperd/reaperd/internal/view/terminal"
 )
@@ -166,6 +167,7 @@ func newLaunchdRunCommand(flags *globalFlags) *cobra.Command {
 	cmd.Hidden = true
 	run := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		daemon.MakeLogPrivate(cmd.Flag("log-file").Value.String())
 		err := run(cmd, args)
 		if errors.As(err, &usageError{}) {
 			exitCode(fmt.Errorf("%w\nThe service stays down until `reaperd service start`", err))

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"io"
+	"os"
 	"strings"
 	"syscall"
 
@@ -20,6 +21,20 @@ func OpenLogFile(path string) (io.Writer, error) {
 		return nil, err
 	}
 	return file, nil
+}
+
+// MakeLogPrivate closes an existing log to other users, since it names projects, stacks and folders. Under Homebrew's
+// service launchd creates the file, readable by all, and rotation would pass that mode on.
+func MakeLogPrivate(path string) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return // A log that reaperd creates is private from the start.
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err == nil && info.Mode().IsRegular() {
+		_ = file.Chmod(0o600) // It fails on another user's file, which keeps the mode that its owner chose.
+	}
 }
 
 // mentionsFullDisk reads the message, since lumberjack does not wrap its errors.

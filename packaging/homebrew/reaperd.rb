@@ -39,7 +39,7 @@ class Reaperd < Formula
     run [opt_bin/"reaperd", "service", "run", "--log-file", var/"log/reaperd.log"]
     keep_alive successful_exit: false
     process_type :interactive # any other is throttled, and it must outrun what it ends
-    error_log_path var/"log/reaperd.log"
+    error_log_path var/"log/reaperd.log" # launchd makes it readable by all, so "service run" makes it private
   end
 
   test do
