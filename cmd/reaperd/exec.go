@@ -55,7 +55,7 @@ cannot be run, and 127 if it is not found.`,
 	cmd.Flags().SetInterspersed(false) // what follows the command's name is the command's
 	cmd.Flags().StringVar(&timeout, "timeout", "", "cancel the command after this `DURATION`")
 	cmd.Flags().StringVar(&cancelWait, "cancel-wait", "5m", "wait this `DURATION` for updates to finish, and again for traps")
-	cmd.Flags().BoolVar(&options.Now, "now", false, "also end what has a grace of over a minute, such as providers")
+	cmd.Flags().BoolVar(&options.Now, "now", false, "also end providers, and other orphans that are given over a minute to finish")
 	return cmd
 }
 

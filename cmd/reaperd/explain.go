@@ -11,8 +11,8 @@ func newExplainCommand(flags *globalFlags) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "explain PID",
-		Short: "Show why a process is reaped or spared; change nothing",
-		Long: `Show each condition that must hold before the process is signalled, whether it holds, and the evidence.
+		Short: "Show why a process will be ended or left alone; change nothing",
+		Long: `Show what reaperd knows about one process: its verdict, and the evidence for and against ending it.
 Then say what will happen to the process and when, and which setting would change that.`,
 		Args: exactlyOne("the pid of a process, which `reaperd scan` shows"),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -19,14 +19,14 @@ func newInterruptCommand(flags *globalFlags) *cobra.Command {
 	var own interruptFlags
 	cmd := &cobra.Command{
 		Use:   "interrupt [PID | STACK] [--path GLOB]",
-		Short: "Cancel a hung or abandoned update with one SIGINT to its CLI",
+		Short: "Cancel a hung or abandoned update, as one Ctrl-C would",
 		Long: `Cancel an update as one Ctrl-C would: Pulumi finishes the steps in flight, and deletes nothing that the
 program has yet to register. Name it by any of its pids or its sst's, by STACK or PROJECT/STACK, or take
 every update in a folder with --path.
 
 It shows the update, asks, sends one SIGINT to the CLI, waits for it to exit and says what is left. It never
 sends a second, which would make Pulumi abandon work in flight, but it cannot see an earlier Ctrl-C.
-A running daemon's protect, dry run and record of a first SIGINT hold too, whatever its config.
+It also sends nothing if a running daemon protects the update, is in a dry run, or has already interrupted it.
 
 The exit status is 1 if an update was refused or its CLI still runs. With --path, finding none is a success.`,
 		Example: "  reaperd interrupt shop/dev\n  reaperd interrupt --yes --path \"$GITHUB_WORKSPACE\"",

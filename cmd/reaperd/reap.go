@@ -26,20 +26,22 @@ func newReapCommand(flags *globalFlags) *cobra.Command {
 	var own reapFlags
 	cmd := &cobra.Command{
 		Use:   "reap [PID...]",
-		Short: "End the orphans now, once",
-		Long: `Look twice, a second apart, and end the orphans that both looks prove, each by its rule's action.
-Pids and --path only narrow the set: naming a process does not make it an orphan.
+		Short: "End the orphaned processes now",
+		Long: `End the orphaned processes that "reaperd scan" lists. reaperd checks twice, a second apart, and ends only what is
+orphaned both times. Pids and --path only narrow that set: naming a process does not make it an orphan.
 
-An orphan with a grace of over a minute, such as a provider that may be finishing a cloud call, is
-listed and left unless --now is given. A child that is working, such as a database migration, is left
-even then: only --force with its pid ends it. The exit status is 1 if a signalled orphan survived.`,
+A provider may still be finishing a cloud call, so it is left running unless you add --now. So is any other orphan
+whose grace (the time that the daemon waits before it ends one) is over a minute. A process that is still working,
+such as a database migration, is left even then: only --force with its pid ends it.
+
+The exit status is 1 if an orphan could not be ended.`,
 		Example: "  reaperd reap --dry-run\n  reaperd reap --path \"$GITHUB_WORKSPACE\"",
 		RunE:    func(cmd *cobra.Command, args []string) error { return runReap(cmd, args, flags, own) },
 	}
 	cmd.Flags().StringVar(&own.path, "path", "", "only runs with a working directory that matches `GLOB`, or lies below a plain path")
-	cmd.Flags().BoolVar(&own.now, "now", false, "also end orphans that have a grace of over a minute")
+	cmd.Flags().BoolVar(&own.now, "now", false, "also end providers, and other orphans that are given over a minute to finish")
 	cmd.Flags().BoolVar(&own.force, "force", false, "end the named processes and their children even if they are working")
-	cmd.Flags().BoolVar(&own.dryRun, "dry-run", false, "show what would be ended, and signal nothing")
+	cmd.Flags().BoolVar(&own.dryRun, "dry-run", false, "show what would be ended, and end nothing")
 	cmd.Flags().BoolVar(&own.asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -18,11 +18,11 @@ func newRecoverCommand(flags *globalFlags) *cobra.Command {
 	var asJSON, offline, dismiss bool
 	cmd := &cobra.Command{
 		Use:   "recover [STACK]",
-		Short: "Show the steps that get a crashed stack back to work; change no backend",
+		Short: "Show the steps that make a stack usable after a crash; change no stack",
 		Long: `List each stack that a crash left locked, with operations in flight, or with SST state that was never
 uploaded. The steps are ready to paste from any folder, and their order matters.
 
-It reads the lock and the state of your recent runs that did not surely end well, and of the project in the
+It reads the lock and the state of your recent runs that may have crashed, and of the project in the
 current directory. For a bucket or Pulumi Cloud it starts reaperd-remote, with your credentials. What it finds
 updates the daemon's list. STACK is a name, PROJECT/STACK or ORGANIZATION/PROJECT/STACK.`,
 		Example: "  reaperd recover\n  reaperd recover shop/dev --json\n  reaperd recover shop/dev --dismiss",

@@ -21,12 +21,14 @@ type globalFlags struct {
 }
 
 func newRootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false // The help lists commands in the order in which a person needs them.
 	flags := &globalFlags{}
 	root := &cobra.Command{
 		Use:   "reaperd",
 		Short: "End the processes that a crashed Pulumi or SST run leaves behind",
-		Long: `reaperd finds the processes that a crashed Pulumi or SST run leaves behind, proves that their
-engine is gone, and ends them. It kills only on proof: whatever is in doubt is spared and shown.
+		Long: `When "pulumi up" or "sst deploy" crashes, the processes that it started can keep running. These are orphans.
+reaperd ends an orphan when it can prove that its deploy is gone. If it is not sure, it leaves the process alone.
+It also reports hung deploys, and helps to unlock a stack after a crash.
 
 Start with "reaperd scan", which changes nothing.
 
@@ -38,27 +40,24 @@ Exit status: 0 success, 1 failure, 2 a mistake in the command line or the config
 	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v too
 	root.PersistentFlags().StringVar(&flags.config, "config", "",
 		"the policy `FILE` (default: $REAPERD_CONFIG, ~/.config/reaperd/config.yaml, /etc/reaperd/config.yaml, built-in)")
-	root.AddCommand(
-		newScanCommand(flags),
-		newReapCommand(flags),
-		newExecCommand(flags),
-		newWaitCommand(flags),
-		newRunCommand(flags),
-		newExplainCommand(flags),
-		newDiagnoseCommand(flags),
-		newStatusCommand(flags),
-		newInterruptCommand(flags),
-		newRecoverCommand(flags),
-		newUnlockCommand(flags),
-		newHistoryCommand(flags),
-		newConfigCommand(flags),
-		newServiceCommand(flags),
-		newDoctorCommand(flags),
-		newActionCommand(flags),
-		newKernelCheckChildCommand(),
-		newVersionCommand(),
-	)
+	addGroup(root, "Clean up after a crash:",
+		newScanCommand(flags), newExplainCommand(flags), newReapCommand(flags), newHistoryCommand(flags))
+	addGroup(root, "Get a locked stack working again:", newRecoverCommand(flags), newUnlockCommand(flags))
+	addGroup(root, "Deal with a hung deploy:", newDiagnoseCommand(flags), newInterruptCommand(flags))
+	addGroup(root, "Use it in CI:", newExecCommand(flags), newWaitCommand(flags))
+	addGroup(root, "Keep watch in the background:", newServiceCommand(flags), newStatusCommand(flags), newRunCommand(flags))
+	addGroup(root, "Set up and check reaperd:", newConfigCommand(flags), newDoctorCommand(flags), newVersionCommand())
+	root.AddCommand(newActionCommand(flags), newKernelCheckChildCommand())
 	return root
+}
+
+// addGroup adds commands that the help lists together, under the task that they serve.
+func addGroup(root *cobra.Command, task string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: task, Title: task})
+	for _, command := range commands {
+		command.GroupID = task
+		root.AddCommand(command)
+	}
 }
 
 // execute runs the command line. An error from before the command starts is cobra's, and so a usage error.

@@ -23,8 +23,9 @@ func newRunCommand(flags *globalFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Run the daemon in the foreground",
-		Long: `Scan every few seconds, and end each orphan whose verdict has held for its rule's grace: SIGTERM, then
-SIGKILL. Without root this covers your own processes.
+		Long: `Scan every few seconds, and end each process that has stayed orphaned for a waiting time, called its grace.
+It gets SIGTERM, and then SIGKILL if it does not exit. Without root this covers only your own processes.
+To run it in the background, use "reaperd service install".
 
 SIGHUP reloads the policy. SIGINT and SIGTERM stop the daemon. It serves a status page, /metrics,
 /healthz and /status on 127.0.0.1:7327 unless the policy says otherwise.`,
@@ -32,8 +33,8 @@ SIGHUP reloads the policy. SIGINT and SIGTERM stop the daemon. It serves a statu
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runDaemon(cmd, flags, own) },
 	}
-	cmd.Flags().BoolVar(&own.dryRun, "dry-run", false, "log what would be signalled, and signal nothing")
-	cmd.Flags().StringVar(&own.grace, "grace", "", "use this `DURATION` as every rule's grace, such as 30s")
+	cmd.Flags().BoolVar(&own.dryRun, "dry-run", false, "log what would be ended, and end nothing")
+	cmd.Flags().StringVar(&own.grace, "grace", "", "wait this `DURATION` before ending any orphan, such as 30s")
 	cmd.Flags().StringVar(&own.logFile, "log-file", "",
 		fmt.Sprintf("log to `FILE` in place of stderr, rotated at %d MB with one old copy", daemon.LogFileMegabytes))
 	return cmd

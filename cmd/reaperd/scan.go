@@ -15,18 +15,19 @@ func newScanCommand(flags *globalFlags) *cobra.Command {
 	var filters filterFlags
 	cmd := &cobra.Command{
 		Use:   "scan",
-		Short: "Show each run and what it has left behind; change nothing",
-		Long: `Show each run, the most urgent first. A healthy one takes a line; the others list their processes,
-each with its verdict and the reason for it.
+		Short: "List running deploys and orphaned processes; change nothing",
+		Long: `List each run (one "pulumi up", "sst deploy" or the like), the most urgent first. A healthy run takes one line.
+The others list their processes, each with one of these verdicts and the reason for it:
 
-  live       its parent or its engine is there
-  orphaned   it was adopted, and every proof of its rule holds
-  unknown    a fact could not be read, or it names no loopback address
-  protected  orphaned, but a guard spares it
-  stalled    its update makes no progress (known only while a daemon runs)
-  zombie     already dead, and not collected by its parent
-  left       it outlived a run that is not proved crashed, and is never signalled
+  live       what started it is still running
+  orphaned   what started it is gone, and reaperd can prove that
+  protected  orphaned, but left alone: for example it is still working, or your policy protects it
+  unknown    reaperd could not find out enough, so it is left alone
+  stalled    its update makes no progress (known only while the daemon runs)
+  zombie     already dead, and waiting for its parent to collect it
+  left       its run may have ended normally and left it on purpose, so it is left alone
 
+"reaperd explain PID" shows the evidence for a verdict.
 --stack, --path and --user take a whole run if any of its processes matches.
 Without root, other users' processes may be unknown.`,
 		Example: "  reaperd scan\n  reaperd scan --check --path \"$GITHUB_WORKSPACE\" || echo 'this job left orphans'",
@@ -62,7 +63,7 @@ Without root, other users' processes may be unknown.`,
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if a running daemon cannot be asked, or any process is orphaned, unless by a reporting pack that the policy does not name")
+	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if there is an orphan (other tools' count only if the policy names their pack), or a running daemon cannot be asked")
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "list the processes of healthy runs and of other tools too")
 	filters.addTo(cmd)
 	return cmd

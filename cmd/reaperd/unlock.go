@@ -22,9 +22,9 @@ func newUnlockCommand(flags *globalFlags) *cobra.Command {
 	var workFolder string
 	cmd := &cobra.Command{
 		Use:   "unlock [STACK]",
-		Short: "Remove the lock of a run that is proved dead, and no other",
-		Long: `Remove a lock if reaperd's record of a run, or that run's orphans, prove that the lock is dead. For SST,
-first upload the state that sst never saved, and keep a backup. It shows its plan and asks.
+		Short: "Remove the lock that a crashed run left",
+		Long: `Remove a stack's lock if reaperd can prove that the run which took it is dead. No other lock is touched. For SST,
+it first uploads the state that sst never saved, and keeps a backup. It shows its plan and asks.
 
 It refuses while a provider or a working child of that run is still there. With --yes it also refuses if
 operations were in flight or state was lost, since the next deploy could then create something twice.

@@ -16,7 +16,7 @@ func newWaitCommand(flags *globalFlags) *cobra.Command {
 	var timeout string
 	cmd := &cobra.Command{
 		Use:   "wait",
-		Short: "Wait until updates and their working leftovers are over; change nothing",
+		Short: "Wait for updates, and any work that they left, to finish; change nothing",
 		Long: `Wait until no matching update runs, no child of a crashed run is working, and no "reaperd exec" is finishing
 a cancel. It needs no daemon.
 
