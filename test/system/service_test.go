@@ -41,7 +41,7 @@ func TestUserService(t *testing.T) {
 	adopter, err := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", dead.Program.PPID()))
 	must(t, err)
 	contains(t, string(adopter), "systemd\x00--user")
-	alice.expect(1, "reaperd doctor", "the user's is stopped", "`reaperd service start`")
+	alice.expect(1, "reaperd doctor", "the user's service is stopped", "`reaperd service start`")
 	alice.run("reaperd service start", "healthy")
 	waitReaped(dead)
 	live.AssertUntouched()
@@ -73,7 +73,7 @@ func TestDaemonsSideBySide(t *testing.T) {
 	for _, user := range []account{m.alice, m.bob} {
 		user.logIn()
 		user.run("reaperd service install", "healthy", "7327")
-		user.run("reaperd doctor", "the user's is running", "the system's is running", "0 faults")
+		user.run("reaperd doctor", "the user's service is running", "the system's service is running", "0 faults")
 	}
 	for user, listen := range map[account]string{m.root: "127.0.0.1:7327", m.alice: "", m.bob: ""} {
 		daemon := user.daemon()

@@ -36,7 +36,7 @@ func judgePrivileges(uid int, held capabilities) Finding {
 	case uid == 0:
 		// This is only a warning, because in a container with the usual capabilities all processes are usually root's
 		// own.
-		return Finding{Level: Warning, Check: check, Detail: "root without " + strings.Join(lacking, " and ") + ": other users' orphans are spared",
+		return Finding{Level: Warning, Check: check, Detail: "root without " + strings.Join(lacking, " and ") + ": other users' orphans are left alone",
 			Fix: "grant the same to the container or unit, as with `docker run --cap-add`"}
 	}
 	return Finding{Level: OK, Check: check,
@@ -78,7 +78,7 @@ func judgeVisibility(hiding string, seesInit, hostNamespace bool) Findings {
 	var findings Findings
 	if hiding != "" && !seesInit {
 		findings = append(findings, Finding{Level: Warning, Check: check,
-			Detail: "/proc is mounted with " + hiding + ": other users' processes are hidden, and an orphan whose proof needs one is spared",
+			Detail: "/proc is mounted with " + hiding + ": other users' processes are hidden, and an orphan whose proof needs one is left alone",
 			Fix:    "use " + installForAll + ", or join the group that the mount's gid= names"})
 	}
 	if !hostNamespace {

@@ -16,7 +16,7 @@ func checkPrivileges() Findings {
 	err := tryBorrowing()
 	if err != nil && os.Geteuid() == 0 {
 		findings = append(findings, Finding{Level: Warning, Check: "privileges",
-			Detail: "pidfd_getfd: " + err.Error() + "; without CAP_DAC_OVERRIDE, other users' pipes cannot be read and their plugins are spared",
+			Detail: "pidfd_getfd: " + err.Error() + "; without CAP_DAC_OVERRIDE, other users' pipes cannot be read and their plugins are left alone",
 			Fix:    "allow that call, or add CapabilityBoundingSet=CAP_DAC_OVERRIDE with `sudo systemctl edit reaperd`"})
 	}
 	return findings

@@ -54,10 +54,10 @@ func serviceStatus(ctx context.Context, scope service.Scope) (service.Status, er
 }
 
 func judgeService(s service.Status) Findings {
-	detail := fmt.Sprintf("the %s's is %s", s.Scope, s.Summary())
+	detail := fmt.Sprintf("the %s's service is %s", s.Scope, s.Summary())
 	brewed := strings.HasPrefix(filepath.Base(s.File), "homebrew.")
 	if brewed {
-		detail = fmt.Sprintf("the %s's, from Homebrew, is %s", s.Scope, s.Summary())
+		detail = fmt.Sprintf("the %s's service, from Homebrew, is %s", s.Scope, s.Summary())
 	}
 	switchOn := ""
 	if filepath.Ext(s.File) == ".plist" {
@@ -81,14 +81,14 @@ func judgeService(s service.Status) Findings {
 			Fix: "`sudo brew services stop reaperd`, then " + installForAll})
 	}
 	if s.ConfigErr != nil && !errors.Is(s.ConfigErr, fs.ErrPermission) {
-		findings = append(findings, Finding{Level: Fault, Check: serviceCheck, Detail: fmt.Sprintf("the %s's cannot start with %v", s.Scope, s.ConfigErr),
+		findings = append(findings, Finding{Level: Fault, Check: serviceCheck, Detail: fmt.Sprintf("the %s's service cannot start with %v", s.Scope, s.ConfigErr),
 			Fix: "correct the file, then `" + s.Command("restart") + "`"})
 	}
 	switch {
 	case s.Daemon != nil:
 		findings = append(findings, judgeDaemon(s.Daemon, restart, "`"+s.Command("install")+"` with the binary that it should run")...)
 	case s.DaemonErr != nil:
-		findings = append(findings, Finding{Level: Fault, Check: "daemon", Detail: fmt.Sprintf("the %s's does not answer: %v", s.Scope, s.DaemonErr), Fix: restart})
+		findings = append(findings, Finding{Level: Fault, Check: "daemon", Detail: fmt.Sprintf("the %s's daemon does not answer: %v", s.Scope, s.DaemonErr), Fix: restart})
 	}
 	return findings
 }
@@ -150,7 +150,7 @@ func checkOwnDaemon(ctx context.Context, loaded config.Loaded, services []servic
 	case !errors.Is(err, state.ErrNoDaemon):
 		findings = append(findings, Finding{Level: Fault, Check: "daemon", Detail: fmt.Sprintf("the one in %s does not answer: %v", socket.Dir, err), Fix: restart})
 	case services == nil:
-		findings = append(findings, Finding{Level: Warning, Check: "daemon", Detail: "none runs, so orphans stay until `reaperd reap`",
+		findings = append(findings, Finding{Level: Warning, Check: "daemon", Detail: "none is running, so orphans stay until you run `reaperd reap`",
 			Fix: "`reaperd service install`, or `reaperd run`"})
 	}
 	return findings

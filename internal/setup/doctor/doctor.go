@@ -100,7 +100,7 @@ func checkReaders(ctx context.Context) Findings {
 	}
 	findings := append(Findings{checkProcessCount(ctx, scanner)}, checkVisibility()...)
 	if err := kill.SelfTest(scanner); err != nil {
-		return append(findings, Finding{Level: Fault, Check: "self-test", Detail: err.Error() + "; nothing would be signalled", Fix: fix})
+		return append(findings, Finding{Level: Fault, Check: "self-test", Detail: err.Error() + "; until this passes, reaperd ends nothing", Fix: fix})
 	}
 	return append(findings, Finding{Level: OK, Check: "self-test", Detail: "it finds its own process, arguments, listener and pipe"})
 }

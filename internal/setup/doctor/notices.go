@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/reaperd/reaperd/internal/daemon/notice"
@@ -32,6 +33,9 @@ func CheckNotices(ctx context.Context, configFlag string, send bool) (findings F
 	defer stop()
 	for _, delivery := range notice.SendTest(ctx, notice.SettingsOf(loaded.Policy)) {
 		finding := Finding{Level: OK, Check: check, Detail: "sent a test notice to the " + delivery.Via}
+		if delivery.Via == notice.ViaDesktop {
+			finding.Detail += desktopHint(runtime.GOOS)
+		}
 		if delivery.Err != nil {
 			finding = Finding{Level: Fault, Check: check, Detail: "cannot send to the " + delivery.Via + ": " + delivery.Err.Error(), Fix: fixes[delivery.Via]}
 		}
@@ -41,4 +45,13 @@ func CheckNotices(ctx context.Context, configFlag string, send bool) (findings F
 		return Findings{{Level: Warning, Check: check, Detail: "there is nowhere to send a notice", Fix: "set notify.command, or run it as a user in a desktop session"}}
 	}
 	return findings
+}
+
+// desktopHint says what to do if the test notice did not appear. macOS reports success even when it shows nothing.
+func desktopHint(system string) string {
+	if system != "darwin" {
+		return ""
+	}
+	return "\nOn macOS notices come from Script Editor, and need its permission. " +
+		"If none appeared, allow Script Editor in System Settings, Notifications."
 }

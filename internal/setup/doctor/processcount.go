@@ -60,7 +60,7 @@ func judgeProcessCount(c processCount) Finding {
 		return Finding{Level: Fault, Check: check, Detail: fmt.Sprintf("%s; the scan misses %d, such as pid %d", detail, len(c.missed), c.missed[0]),
 			Fix: "report this output as a bug"}
 	case c.unreadable > 0:
-		return Finding{Level: Warning, Check: check, Detail: fmt.Sprintf("%s; %d cannot be read, and are spared", detail, c.unreadable),
+		return Finding{Level: Warning, Check: check, Detail: fmt.Sprintf("%s; %d cannot be read, and are left alone", detail, c.unreadable),
 			Fix: "look for processes stuck in the kernel (state D or U in ps), or a security module that denies the read"}
 	}
 	return Finding{Level: OK, Check: check, Detail: detail}
