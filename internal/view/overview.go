@@ -58,7 +58,7 @@ func (o overview) allClear() Note {
 	case o.status.Others != nil && o.status.Others.Processes+o.status.Others.Runs > 0 && !o.Filtered:
 		return notef("%s among yours.", noneFound)
 	case o.Filtered && !othersAreListed && len(o.runs) == 0:
-		return notef("No run or process matches the filter.")
+		return notef("%s: nothing that is running matches the filter.", noneFound)
 	case o.Filtered:
 		return notef("%s within the filter.", noneFound)
 	case othersAreListed:

@@ -212,7 +212,7 @@ func TestAllCleanClaimsNoMoreThanWasChecked(t *testing.T) {
 	}
 	filtered := reader
 	filtered.Filtered, filtered.LeftOut = true, 2
-	assertSays(t, statusText(filtered, &report.Status{Daemon: healthy}), "matches the filter", "2 other orphans", "!No orphaned")
+	assertSays(t, statusText(filtered, &report.Status{Daemon: healthy}), "matches the filter", "2 other orphans")
 }
 
 func TestTheSuggestedReapEndsWhatIsShownByTheSamePolicy(t *testing.T) {

@@ -209,6 +209,7 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 	for _, command := range []string{"scan", "reap", "run", "explain", "interrupt", "status", "history", "config"} {
 		assertContains(t, w.Expect(0, command, "--help").Stdout, "reaperd "+command, "--config")
 	}
+	assertContains(t, w.Expect(0, "--help").Stdout, "Clean up after a crash:\n  scan ")
 	assertContains(t, w.Expect(0, "--version").Stdout, "reaperd", strings.TrimPrefix(w.Expect(0, "version").Stdout, "reaperd"))
 	assertContains(t, w.Expect(2, "explain").Stderr, "explain needs the pid of a process")
 	assertContains(t, w.Expect(0, "completion", "bash").Stdout, "complete ")
@@ -233,7 +234,12 @@ func TestDemo(t *testing.T) {
 	if result.Code != 0 {
 		t.Fatal(result)
 	}
-	assertContains(t, result.Stdout, "orphaned", "SIGTERM")
+	assertContains(t, result.Stdout, "orphaned", "SIGTERM", "No orphaned processes found")
+	for _, unwanted := range []string{"recover", "zombie"} {
+		if strings.Contains(result.Stdout, unwanted) {
+			t.Errorf("the demo shows %q:\n%s", unwanted, result.Stdout)
+		}
+	}
 	bystander.AssertUntouched()
 }
 
