@@ -52,7 +52,7 @@ func (r Reader) PrintDiagnosis(p *terminal.Printer, found *report.Diagnosis) {
 
 func (d diagnosis) printHeading(p *terminal.Printer) {
 	block := d.block(d.Run.ID, d.Run, d.Run.Tool)
-	block.State = "its engine is gone"
+	block.State = "orphaned"
 	if d.Update != nil {
 		block.Operation = strings.TrimSpace(Executable(d.Update.Executable) + " " + d.Update.Operation)
 		block.State, _ = updateState(d.Update)
@@ -87,7 +87,7 @@ func (d diagnosis) cause() []finding {
 	name := d.name(d.PID)
 	switch d.Cause {
 	case report.CauseClosedPipe:
-		return []finding{findingf("%s keeps writing to a closed pipe, at %s of a core. Its engine read that pipe. "+
+		return []finding{findingf("%s keeps writing to a closed pipe, at %s of a core. The CLI that read that pipe is gone. "+
 			"Each write fails, and the error is logged with another write.", name, percent(w.CPUCores))}
 	case report.CausePrompt:
 		return []finding{findingf("The CLI is waiting for an answer on its terminal.")}

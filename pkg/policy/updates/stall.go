@@ -270,7 +270,7 @@ func (a *assessment) waitsFor() string {
 		waits = append(waits, "it waits for "+a.Nested.String())
 	}
 	if a.Asking != nil {
-		waits = append(waits, "what is stopped could not act on a cancel")
+		waits = append(waits, "a stopped process could not act on a cancel")
 	}
 	if !a.ownerCounts() {
 		waits = append(waits, a.driver().Program+" may be doing other work, since it stays between updates")
@@ -293,7 +293,7 @@ func (a *assessment) describeStall(cliCores float64) {
 			parts[0] += ", which is idle"
 		}
 		if a.Helper != nil && a.Helper.Dead() {
-			parts = append(parts, fmt.Sprintf("%s's helper %s has died, as %s makes it", driver.Program, a.Helper, driver.DeadHelperCause))
+			parts = append(parts, fmt.Sprintf("%s's helper %s has died, and the usual cause is %s", driver.Program, a.Helper, driver.DeadHelperCause))
 		}
 		if a.HelperFile != "" {
 			parts = append(parts, "the helper was given "+a.HelperFile)
@@ -301,13 +301,13 @@ func (a *assessment) describeStall(cliCores float64) {
 	case a.inlinePort != 0:
 		parts = append(parts, fmt.Sprintf("for %s its plugins and the inline program in %s have been idle", idle, a.Owner))
 	default:
-		parts = append(parts, fmt.Sprintf("for %s the processes below the CLI have used under 1%% of a core, and moved no data", idle))
+		parts = append(parts, fmt.Sprintf("nothing has happened for %s (its processes used under 1%% of a core, and moved no data)", idle))
 		if a.checkpoint.Pending == 0 && a.checkpoint.err == nil && a.Nested == nil && a.anyMember(isProgram) {
-			parts = append(parts, "the engine waits for the program to return"+a.describeHolding())
+			parts = append(parts, "the CLI is waiting for the program to exit"+a.describeHolding())
 		}
 	}
 	if cliCores >= busyCLI {
-		parts = append(parts, fmt.Sprintf("the CLI itself uses %.0f%% of a core, which is no progress", 100*cliCores))
+		parts = append(parts, fmt.Sprintf("the CLI itself uses %.0f%% of a core, which does not count as progress", 100*cliCores))
 	}
 	if waits != "" {
 		parts = append(parts, waits+", so it is only reported")
@@ -317,7 +317,7 @@ func (a *assessment) describeStall(cliCores float64) {
 	if a.caller != "" || a.checkpoint.Pending > 0 || a.Asking != nil {
 		a.Holding = nil // they are not what it waits for
 	}
-	parts = append(parts, "this is a suspicion, not a proof")
+	parts = append(parts, "the stall is only a suspicion, since slow work can look the same")
 	a.Verdict = verdict.Stalled
 	a.Reason = strings.Join(parts, "; ")
 	a.Unattended = waits == "" && !a.unconfirmed && !a.underExec
@@ -332,5 +332,5 @@ func (a *assessment) describeHolding() string {
 	if names == nil {
 		return ""
 	}
-	return ", and that still holds " + strings.Join(names, ", ")
+	return ", and the program still holds " + strings.Join(names, ", ")
 }
