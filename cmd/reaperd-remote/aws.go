@@ -44,7 +44,8 @@ func loadSettings(ctx context.Context, profile, region string) (aws.Config, erro
 	return settings, nil
 }
 
-// openS3 sets the run's profile and region as variables, so that they rank below the URL's, as they did for the CLI.
+// openS3 opens an S3 bucket. It puts the run's profile and region in the environment, so that a profile or region in
+// the URL overrides them, as it did for the CLI.
 func openS3(ctx context.Context, address *url.URL, profile, region string) (*bucket, error) {
 	for name, value := range map[string]string{"AWS_PROFILE": profile, "AWS_REGION": region} {
 		if value != "" && os.Setenv(name, value) != nil {
@@ -168,7 +169,8 @@ func explainSettings(err error) error {
 	return errBadURL
 }
 
-// checkCredentials asks before the first call, whose error would not tell missing credentials from a failed connection.
+// checkCredentials fetches the credentials before the first request. That request's own error would not tell missing
+// credentials from a failed connection.
 func checkCredentials(ctx context.Context, provider aws.CredentialsProvider) error {
 	if provider == nil { // The URL asks for anonymous access.
 		return nil

@@ -16,7 +16,8 @@ var (
 	errNoAzureCredentials = noCredentials("there are no Azure credentials, or they have expired")
 )
 
-// openAzure has an opener of its own, as the Pulumi CLI has. The library's refuses a SAS token if the URL names the account.
+// openAzure opens an Azure container. Like the Pulumi CLI, it does not use the storage library's default opener, which
+// refuses a SAS token if the URL names the account.
 func openAzure(ctx context.Context, address *url.URL) (*bucket, error) {
 	opener := azureblob.URLOpener{MakeClient: azureblob.NewDefaultClient, ServiceURLOptions: *azureblob.NewDefaultServiceURLOptions()}
 	if opener.ServiceURLOptions.AccountName == "" && !address.Query().Has("storage_account") {

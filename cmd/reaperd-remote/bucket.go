@@ -17,7 +17,8 @@ import (
 // maxListed ends a listing that a server pages for ever. No folder of locks or stacks comes near it.
 const maxListed = 20_000
 
-// attempts is how often a call is tried. With the libraries' own numbers, a refusal could end as a mere time-out.
+// attempts is how often a call is tried. The libraries' defaults retry for so long that reaperd would report a time-out
+// and not the real error.
 const attempts = 2
 
 var (
@@ -28,7 +29,8 @@ var (
 	errKeyChanged = &wire.Failure{Kind: wire.Changed, Message: "the key has changed since it was read"}
 )
 
-// hook is how the storage library lets a caller change a service's own request.
+// hook is a callback that the storage library runs before a request. Its argument gives access to the request in the
+// types of the cloud's own SDK, so that the hook can change it.
 type hook = func(as func(any) bool) error
 
 // bucket is the part that S3, Google Cloud Storage and Azure share.
@@ -135,7 +137,8 @@ func (b *bucket) get(ctx context.Context, key string) (io.ReadCloser, error) {
 	return body, nil
 }
 
-// delete compares the version itself too, because some services that imitate S3 ignore the condition or refuse it.
+// delete removes a key if it still has that version. Besides making the request conditional, it compares the version
+// first, because some services that imitate S3 ignore the condition or refuse it.
 func (b *bucket) delete(ctx context.Context, key, version string) error {
 	attributes, err := b.attributes(ctx, key)
 	if err != nil {
@@ -154,7 +157,8 @@ func (b *bucket) delete(ctx context.Context, key, version string) error {
 	return b.explainMissing(ctx, key, err)
 }
 
-// put compares the version itself too, as delete does.
+// put writes a key if it still has that version, or does not exist if the version is empty. Like delete, it also
+// compares the version first.
 func (b *bucket) put(ctx context.Context, key string, content []byte, version string) (wire.Object, error) {
 	if b.write == nil {
 		return wire.Object{}, errUnexpected

@@ -4,8 +4,8 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 )
 
-// findCause returns the first cause that fits, and the process that it is about. Those that the facts leave no doubt of
-// come first, and those that any waiting program would show come last.
+// findCause returns the first cause that fits, and the pid that it is about, or zero. The cases go from the most
+// certain, such as a prompt on the terminal, to those that would fit any program that is waiting.
 func findCause(d *report.Diagnosis, progressed bool) (report.Cause, int) {
 	u := d.Update
 	if u == nil {
@@ -53,7 +53,7 @@ func findCause(d *report.Diagnosis, progressed bool) (report.Cause, int) {
 	return report.CauseOrphaned, 0
 }
 
-// firstProcess returns zero if there is none.
+// firstProcess returns the pid of the first process that fits, or zero.
 func firstProcess(d *report.Diagnosis, fits func(*report.Watched) bool) int {
 	for i := range d.Processes {
 		if fits(&d.Processes[i]) {
@@ -63,7 +63,8 @@ func firstProcess(d *report.Diagnosis, fits func(*report.Watched) bool) int {
 	return 0
 }
 
-// busiestMember leaves out the CLI and its owner, which have no role. They redraw their displays while an update hangs.
+// busiestMember returns the pid of the busy process that uses the most CPU, or zero. It leaves out the CLI and its
+// owner, which have no role, because they go on redrawing their displays while an update hangs.
 func busiestMember(d *report.Diagnosis) int {
 	var busiest report.Watched
 	for _, w := range d.Processes {

@@ -59,7 +59,8 @@ func withPID(groups []*report.Group, pid int) (*report.Group, error) {
 	return found[0], nil
 }
 
-// fits leaves out the healthy processes of other tools, such as an editor's language server.
+// fits reports whether the run is of the wanted stack, and has a running update or a process that was left behind. That
+// leaves out the healthy processes of other tools, such as an editor's language server.
 func (w Wanted) fits(g *report.Group) bool {
 	isLeftOver := func(p report.Process) bool {
 		return p.Verdict == string(policy.Orphaned) || p.Verdict == string(policy.Protected)

@@ -7,11 +7,13 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// glance is long enough for a few dozen ticks of the kernel's count, and too short for a person to mind.
+// glance is the time between the two readings of CPU use. The kernel counts in ticks of 10 ms, so it covers 30 of them,
+// and a person hardly notices the delay.
 const glance = 300 * time.Millisecond
 
-// MeasureCPU gives the processes of each running update the CPU that they use now. One look knows only the share over a
-// whole life, which hides a loop that began late, and takes a start-up for one.
+// MeasureCPU sets CPUCores on the processes of each running update, from two readings a moment apart. A single look
+// knows only the average over a process's life. That is too low for one that began to spin late, and too high for one
+// that has just started.
 func MeasureCPU(status *report.Status) error {
 	if len(status.Updates) == 0 {
 		return nil

@@ -61,7 +61,8 @@ func (h Host) proveAskable(pid int) (inspector.Target, *reaper.Look, error) {
 	return target, look, err
 }
 
-// provePreview goes by the CLI's command. The program's own --dry-run is not enough: `pulumi up` starts with a preview too.
+// provePreview returns an error unless the program belongs to a preview that may be interrupted. It checks the CLI's
+// command as well as the program's --dry-run, because `pulumi up` starts with a preview too.
 func provePreview(look *reaper.Look, program *policy.Finding) error {
 	at := slices.IndexFunc(look.Updates, func(u policy.Update) bool { return u.Process.PID == program.Update })
 	args, err := look.Snapshot.Args(program.Process.PID)
@@ -95,7 +96,8 @@ func proveOrphan(f *policy.Finding) error {
 	return nil
 }
 
-// daemonsObjection keeps a command with another config from getting round a running daemon's.
+// daemonsObjection returns an error if a running daemon protects the process, or is in a dry run. Without it, a command
+// that reads another configuration could signal what the daemon is told to leave alone.
 func (h Host) daemonsObjection(f *policy.Finding) error {
 	if h.Daemon == nil || h.Daemon.Daemon == nil {
 		return nil
@@ -153,7 +155,7 @@ func (h Host) inspect(ctx context.Context, d *report.Diagnosis, confirm func(por
 		}
 	}
 	return inspector.Inspect(ctx, shown, func() error {
-		// The question may have been open for long.
+		// The person may have taken long to confirm, so everything is checked again just before the signal.
 		target, look, err := h.proveAskable(d.Askable)
 		switch {
 		case err != nil:

@@ -13,8 +13,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// minBusy is two ticks of the kernel's count. An idle Node program uses less than one in a second, and a process that
-// spins gets more even on a crowded machine.
+// minBusy is the CPU time that a busy process uses between two looks, at least. It is two of the kernel's ticks. An
+// idle Node program uses less than one tick a second, and one that spins gets more than two even on a crowded machine.
 const minBusy = 20 * time.Millisecond
 
 // sample is what one look read of each living process of the run, and of the CLI's owner, by pid.
@@ -40,7 +40,7 @@ func takeSample(snapshot *scan.Snapshot, g *report.Group) sample {
 		}
 		r := reading{Process: process, subject: subject, position: position}
 		r.sockets, r.socketsErr = snapshot.Sockets(subject.PID)
-		// What cannot be read of these two is not claimed.
+		// If either read fails, the diagnosis says nothing about the streams or the traffic.
 		r.streams, _ = snapshot.Streams(subject.PID)
 		r.traffic, _ = snapshot.Traffic(subject.PID)
 		s[subject.PID] = r
@@ -156,7 +156,8 @@ func addVerdict(w *report.Watched, g *report.Group) {
 	}
 }
 
-// measureCPU does not take a garbage collection for work: a busy process uses CPU between every two readings.
+// measureCPU returns the average number of cores in use over the readings. The process is busy only if it used CPU
+// between every two of them, so that one garbage collection does not count as work.
 func measureCPU(readings []reading) (cores float64, busy bool) {
 	first := readings[0]
 	last := readings[len(readings)-1]
@@ -203,7 +204,8 @@ func (n neighbours) leaves(socket scan.Socket, streams [3]scan.Stream) bool {
 	return !n.all.HoldsFarEnd(socket) && !n.all.IsCalledBy(socket)
 }
 
-// ownListeners leaves out the server through which the SDK takes the engine's calls for transforms and hooks.
+// ownListeners returns the TCP ports that the user's code listens on. It leaves out a port that the CLI is connected
+// to, which is the SDK's own server for transforms and hooks.
 func (n neighbours) ownListeners(sockets []scan.Socket) []uint16 {
 	var ports []uint16
 	for _, listener := range sockets {

@@ -42,7 +42,8 @@ func (s *Survey) stepsFor(f *finding) []report.Step {
 
 func (f *finding) notChecked() error { return cmp.Or(f.Unchecked, f.StateErr) }
 
-// locksByUrgency returns at least one entry, which says so if there is no lock or none was read.
+// locksByUrgency lists the stale locks, then the held ones, then the unknown ones. The list is never empty: if there is
+// no lock, or the locks could not be read, its one entry says so.
 func (f *finding) locksByUrgency() []report.Lock {
 	var locks []report.Lock
 	for _, state := range []string{report.LockStale, report.LockHeld, report.LockUnknown} {

@@ -13,7 +13,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// machine is [tool.Processes]. It keeps one scanner, which remembers a read that is stuck and does not start it again.
+// machine reads this machine's processes, and implements [tool.Processes]. It keeps one scanner for all calls, because
+// a scanner remembers a read that is stuck in the kernel and does not start it again.
 type machine struct {
 	mu      sync.Mutex
 	scanner *scan.Scanner
@@ -31,7 +32,7 @@ func newMachine() *machine {
 
 func isDriver(args []string) bool { return len(args) > 0 && rules.IsDriver(filepath.Base(args[0])) }
 
-// ask runs a question of the scanner, one at a time.
+// ask calls the function with the scanner, while it holds the lock.
 func ask[Answer any](m *machine, question func(*scan.Scanner) (Answer, error)) (Answer, error) {
 	if m.err != nil {
 		var none Answer
@@ -72,13 +73,13 @@ func (m *machine) isAlive(run *report.Run) bool {
 	return err == nil && engine.Start == run.EngineStart && engine.State != scan.Zombie
 }
 
-// selfView is zero if it cannot be read.
+// selfView returns the pid and host name that the process sees for itself, or zero if they cannot be read.
 func (m *machine) selfView(pid int) scan.SelfView {
 	view, _ := ask(m, func(scanner *scan.Scanner) (scan.SelfView, error) { return scanner.SelfView(pid) })
 	return view
 }
 
-// vantage leaves empty what cannot be read.
+// vantage says which host, boot and PID namespace this reaperd runs in. A field that cannot be read is left empty.
 func (m *machine) vantage() Vantage {
 	var vantage Vantage
 	vantage.Machine, _ = os.Hostname()
@@ -89,7 +90,9 @@ func (m *machine) vantage() Vantage {
 	return vantage
 }
 
-// noteSelfViews reads how each new run's engine, or else its first plugin, sees itself. A lock names the engine in those terms.
+// noteSelfViews records the pid and host name that each new run's engine sees for itself. In a container they differ
+// from those that reaperd sees, and they are what the engine writes in its lock. If no engine was seen, the run's first
+// plugin is read instead.
 func (m *machine) noteSelfViews(l *ledger) {
 	for _, r := range l.records {
 		switch {
@@ -109,7 +112,8 @@ const (
 	exitPatience = time.Minute
 )
 
-// exitWatches learns how the engines end. It holds nil for one that cannot be watched.
+// exitWatches holds a watch on each engine, which tells its exit code or the signal that killed it. The entry is nil
+// for an engine that cannot be watched.
 type exitWatches map[*Record]scan.ExitWatch
 
 // follow starts a watch on each new engine, and notes the exit of those that have gone.
@@ -130,7 +134,8 @@ func (w exitWatches) follow(m *machine, l *ledger) {
 	}
 }
 
-// release closes the watches that have served, or with all every one.
+// release closes each watch that has given its exit status or has waited for exitPatience. If all is set, it closes
+// every watch.
 func (w exitWatches) release(now time.Time, all bool) {
 	for r, watch := range w {
 		if all || r.Exit.Known || (!r.isRunning() && now.Sub(r.Run.Ended) > exitPatience) {

@@ -1,8 +1,10 @@
-// Package recovery finds the stacks that a crash has left in need of a person, says what to do, and removes the locks that
-// are proved dead. What depends on the tool, it asks of package tool. It signals nothing.
+// Package recovery finds the stacks that a crash has left locked or half updated, says what to do about them, and
+// removes the locks that are proved to belong to a dead run. It leaves whatever depends on the tool to package tool,
+// and sends no signal.
 //
-// A ledger keeps a [Record] of each run past its last process. The tools examine the stacks that those lead to, and a
-// finding says what each needs. The daemon and exec drive that through a [Tracker], and a command through a [Survey].
+// It keeps a [Record] of each run, which outlasts the run's processes and says where its stack is. A ledger holds one
+// user's records. When a run is over, its tool reads the stack, and a finding says what that stack needs. The daemon
+// does this continually, with a [Tracker]. A command does it once, with a [Survey].
 package recovery
 
 import (
@@ -27,18 +29,19 @@ const (
 	keepUnknown = 24 * time.Hour
 )
 
-// Record is a run, as it is stored and as a daemon and a command tell each other of it.
+// Record is what reaperd remembers of a run. It is stored in the state folder, and sent between a daemon and a command.
 type Record struct {
 	Version int        `json:"version"`
 	Run     report.Run `json:"run"`
 	// Seen is when it last had a process, or was found to have none.
 	Seen time.Time `json:"seen"`
-	// Vantage is from where it was seen running.
+	// Vantage says where the reaperd was that last saw it running.
 	Vantage
-	// Glimpsed is set if only a command saw it running. That nobody saw its end is then no sign of trouble.
+	// Glimpsed is set if it was seen running only by a command that did not stay to watch, such as `reaperd scan`. It
+	// is then normal that nobody saw it end.
 	Glimpsed bool `json:"glimpsed,omitempty"`
 	tool.Evidence
-	// FirstPlugin is the pid that PluginsStarted is of.
+	// FirstPlugin is the pid of the plugin whose start time is in PluginsStarted.
 	FirstPlugin int `json:"first_plugin,omitempty"`
 	// Completed is set once its tool has added what the user's files said. Later scans then leave its backend alone.
 	Completed bool `json:"completed,omitempty"`
@@ -46,7 +49,8 @@ type Record struct {
 	// Outcome is what the latest reading of its stack found, and Checked says when that was.
 	Outcome Outcome   `json:"outcome,omitempty"`
 	Checked time.Time `json:"checked,omitzero"`
-	// Announced lets a daemon that has just started list the stack before it has read anything.
+	// Announced is set if its stack was last reported as needing recovery. A daemon that has just started reports it
+	// again at once, before it has read the stack.
 	Announced bool `json:"announced,omitempty"`
 
 	// listed is set while it has processes, and abandoned while it runs without the driver that was to save its state.
@@ -55,7 +59,8 @@ type Record struct {
 	unsaved bool
 }
 
-// Vantage tells the reaperds apart that may share a state folder without seeing each other's processes.
+// Vantage says where a reaperd runs. Several can share a state folder from different hosts or containers, and one of
+// them must not take a run for dead only because it cannot see the run's processes.
 type Vantage struct {
 	Boot string `json:"boot,omitempty"`
 	// Scope names the boot and the PID namespace, and Machine is the host's name.
@@ -93,7 +98,8 @@ func mayLock(run *report.Run) bool {
 	return t != nil && t.MayLock(run)
 }
 
-// mayRead leaves other users' stacks to root: a user could neither read nor repair them.
+// mayRead reports whether the caller may examine that user's stacks. Root may examine everyone's, and any other user
+// only their own.
 func mayRead(uid uint32) bool { return isCaller(0) || isCaller(uid) }
 
 // callerUID is read once, since every scan asks for it about every run.

@@ -73,10 +73,11 @@ func (s store) apply(write []Record, remove, litter []string) error {
 	return first
 }
 
-// write is durable, since a record is most needed after a power cut.
+// write stores a record and syncs it to the disk, since a record is most needed after a power cut.
 func (s store) write(r Record) error {
 	folder := s.folder()
-	// What root writes in a user's folder becomes that user's, who must not learn of the runs of others.
+	// A file that root writes in a user's state folder is given to that user. So the record of another user's run is
+	// not written there, where the folder's owner could read it.
 	owner := folder.Owner()
 	if owner != os.Geteuid() && owner != int(r.Run.UID) && !folder.Trusts(owner) {
 		return nil

@@ -13,8 +13,9 @@ import (
 	"github.com/reaperd/reaperd/internal/tool/tools"
 )
 
-// A stack is looked at again after a twentieth of the time since its run ended, and at least this often. So the pointer to
-// it goes soon after a prompt repair, and a forgotten one costs little.
+// The stack of a run that has ended is read again and again, to notice when someone repairs it. The pause is a
+// twentieth of the time since the run ended, and at most slowestRecheck. So the warning goes soon after a prompt
+// repair, and a stack that everyone has forgotten costs little.
 const (
 	recheckShare   = 20
 	slowestRecheck = time.Minute
@@ -24,14 +25,18 @@ const (
 	reviewPatience = time.Second
 )
 
-// Tracker follows runs while they live, and reads no remote backend. Each user's files are read and written on a goroutine
-// of their own, so that nobody's dead mount or huge checkpoint delays the alarm of another.
+// Tracker keeps a record of each run that the scans show, and examines its stack once the run is over. It reads no
+// remote backend.
+//
+// The work on files is called a review: it completes one user's records, examines their stacks and saves the records.
+// Each user's reviews run on a goroutine of their own, so that one user's dead mount or huge checkpoint does not delay
+// the warning for another.
 type Tracker struct {
 	store   store
 	onWrite func(error)
 	// recordsOnly is set if it examines no stack.
 	recordsOnly bool
-	// forReviews may be busy with a whole scan, so Observe has a machine of its own.
+	// A review can keep forReviews locked for a whole scan. Observe must not wait for that, so it uses forObserve.
 	forReviews, forObserve *machine
 	vantage                Vantage
 
@@ -96,8 +101,8 @@ func (t *Tracker) user(uid uint32) *tracked {
 	return t.users[uid]
 }
 
-// Observe takes in a scan, and marks its runs by the last review. Only the first call waits for files, and not for long.
-// The status's Runs and Processes must not change afterwards.
+// Observe updates the records from a scan, starts any review that is due, and calls Mark. Only the first call waits for
+// the reviews, for at most reviewPatience. The status's Runs and Processes must not change afterwards.
 func (t *Tracker) Observe(status *report.Status) {
 	now := time.Now().UTC()
 	sightings := sightingsIn(status, now)
@@ -166,7 +171,8 @@ func (t *Tracker) Records(asker uint32) []Record {
 	return records
 }
 
-// Learn takes in what a command has found. A user speaks only of their own runs, and root of anyone's.
+// Learn merges in the records that a command has sent. teller is the command's user. A record is dropped if it is of
+// another user's run, unless the teller is root.
 func (t *Tracker) Learn(teller uint32, records []Record) {
 	now := time.Now().UTC()
 	t.mu.Lock()
@@ -240,7 +246,8 @@ func (t *Tracker) hasWork(user *tracked) bool {
 	return (user.unexamined && !t.recordsOnly) || user.hasChanges()
 }
 
-// review reports whether its writes have succeeded.
+// review completes the user's records, examines their stacks and saves the records. It returns false if a write has
+// failed.
 func (t *Tracker) review(user *tracked) bool {
 	t.mu.Lock()
 	incomplete := user.incomplete()
@@ -254,14 +261,15 @@ func (t *Tracker) review(user *tracked) bool {
 	if t.recordsOnly {
 		return t.save(user, everyRecord)
 	}
-	// An examination can be slow, so most records are saved before it. It usually drops that of a run that has ended
-	// without a crash, which would then have waited for the disk in vain.
+	// An examination can be slow, so most records are saved before it. The exception is a run that has ended without a
+	// crash: the examination usually drops its record, so the write would be wasted.
 	saved := t.save(user, func(r *Record) bool { return isReady(r) && r.Run.State != report.RunEnded })
 	t.examine(user)
 	return saved && t.save(user, isReady)
 }
 
-// isReady is false of a record that has come in during a review. The next one completes it, and saves it only once.
+// isReady reports whether a record should be saved now. A run that appeared during this review has not been completed
+// yet. The next review completes it and saves it then, which avoids writing it twice.
 func isReady(r *Record) bool { return r.Completed || !r.listed }
 
 func (t *Tracker) examine(user *tracked) {
@@ -299,7 +307,8 @@ func (t *Tracker) examine(user *tracked) {
 	}
 }
 
-// runningIn lists the live runs of a status, each with its record's knowledge if the user's ledger has one.
+// runningIn lists the live runs of a status that may hold a lock. Where a run has a record, it includes the record's
+// evidence.
 func runningIn(status *report.Status, ledgerOf func(uid uint32) *ledger) []tool.Run {
 	running := make([]tool.Run, 0, len(status.Runs))
 	for i := range status.Runs {

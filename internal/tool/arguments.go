@@ -12,7 +12,8 @@ import (
 type Flags struct {
 	// Switches holds the letters of the short flags that take no value.
 	Switches string
-	// FreeText lists the long flags whose value is any text, and so could pass for a flag.
+	// FreeText lists the long flags whose value can be any text. Value skips their values, so that in `--message
+	// -sprod` it does not take the message for the flag -s.
 	FreeText []string
 }
 
@@ -51,10 +52,11 @@ func (f Flags) Value(args []string, long, short string) string {
 	return found
 }
 
-// IsTrue reads a variable as Pulumi and SST do.
+// IsTrue reports whether Pulumi and SST would take an environment variable with this value for true.
 func IsTrue(value string) bool { return value == "1" || strings.EqualFold(value, "true") }
 
-// Absolute cleans an absolute path, and drops any other, which would be taken from reaperd's own directory.
+// Absolute cleans an absolute path. It returns an empty string for a relative one, which would be resolved against
+// reaperd's own directory and not the run's.
 func Absolute(path string) string { return Below(path, "") }
 
 // Below joins a name to an absolute directory. It is empty for any other, and for a path that no system allows.
@@ -66,7 +68,8 @@ func Below(directory, name string) string {
 	return filepath.Join(directory, name)
 }
 
-// Clip bounds a name that another process chose, and copies it out of the text around it.
+// Clip shortens a name that another process chose to about 200 bytes. It returns a copy, so that keeping the name does
+// not keep a whole command line or environment in memory.
 func Clip(name string) string {
 	const longest = 200
 	if len(name) <= longest {

@@ -12,7 +12,8 @@ import (
 
 var plainWord = regexp.MustCompile(`^[\w/][\w/.,:@+-]*$`)
 
-// Quote makes a word that a shell takes as it is, and that a terminal shows whole.
+// Quote quotes a word for a command that a person will paste into a shell. Control characters are written as escapes,
+// so that the terminal shows them and does not act on them.
 func Quote(word string) string {
 	if plainWord.MatchString(word) {
 		return word
@@ -33,7 +34,8 @@ func Quote(word string) string {
 	return "$'" + quoted.String() + "'"
 }
 
-// Option joins a value to its flag if it could pass for a flag itself.
+// Option writes a flag with its quoted value, as in `-s dev`. If the value starts with a dash, it uses the long form,
+// as in `--stack=-dev`, so that the value is not taken for another flag.
 func Option(flag, long, value string) string {
 	if strings.HasPrefix(value, "-") {
 		return long + "=" + Quote(value)

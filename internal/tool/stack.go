@@ -12,7 +12,8 @@ import (
 
 // Stack is what a tool found of one stack.
 type Stack struct {
-	// Run is the run that explains most, with the labels and the backend that were found for it.
+	// Run is the run that most likely left the stack as it is (see ChooseRun), with the labels and the backend that
+	// were found for it.
 	Run Run
 	// Runs are all the runs that led to the stack, newest first.
 	Runs []Run
@@ -22,7 +23,8 @@ type Stack struct {
 	Backend string
 	// Environment holds the assignments, quoted for the shell, that lead reaperd to this backend from a fresh terminal.
 	Environment []string
-	// Advisory is set for a tool that reaperd only reports on. Its stacks are listed on request, and alarm nobody.
+	// Advisory is set for a tool that reaperd only reports on. `reaperd recover` lists its stacks, but the daemon does
+	// not warn of them.
 	Advisory bool
 
 	// Unchecked says why its locks could not be read. Nothing of its state is known then.
@@ -61,8 +63,8 @@ func (s *Stack) LockIn(state string) *Lock {
 	return &s.Locks[at]
 }
 
-// ChooseRun lets the run that explains most speak for the stack: the owner of a stale lock, or else the newest that was
-// cut short, or else the newest.
+// ChooseRun returns the run that most likely left the stack as it is. That is the owner of a stale lock, or else the
+// newest run that was cut short, or else the newest that crashed, or else the newest of all.
 func (s *Stack) ChooseRun() Run {
 	explanations := []func(Run) bool{
 		func(run Run) bool {
@@ -104,10 +106,10 @@ func ExamineEach[Group any](groups []Group, host Host, examine func(Group) []Sta
 // State is what reaperd takes from a stack's state.
 type State struct {
 	Modified time.Time
-	// Pending counts the operations that began and have not ended. Creates of them are creates, which an engine carries from
-	// one update to the next until a person settles them.
+	// Pending counts the operations that began and have not ended, and Creates how many of those create a resource. An
+	// engine keeps a pending create from one update to the next, until a person says what became of it.
 	Pending, Creates int
-	// Operations describes the first of them.
+	// Operations describes the pending operations, or only the first ones if there are very many.
 	Operations []report.Operation
 	// Digest tells two states apart. It is zero where there is none.
 	Digest [sha256.Size]byte

@@ -16,19 +16,23 @@ import (
 type Tool interface {
 	// Name is the name of its pack, and the Tool of its runs.
 	Name() string
-	// Locate adds what a process shows to the place of its run, and reads none of the run's files. It returns false for
-	// another tool's run.
+	// Locate works out a run's place, which is its folder, backend and stack, from the arguments and environment of one
+	// of its processes. known is what earlier processes have shown. It reads none of the run's files, and returns false
+	// for another tool's run.
 	Locate(known runs.Place, seen runs.Sighting) (runs.Place, bool)
 	// MayLock reports whether the run is of a kind that can leave its stack in need of recovery.
 	MayLock(run *report.Run) bool
-	// Complete adds what the user's files say of the run's backend and stack. A later login changes those files, so it is
-	// called while the run lives.
+	// Complete fills in the backend and the stack from the user's files, such as the current login and the selected
+	// stack. A later login changes those files, so it is called while the run lives.
 	Complete(run report.Run) report.Run
 	// InFlight reads the state of a running update, from this machine's files only.
 	InFlight(run report.Run) (State, error)
-	// RunsIn makes up runs, with no ID, for the project in a directory as the caller would run it. The name may be zero.
+	// RunsIn lets a command examine the project in a directory although reaperd has no record of a run there. It
+	// returns made-up runs, which have no ID, with the backend that the caller's own deploy would use. The name may be
+	// zero.
 	RunsIn(directory string, name Name) ([]report.Run, error)
-	// Examine reads the stacks that one user's runs lead to. The runs come newest first.
+	// Examine reads the locks and the state of the stacks that the runs worked on. The runs are all one user's, newest
+	// first.
 	Examine(ctx context.Context, runs []Run, host Host) []Stack
 	// Repair removes the lock, if one is given, and saves the state that the stack has as Unsaved. It changes nothing that
 	// has changed since the stack was examined. It returns the file that holds the state which it replaced, if any.
@@ -44,7 +48,7 @@ type Host struct {
 	Thorough bool
 	// Elsewhere asks for steps that a person takes on another machine, in a checkout of the project there.
 	Elsewhere bool
-	// Name narrows the stacks of a project to those that it may mean.
+	// Name is the stack that the person asked about, if any. It is used where a run's own stack is not known.
 	Name Name
 	// Running holds the runs that have a live engine, of every user.
 	Running   []Run
@@ -59,7 +63,7 @@ type Processes interface {
 	Drivers() ([]Driver, error)
 }
 
-// Driver is a live process of a program that drives an engine.
+// Driver is a live process of a program, such as sst, that starts an engine and holds the stack's lock itself.
 type Driver struct {
 	scan.Process
 	Args []string
@@ -70,7 +74,8 @@ type Driver struct {
 // ClockSlack allows for the rounding in a process's age, and for small corrections of the clock.
 const ClockSlack = 5 * time.Second
 
-// StartedAfter reports whether a process is too young to have done something at that time.
+// StartedAfter reports whether the process started more than ClockSlack after that time, and so cannot have taken a
+// lock then. It is false for the zero time.
 func StartedAfter(p scan.Process, then time.Time) bool {
 	return !then.IsZero() && time.Now().Add(-p.Age).After(then.Add(ClockSlack))
 }

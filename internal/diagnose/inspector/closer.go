@@ -27,7 +27,8 @@ const closerPatience = openPatience + answerPatience + closePatience
 // or because the port opens after the command has ended.
 type closer struct {
 	pid int
-	// orders is its stdin. One more value there dismisses it, and the end of the stream puts it to work.
+	// orders is its stdin, on which it first gets the port to watch. A second JSON value tells it to exit. If the
+	// stream ends without one, as it does when the command is killed, it closes the port.
 	orders io.WriteCloser
 }
 
@@ -65,7 +66,8 @@ func startCloser(p *port) (*closer, error) {
 	return &closer{pid: cmd.Process.Pid, orders: orders}, nil
 }
 
-// ownExecutable outlasts an upgrade on Linux, and gives the closer a name that `killall reaperd` does not match.
+// ownExecutable returns the path from which to start the closer. On Linux that is /proc/self/exe, which still works
+// after an upgrade has replaced the file, and gives the closer a name that `killall reaperd` does not match.
 func ownExecutable() (string, error) {
 	if runtime.GOOS == "linux" {
 		return "/proc/self/exe", nil
@@ -84,7 +86,7 @@ func (c *closer) handOver() { _ = c.orders.Close() }
 
 // RunCloser is the closer's side. It ends when it is dismissed, when it has closed the port, or with the program.
 func RunCloser() error {
-	// A cancelled job or a closed terminal is just when it is needed.
+	// The closer is needed most when a job is cancelled or a terminal is closed, so it must survive those signals.
 	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
 	p, err := newPort()
 	if err != nil {
@@ -116,7 +118,8 @@ func RunCloser() error {
 	}
 }
 
-// hasLaterCloser trusts only root and the program's own user, since anyone can start a process with these arguments.
+// hasLaterCloser reports whether a newer inspection of the same program has started a closer of its own. Only a process
+// of root or of the program's user counts, since anyone can start one with these arguments.
 func hasLaterCloser(scanner *scan.Scanner, programPID int) bool {
 	snapshot, err := scanner.Refresh()
 	if err != nil {

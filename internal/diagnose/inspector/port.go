@@ -24,7 +24,8 @@ const (
 type port struct {
 	Process  scan.ID
 	Expected uint16
-	// Earlier holds what the process listened on before the signal.
+	// Earlier holds the addresses that the process listened on before it got SIGUSR1. None of them can be the
+	// inspector.
 	Earlier []netip.AddrPort
 
 	scanner *scan.Scanner
@@ -65,7 +66,7 @@ func (p *port) newListeners() ([]netip.AddrPort, error) {
 	return listeners, err
 }
 
-// connect returns nil if none of the listeners is the inspector.
+// connect tries each listener, and returns a session with the first that is this process's inspector, or nil.
 func (p *port) connect(ctx context.Context, listeners []netip.AddrPort) *session {
 	for _, listener := range listeners {
 		likely := listener == p.found || listener.Port() == p.Expected
@@ -87,8 +88,9 @@ func (p *port) connect(ctx context.Context, listeners []netip.AddrPort) *session
 	return nil
 }
 
-// accepted proves that the session leads to this process, and not to one that took the port a moment ago. The inspector's
-// own word would not, and its pid differs in another PID namespace.
+// accepted reports whether the process holds the other end of the session's connection. That rules out another process
+// that took the port a moment ago. Asking the inspector for its pid would not do: an impostor could lie, and the pid
+// differs in another PID namespace.
 func (p *port) accepted(s *session) bool {
 	sockets, _ := p.sockets() // if they cannot be read, nothing is proved
 	return slices.ContainsFunc(sockets, func(socket scan.Socket) bool { return socket.Remote == s.local })
@@ -121,8 +123,11 @@ func (p *port) await(ctx context.Context) (*session, error) {
 	}
 }
 
-// close returns nil once the inspector has been seen open and then closed, or the process has gone. It waits for one that
-// has not opened yet: inside a blocking call such as execSync, Node acts on the signal only afterwards.
+// close closes the inspector's port. It returns no error once the port has been seen open and then closed, or the
+// process has gone. forGood is false if the port may open again.
+//
+// It waits for a port that has not opened yet, because Node acts on the signal only after a blocking call such as
+// execSync has returned.
 func (p *port) close(ctx context.Context) (forGood bool, err error) {
 	began := time.Now()
 	for {

@@ -23,7 +23,8 @@ type Target struct {
 	listeners []netip.AddrPort
 }
 
-// Examine checks a process that runs the script, and says why its inspector cannot be opened if that is so.
+// Examine checks that SIGUSR1 would safely open the process's inspector, and returns the reason as an error if not.
+// script is the argument that names the JavaScript file. The arguments before it are Node's own options.
 func Examine(snapshot *scan.Snapshot, process scan.Process, script string) (Target, error) {
 	pid := process.PID
 	program, err := snapshot.Program(pid)

@@ -65,7 +65,8 @@ func (p *projectRuns) examine(ctx context.Context, host tool.Host) []tool.Stack 
 		defer opened.close()
 		names, err = p.candidateStacks(opened, host)
 	}
-	// Runs of no known stack get an entry of their own if the candidates could not be found.
+	// A run whose stack is not known normally joins each candidate stack. If the candidates could not be listed, such
+	// runs get an entry with an empty name, which carries the error.
 	for _, run := range p.completed {
 		if !slices.Contains(names, run.Stack) && (run.Stack != "" || err != nil) {
 			names = append(names, run.Stack)
@@ -112,7 +113,8 @@ func (p *projectRuns) candidateStacks(opened backend, host tool.Host) ([]string,
 
 func read(stack *tool.Stack, opened backend, stackName string, host tool.Host) {
 	stack.Locks, stack.Unchecked = opened.locks(stackName, stack.Runs, host)
-	// Beside a live update, and no dead one, the state shows only that update's own work.
+	// If a live update holds the stack and there is no stale lock, the state is not read. What is pending in it is that
+	// update's own work, and needs no repair.
 	if stack.Unchecked != nil || (stack.LockIn(report.LockHeld) != nil && stack.LockIn(report.LockStale) == nil) {
 		return
 	}

@@ -23,7 +23,8 @@ type Tool struct{}
 // Name is that of the pack.
 func (Tool) Name() string { return name }
 
-// MayLock leaves out previews, and live commands that run no engine, such as `pulumi login`.
+// MayLock is false for a preview, which takes no lock, and for a live command that runs no engine, such as `pulumi
+// login`.
 func (Tool) MayLock(run *report.Run) bool {
 	if run.Operation == "preview" || run.Phase == runs.PreviewOnly {
 		return false
@@ -31,7 +32,7 @@ func (Tool) MayLock(run *report.Run) bool {
 	return run.Operation != "" || run.State != report.RunRunning
 }
 
-// Complete leaves as they are the labels that cannot be found. Examine says why.
+// Complete fills in what it can find, and reports no error. Examine meets the same error later, and reports it.
 func (Tool) Complete(run report.Run) report.Run {
 	completed, _ := complete(run)
 	return completed
@@ -68,7 +69,8 @@ func (Tool) InFlight(run report.Run) (tool.State, error) {
 	return folder.state(locked[0])
 }
 
-// RunsIn finds a project that has no folder here too, if the name has its project and the environment its backend.
+// RunsIn returns one run for the project in or above the directory. If there is no Pulumi.yaml, it still returns one
+// when the name includes the project and the environment names the backend.
 func (Tool) RunsIn(directory string, name tool.Name) ([]report.Run, error) {
 	uid := uint32(os.Geteuid())
 	place := locateEngine(runs.Sighting{UID: uid, Directory: directory, Env: tool.OwnEnvironment})

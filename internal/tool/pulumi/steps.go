@@ -97,7 +97,8 @@ func (a adviser) step(why, operation string) report.Step {
 		words = append(words, tool.Option("-C", "--cwd", run.Directory), operation, stack)
 		return report.Step{Why: why, Command: strings.Join(words, " ")}
 	}
-	// The workspace has gone. The CLI insists on a project file, but these operations take all else from the state.
+	// The project's folder has gone. The CLI refuses to run without a Pulumi.yaml, but these operations need only the
+	// name in it, so the command writes one in a temporary folder.
 	standIn := fmt.Sprintf(`cd "$(mktemp -d)" && echo %s >Pulumi.yaml`, tool.Quote(fmt.Sprintf("name: %q", run.Project)))
 	return report.Step{Why: why, Command: fmt.Sprintf("(%s && %s %s %s)", standIn, strings.Join(words, " "), operation, stack)}
 }

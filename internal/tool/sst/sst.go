@@ -41,7 +41,8 @@ type Tool struct{}
 // Name is that of the pack.
 func (Tool) Name() string { return name }
 
-// Locate knows the runs of Pulumi's CLI that sst has started, by their work folder.
+// Locate recognises a run of Pulumi's CLI that sst has started. Its backend or its event log is in one of sst's work
+// folders.
 func (Tool) Locate(known runs.Place, seen runs.Sighting) (runs.Place, bool) {
 	place, isPulumi := pulumi.Tool{}.Locate(known, seen)
 	switch {
@@ -100,7 +101,8 @@ func (Tool) MayLock(run *report.Run) bool {
 	return run.Backend.Path != "" && pulumi.Tool{}.MayLock(run)
 }
 
-// Complete reads the names from the work folder, which sst deletes at the end.
+// Complete reads the app, the stage and the region from the work folder. That has to happen while the run lives, since
+// sst deletes the folder at the end.
 func (Tool) Complete(run report.Run) report.Run {
 	work := storage.Folder{Path: run.Backend.Path, UID: run.UID}
 	if run.Project == "" {

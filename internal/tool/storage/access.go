@@ -53,10 +53,11 @@ func isKind(status *unix.Stat_t, kind fs.FileMode) bool {
 	return fs.FileMode(status.Mode)&unix.S_IFMT == kind
 }
 
-// reach finds a path as the user would. It fails with a refusal, and tells nothing more, at the first folder on the way
-// that they may not search.
+// reach follows a path with the permissions of the given user. At the first folder that they may not search, it returns
+// a permission error that reveals nothing of what lies beyond.
 //
-// Taking on the user's identity would be simpler, but the service has no right to, and in Go that changes every thread.
+// Switching to the user's identity would be simpler, but the service lacks the right to, and in Go that changes every
+// thread.
 func reach(path string, uid uint32) (entry, error) {
 	if !filepath.IsAbs(path) {
 		return entry{}, unix.EINVAL

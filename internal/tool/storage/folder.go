@@ -34,7 +34,7 @@ type Folder struct {
 // File returns the path of a key.
 func (f Folder) File(key string) string { return filepath.Join(f.Path, key) }
 
-// Has reports whether the key is known to lead somewhere.
+// Has reports whether the key exists. It is false too if that cannot be found out.
 func (f Folder) Has(key string) bool {
 	_, err := f.Stat(key)
 	return err == nil
@@ -213,7 +213,7 @@ func (f Folder) failure(key string, err error) error { return fmt.Errorf("%s: %w
 func describe(key string, status *unix.Stat_t) Object {
 	object := Object{
 		Key: key, Size: status.Size, Modified: time.Unix(status.Mtim.Unix()), IsFolder: isKind(status, unix.S_IFDIR),
-		// The time of the last change is in it because, unlike the time of the last write, no user can set it back.
+		// The version includes the ctime because a user can set the mtime back, but not the ctime.
 		Version: fmt.Sprint(status.Dev, status.Ino, status.Size, status.Mtim.Nano(), status.Ctim.Nano()),
 	}
 	if object.IsFolder {

@@ -158,7 +158,8 @@ func (a *allowance) remember(path string, outcome decoding) {
 	defer a.remembering.Unlock()
 	a.size += outcome.size - a.byPath[path].size
 	a.byPath[path] = outcome
-	// A map's order is random. Unlike the oldest first, that keeps most of a set that is read in a circle.
+	// Entries are dropped in the map's random order. The files are read in the same order each time, so dropping the
+	// oldest would always drop the one that is needed next.
 	for other, forgotten := range a.byPath {
 		if a.size <= maxRemembered {
 			break

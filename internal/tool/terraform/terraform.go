@@ -29,7 +29,8 @@ type Tool struct{}
 // Name is that of the pack.
 func (Tool) Name() string { return name }
 
-// Locate takes the workspace for the stack. The engine applies -chdir to its own directory.
+// Locate uses Terraform's workspace as the name of the stack. It need not parse -chdir, because the engine changes its
+// own working directory to that folder.
 func (Tool) Locate(known runs.Place, seen runs.Sighting) (runs.Place, bool) {
 	if seen.Pack != name || (known.Directory != "" && !seen.IsEngine) {
 		return known, seen.Pack == name
@@ -55,7 +56,7 @@ func (Tool) MayLock(run *report.Run) bool {
 // Complete has nothing to add.
 func (Tool) Complete(run report.Run) report.Run { return run }
 
-// InFlight cannot tell.
+// InFlight always returns an error, since reaperd does not read Terraform's state.
 func (Tool) InFlight(report.Run) (tool.State, error) { return tool.State{}, errNotRead }
 
 // RunsIn finds none, since there would be nothing to read.

@@ -15,7 +15,8 @@ const (
 	usualPatience = 50 * time.Millisecond
 	// freshPatience is how long the last look before a signal waits. It is enough for a checkpoint that has not changed.
 	freshPatience = time.Second
-	// An answer serves for this many times as long as it took, which holds the reading to 2% of a core.
+	// The result of a read is reused for readShare times as long as the read took. So reading one run's checkpoint uses
+	// at most 2% of a core.
 	readShare = 50
 	// forgetAfter drops the reads of updates that have ended.
 	forgetAfter = time.Hour

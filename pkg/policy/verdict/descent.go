@@ -65,8 +65,9 @@ func (e *evaluation) decideByDescent(p *table.Process, member *runs.Member) *Dec
 	return &d
 }
 
-// isDevServer reports whether the process is, or works for, a server in the command's own session. Such a server
-// compiles and logs for as long as it runs, so only a client is a reason to keep it.
+// isDevServer reports whether the process listens on a TCP port in the session of exec's command, as `npm run dev`
+// does, or runs below such a server. A dev server compiles and logs for as long as it runs, so that activity does not
+// count as work. A connected client still keeps it alive.
 func (e *evaluation) isDevServer(p *table.Process) bool {
 	// A host or a provider listens too, but for its engine. What runs below one is the update's work.
 	if p.Role() != "" {

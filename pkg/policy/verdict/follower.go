@@ -44,7 +44,8 @@ func (e *evaluation) decideFollower(p *table.Process, member *runs.Member) *Deci
 		s.dependsOn = leading
 		proofs = []Check{{Name: "in-tree", Test: s.dependencyIsProved}, {Name: "in-run", Test: s.stillBelongs}}
 	default:
-		// 3. Its leader has gone too. What was proved stands for as long as nothing answers on the leader's addresses.
+		// 3. Its leader has gone too. It is an orphan if it still belongs to the crashed run, and nothing listens on
+		// the engine addresses that the leader had.
 		proofs = []Check{{Name: "in-run", Test: s.stillBelongs}}
 		if len(leader.Addresses) > 0 {
 			proofs = append(proofs, Check{Name: "ports", Test: s.ports})
@@ -60,8 +61,8 @@ func (e *evaluation) decideFollower(p *table.Process, member *runs.Member) *Deci
 	} else if dependency != nil {
 		d.Outcome.Detached = dependency.Outcome.Detached || dependency.detached
 	}
-	// This is worked out even without a proof, since the process may exit before there is one, and its children need to
-	// know.
+	// The children of a detached process are detached too, and learn that from d.detached. It is set even while the run
+	// is live, because this process may have exited by the time that the run crashes.
 	d.detached = len(p.Children) > 0 && s.notDetached().Result == Fails
 	d = s.conclude(d, proofs)
 	if d.Verdict == Orphaned && s.dependsOn != nil {

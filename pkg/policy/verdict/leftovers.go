@@ -23,8 +23,8 @@ func IsSystemService(connection scan.Socket) bool {
 	return slices.Contains(systemServices, connection.PeerName)
 }
 
-// leftovers are the proved processes of one run, with whatever runs below them. The guards for work and use weigh them
-// together, because one of them may need another.
+// leftovers are the processes of one run whose proof holds, with whatever runs below them. The guards not-working and
+// not-in-use judge them together, because one that is left running may need another.
 type leftovers struct {
 	Input
 	decided map[*table.Process]*Decision
@@ -99,7 +99,9 @@ func (in Input) runOfLeftover(p *table.Process, d *Decision) string {
 	return string(member.Run)
 }
 
-// isChild is true of a process that has no rule of its own, or has one only as the fork of a program or a plugin.
+// isChild reports whether the process is what the guards not-working and not-in-use call a child: something that a
+// deploy started, such as a build script, and that matches no rule. A fork of a program or a plugin counts too, since
+// it matches a rule only because it has its parent's command line.
 func isChild(p *table.Process) bool { return p.Match == nil || p.IsCopy() }
 
 // willBeEnded reports whether the process is a leftover that will be signalled, as far as is known yet.
@@ -155,7 +157,8 @@ func (l *leftovers) peers(connection scan.Socket) []*table.Process {
 	return nil
 }
 
-// connections returns those that were made to an address. A socket pair is left out: it stands in for a pipe.
+// connections returns the process's sockets that are connected to an address. It leaves out listeners, connections to
+// the resolver and the logger, and socket pairs, which programs use in place of pipes.
 func (l *leftovers) connections(p *table.Process) []scan.Socket {
 	var connections []scan.Socket
 	for _, socket := range l.sockets[p] {

@@ -10,19 +10,21 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
-// This file holds the signs by which one look tells that one child is working. Each function returns what the child is
-// doing, or an empty string.
+// This file decides whether a child (see isChild) is still working. A function that returns a string describes the
+// work, such as "it is writing to a file", and returns an empty string if it finds none.
 
 const (
 	// wakeUpSize is the most that a runtime writes to wake its own event loop.
 	wakeUpSize = 8
-	// floodRate, in writes a second over a process's whole life, is the mark of a spin such as `yes >/dev/null`.
+	// floodRate is in writes a second, averaged over a process's life. A process that writes more often is taken to be
+	// in an endless loop, such as `yes >/dev/null`, and its writes do not count as work.
 	floodRate = 1000
 	// noticeableCPU is more than it takes to start sleep, cat or a shell.
 	noticeableCPU = 10 * time.Millisecond
 	// longestPause is the longest sleep of a script that exec can wait out.
 	longestPause = 30 * time.Second
-	// drainTime is how long a reader whose input has ended may show no work, and still be finished within exec's wait.
+	// drainTime is how long a child whose input has ended counts as working although it shows no activity. It is short
+	// enough for exec to wait it out.
 	drainTime = 15 * time.Second
 )
 
@@ -40,7 +42,8 @@ type counters struct {
 	cpu         time.Duration
 }
 
-// presentWork finds the signs that need no earlier look.
+// presentWork looks for work that a single look can see, such as an open connection to a server. The function change
+// finds the work that shows only as a difference between two looks.
 func (l *leftovers) presentWork(p *table.Process, helpers map[*table.Process]bool) (string, error) {
 	doing := l.outsideConnection(p, helpers)
 	if doing != "" {
@@ -64,7 +67,8 @@ func (l *leftovers) presentWork(p *table.Process, helpers map[*table.Process]boo
 	return "", err
 }
 
-// presentWorkUnderExec makes up for the shortness of exec's watch, in which a job may not get to show any work.
+// presentWorkUnderExec accepts weaker evidence of work. exec watches for only a few seconds, and a job that is working
+// may write nothing in that time.
 func (l *leftovers) presentWorkUnderExec(p *table.Process) (string, error) {
 	busy, err := l.Busy(p.PID)
 	switch {
@@ -133,7 +137,8 @@ func (l *leftovers) isPausing(p *table.Process) bool {
 	})
 }
 
-// isDraining recognises the slow reader of `dump > >(reader)`, which has all its input and exits when it is through.
+// isDraining recognises a slow reader, as in `dump > >(reader)`. The writer has closed the pipe, and the reader will
+// exit by itself when it has processed what it got.
 func (l *leftovers) isDraining(p *table.Process) bool {
 	history, known := l.Activity[p.ID]
 	if p.CPU < noticeableCPU || (known && l.Now-history.watchedSince >= drainTime) || l.runsDevServer(p) {
@@ -155,7 +160,7 @@ func parseSleep(text string) (time.Duration, error) {
 	return time.ParseDuration(text)
 }
 
-// change compares the counters of two looks.
+// change describes the work that the child has done between two looks, by comparing its counters.
 func (l *leftovers) change(p *table.Process, before, now counters) string {
 	switch {
 	case now.collected != before.collected, now.newestChild != before.newestChild:

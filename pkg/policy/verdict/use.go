@@ -27,7 +27,7 @@ type keeping struct {
 	reached map[*table.Process]claim
 }
 
-// claim is a reason to stay, on its way from process to process.
+// claim is a reason to leave a process running. keep passes it on to every leftover that the process needs.
 type claim struct {
 	guard  string
 	result Result
@@ -147,8 +147,9 @@ func (k *keeping) noteStreams(p *table.Process) Condition {
 	return unused
 }
 
-// isInherited reports whether a stream leads to whoever collects the whole job's output. Such a stream says nothing
-// about this child.
+// isInherited reports whether the stream was only handed down to the child: it leads to the system logger, or is shared
+// with reaperd or with the nearest program or plugin above the child. Whoever holds its far end, such as a CI runner
+// that collects the log, is not using this child in particular.
 func (k *keeping) isInherited(p *table.Process, stream scan.Stream) bool {
 	if stream.Kind != scan.Channel || stream.Lost {
 		return false

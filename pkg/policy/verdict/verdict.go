@@ -72,12 +72,14 @@ type Decision struct {
 	Grace time.Duration
 	// Outcome is what the next look should know of this decision.
 	Outcome runs.Outcome
-	// Work says what a working child is doing. LeftRunning is set once it has been at it for longer than the long grace.
+	// Work says what a working child is doing. LeftRunning is set once it has been seen working for longer than the
+	// quiet period (see quietPeriod).
 	Work        string
 	LeftRunning bool
 	// Waits is set if it is spared only until a working child is done.
 	Waits bool
-	// OwnGrace is set on a child that waits out its whole grace, however old that of its tree is.
+	// OwnGrace is set on a child whose grace starts when it becomes an orphan itself. Other processes can share the
+	// countdown that their tree has already begun.
 	OwnGrace bool
 
 	// dependsOn is the process whose verdict this one's depends on, if any.

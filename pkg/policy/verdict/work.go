@@ -24,14 +24,16 @@ type Activities map[scan.ID]activity
 type activity struct {
 	counters
 	watchedSince time.Duration
-	// doing is its latest work, and workedAt the time of the look that saw it. It is empty if there has been none.
+	// doing describes the latest work that it was seen to do, or is empty if it was never seen working. workedAt is the
+	// time of the look that saw that work.
 	doing    string
 	workedAt time.Duration
 	// ending is set once it has had SIGTERM.
 	ending bool
 }
 
-// NoteEnding records that a child has had SIGTERM. What it does on its way out is no work, or it could never be killed.
+// NoteEnding records that a child has had SIGTERM. From then on its activity does not count as work. Otherwise a child
+// that keeps busy while it shuts down would never get SIGKILL.
 func (a Activities) NoteEnding(id scan.ID) {
 	a[id] = activity{ending: true}
 }
