@@ -70,7 +70,7 @@ func TestARunWithNoStackLeadsToTheCrashedOneOnly(t *testing.T) {
 	if len(advice.Notes) != 1 || !strings.Contains(advice.Notes[0], "shop/prod is in use") {
 		t.Errorf("notes: %q", advice.Notes)
 	}
-	s.record(statusOf(s.run("a", "running", "")))
+	s.record(withProgram(statusOf(s.run("a", "running", "")), "a"))
 	other := s.survey(statusOf(), Scope{Name: "organization/shop/well"})
 	s.expect(other.Advice())
 	s.must(other.Save())

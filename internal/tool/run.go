@@ -89,7 +89,11 @@ func (r *Run) IsProvedOver(processes Processes) bool {
 	if err != nil {
 		return errors.Is(err, scan.ErrGone)
 	}
-	return engine.State == scan.Zombie || StartedAfter(engine, r.Started)
+	isAnother := StartedAfter(engine, r.Started)
+	if r.EngineStart != 0 {
+		isAnother = engine.Start != r.EngineStart // Unlike an age, this stays right when the clock jumps.
+	}
+	return engine.State == scan.Zombie || isAnother
 }
 
 // MayReadRemotely says why the run's remote backend must not be read, if it must not.

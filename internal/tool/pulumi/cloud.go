@@ -14,8 +14,12 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 )
 
-// serviceClockSlack allows for a clock that differs from the service's, where a log has already named the update.
-const serviceClockSlack = 2 * time.Minute
+const (
+	// serviceClockSlack allows for a clock that differs from the service's.
+	serviceClockSlack = 2 * time.Minute
+	// zoneStep divides the offset of every time zone.
+	zoneStep = 15 * time.Minute
+)
 
 // cloud is Pulumi Cloud. It has no lock objects: the update in progress is the lock, and it names no host and no pid.
 type cloud struct {
@@ -100,7 +104,7 @@ func (c *cloud) locks(stack string, stackRuns []tool.Run, host tool.Host) ([]too
 	subject := c.run
 	subject.Stack = stack
 	for _, live := range host.Running {
-		if tool.MayShareStack(&live.Run, &subject) && live.Started.Before(update.Started.Add(tool.ClockSlack)) {
+		if tool.MayShareStack(&live.Run, &subject) && live.Started.Before(update.Started.Add(serviceClockSlack)) {
 			lock.Lock = report.Lock{State: report.LockHeld, ID: lock.ID, Holder: lock.Holder, Taken: lock.Taken, PID: live.EnginePID}
 			return []tool.Lock{lock}, nil
 		}
@@ -111,7 +115,7 @@ func (c *cloud) locks(stack string, stackRuns []tool.Run, host tool.Host) ([]too
 	lock.Reason = "nothing ties it to a run that died here, and the same account may be at work elsewhere"
 	for i := range stackRuns {
 		run := &stackRuns[i]
-		if c.wasStartedBy(run, stack, &lock) && run.IsProvedOver(host.Processes) {
+		if startedUpdate(run, path.Join(c.run.Organization, c.run.Project, stack), &lock, host) && run.IsProvedOver(host.Processes) {
 			lock.State = report.LockStale
 			lock.Reason = ""
 			lock.RunID = run.ID
@@ -123,16 +127,29 @@ func (c *cloud) locks(stack string, stackRuns []tool.Run, host tool.Host) ([]too
 	return []tool.Lock{lock}, nil
 }
 
-// wasStartedBy relies on the CLI starting fresh plugins as soon as the service has let its update begin. Teams share one
+// startedUpdate relies on the CLI starting fresh plugins as soon as the service has let its update begin. Teams share one
 // token between machines, so the author proves nothing. A recent CLI also puts the update's ID in the name of its log.
-func (c *cloud) wasStartedBy(run *tool.Run, stack string, update *tool.Lock) bool {
+func startedUpdate(run *tool.Run, fullName string, update *tool.Lock, host tool.Host) bool {
 	if run.PluginsStarted.IsZero() || run.Phase == runs.Previewing {
 		return false
 	}
-	logs, keepsLogs := logsOf(&run.Run, path.Join(c.run.Organization, c.run.Project, stack), time.UTC)
-	if keepsLogs {
-		isNamed := slices.ContainsFunc(logs, func(log logName) bool { return log.updateID == update.ID })
-		return isNamed && isBetween(update.Taken, run.Started.Add(-serviceClockSlack), run.PluginsStarted.Add(serviceClockSlack))
+	logs, keepsLogs := logsOf(&run.Run, time.UTC)
+	if !keepsLogs {
+		// A preview runs beside any update, and a CLI that was turned away has started a host.
+		wasLetIn := run.Phase == runs.Applying || (run.Executed && run.EnginePID != 0)
+		beganWithPlugins := isBetween(update.Taken, run.PluginsStarted.Add(-pluginsFollow), run.PluginsStarted.Add(startRounding))
+		return wasLetIn && beganWithPlugins && !run.ExitedByItself()
 	}
-	return !run.ExitedByItself() && isBetween(update.Taken, run.PluginsStarted.Add(-pluginsFollow), run.PluginsStarted.Add(time.Second))
+	at := slices.IndexFunc(logs, func(log logName) bool { return log.updateID == update.ID })
+	if at < 0 || !isBetween(update.Taken, run.Started.Add(-serviceClockSlack), run.PluginsStarted.Add(serviceClockSlack)) {
+		return false
+	}
+	// The log shows only that some CLI with this home began the update, which may be a retry of the run. The times in the
+	// logs' names tell the two apart, since they are by the same clock as the run's, though in the CLI's own zone.
+	zoneOffset := logs[at].opened.Sub(update.Taken).Round(zoneStep)
+	for i := range logs {
+		logs[i].opened = logs[i].opened.Add(-zoneOffset)
+	}
+	own, isKnown := ownLog(run, logs, fullName, host)
+	return isKnown && own.updateID == update.ID
 }

@@ -16,6 +16,8 @@ import (
 )
 
 const (
+	// startRounding allows for the rounding in the time at which a process started.
+	startRounding = time.Second
 	// pluginsFollow is how soon after taking a lock the CLI starts its plugins.
 	pluginsFollow = 10 * time.Second
 	// lockFollows is how soon after opening its log the CLI takes its lock.
@@ -78,8 +80,11 @@ func isThisHost(host string) bool {
 func (j lockJudge) liveOwner(lock lockFields) int {
 	for _, live := range j.host.Running {
 		samePID := cmp.Or(live.Self.PID, live.EnginePID) == lock.PID
-		oldEnough := !live.Started.After(lock.Timestamp.Add(tool.ClockSlack))
-		if samePID && oldEnough && !tool.Differ(live.Self.Host, lock.Hostname) && !tool.Differ(live.Stack, j.stack.Stack) {
+		sameHost := !tool.Differ(live.Self.Host, lock.Hostname)
+		oldEnough := !live.Started.After(lock.Timestamp.Add(tool.ClockSlack)) && !tool.Differ(live.Stack, j.stack.Stack)
+		// A CLI of this very stack counts at any age. The clock jumps when a paused virtual machine resumes, and every process
+		// then seems to have started later than it did.
+		if samePID && sameHost && (oldEnough || tool.MayShareStack(&live.Run, j.stack)) {
 			return live.EnginePID
 		}
 	}
@@ -111,17 +116,37 @@ func recordFits(run *tool.Run, lock lockFields) bool {
 	}
 	// The CLI locks before it starts a program or a provider, so a lock that came later is not its own.
 	latest := cmp.Or(run.ExecutedAt, run.Ended, run.Seen)
-	if !isBetween(lock.Timestamp, run.Started.Add(-tool.ClockSlack), latest.Add(tool.ClockSlack)) {
+	if !isBetween(lock.Timestamp, run.Started.Add(-tool.ClockSlack), latest.Add(startRounding)) {
 		return false
 	}
-	// A run that executed held the only lock. One that did not may have been turned away by its twin in another container.
-	return run.Executed || (!run.ExitedByItself() && (run.Self.Host != "" || isThisHost(lock.Hostname)))
+	// The rest tells the run from a twin in another container, whose CLI has the same pid.
+	if !run.Executed {
+		return !mayHaveBeenTurnedAway(run) && (run.Self.Host != "" || isThisHost(lock.Hostname))
+	}
+	// It held the only lock. If it had the chance to remove that, this one could be a retry's, dated by a clock that is behind.
+	return run.Self.Host != "" || !run.ExitedByItself()
+}
+
+// mayHaveBeenTurnedAway reports whether a run that never executed may have ended because it found the stack locked. Such a CLI
+// exits soon after its start, and many kernels do not tell how it ended.
+func mayHaveBeenTurnedAway(run *tool.Run) bool {
+	if run.Exit.Known {
+		return run.ExitedByItself()
+	}
+	if run.Rebooted {
+		return false
+	}
+	lastSeenAlive := run.Ended
+	if lastSeenAlive.IsZero() && run.State == report.RunCrashed {
+		lastSeenAlive = run.Seen
+	}
+	return !lastSeenAlive.After(run.Started.Add(lockFollows))
 }
 
 // orphansFit is for a run whose CLI nobody saw. Its orphans do not know the CLI's pid, and could be those of a preview,
 // which takes no lock and can run beside another's update.
 func (j lockJudge) orphansFit(run *tool.Run, lock lockFields) bool {
-	if run.Self.Host != lock.Hostname || run.Self.Host == "" || lock.Timestamp.After(run.PluginsStarted.Add(time.Second)) {
+	if run.Self.Host != lock.Hostname || run.Self.Host == "" || lock.Timestamp.After(run.PluginsStarted.Add(startRounding)) {
 		return false
 	}
 	if owner, err := j.host.Processes.Process(lock.PID); !errors.Is(err, scan.ErrGone) {
@@ -136,18 +161,12 @@ func (j lockJudge) orphansFit(run *tool.Run, lock lockFields) bool {
 		return false // A CLI comes before its plugins.
 	}
 	waited := run.PluginsStarted.Sub(lock.Timestamp)
-	logs, keepsLogs := logsOf(&run.Run, j.fullName, lock.Timestamp.Location())
+	logs, keepsLogs := logsOf(&run.Run, lock.Timestamp.Location())
 	if !keepsLogs {
-		return waited <= pluginsFollow && run.Phase != runs.Previewing
+		return waited <= pluginsFollow && run.Executed && run.Phase != runs.Previewing
 	}
-	// The last CLI that this user started on the stack before the orphans must be the one that took the lock.
-	var lastStart time.Time
-	for _, log := range logs {
-		if log.opened.After(lastStart) && !log.opened.After(run.PluginsStarted.Add(time.Second)) {
-			lastStart = log.opened
-		}
-	}
-	return waited <= longestPreview && isBetween(lock.Timestamp, lastStart, lastStart.Add(lockFollows))
+	own, isKnown := ownLog(run, logs, j.fullName, j.host)
+	return isKnown && waited <= longestPreview && isBetween(lock.Timestamp, own.opened, own.opened.Add(lockFollows))
 }
 
 // mayHaveLeft reports whether a lock of that time could be one that the run had no chance to remove.

@@ -39,6 +39,12 @@ func (c *trial) forgetEngine() {
 	c.run.State, c.run.Self.PID = report.RunCrashed, 350
 }
 
+// neverExecute ends the run within seconds, before it has a program or a provider.
+func (c *trial) neverExecute() {
+	c.run.Executed, c.run.ExecutedAt = false, time.Time{}
+	c.run.Ended = c.run.Started.Add(4 * time.Second)
+}
+
 // log leaves a log that a CLI opened that long after the lock was taken.
 func (c *trial) log(stack string, after time.Duration) {
 	write(c.t, c.run.Backend.Home+"/logs/organization+shop+"+stack+"-"+c.lock.Timestamp.Add(after).Format(logTime)+".log", "")
@@ -72,6 +78,35 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 			c.running = []tool.Run{twin}
 		}, held},
 
+		"a live CLI, after the clock has jumped": {func(c *trial) {
+			live := c.run
+			live.Started = time.Now()
+			c.running = []tool.Run{live}
+		}, held},
+		"its own CLI, after the clock has jumped": {func(c *trial) {
+			c.run.Exit, c.run.EngineStart = tool.Exit{}, 77
+			c.processes[304] = scan.Process{ID: scan.ID{PID: 304, Start: 77}, Name: "pulumi"}
+		}, unknown},
+		"killed before it executed": {(*trial).neverExecute, stale},
+		"turned away by its twin, on a kernel that does not tell": {func(c *trial) {
+			c.neverExecute()
+			c.run.Exit, c.run.State = tool.Exit{}, report.RunCrashed
+		}, unknown},
+		"glimpsed before it executed, and a twin's lock of much later": {func(c *trial) {
+			c.neverExecute()
+			c.run.Exit, c.run.Ended = tool.Exit{}, time.Time{}
+			c.lock.Timestamp = time.Now().Add(-time.Minute)
+		}, unknown},
+		"gone after minutes in its compiler": {func(c *trial) {
+			c.neverExecute()
+			c.run.Exit, c.run.Ended = tool.Exit{}, c.run.Started.Add(3*time.Minute)
+		}, stale},
+		"a twin's retry that came at once": {func(c *trial) { c.lock.Timestamp = c.run.ExecutedAt.Add(3 * time.Second) }, unknown},
+		"a retry in a container on a machine whose clock is behind": {func(c *trial) {
+			c.run.Exit, c.run.Self.Host, c.lock.Hostname = tool.Exit{Known: true, Code: 1}, "", "3f2a"
+		}, unknown},
+		"it failed, and could not remove its lock": {func(c *trial) { c.run.Exit = tool.Exit{Known: true, Code: 255} }, stale},
+
 		"orphans that came right after it": {(*trial).forgetEngine, stale},
 		"orphans of a preview":             {func(c *trial) { c.forgetEngine(); c.run.Phase = runs.Previewing }, unknown},
 		"orphans on another host":          {func(c *trial) { c.forgetEngine(); c.lock.Hostname = "other" }, unknown},
@@ -94,7 +129,29 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 			c.log("dev", -time.Second)
 			c.log("dev", 3*time.Second)
 		}, unknown},
-		"orphans of another stack": {func(c *trial) { c.forgetEngine(); c.log("prod", -time.Second) }, unknown},
+		"orphans that may be of a later CLI on another stack": {func(c *trial) {
+			c.forgetEngine()
+			c.lock.Timestamp = c.lock.Timestamp.Add(-10 * time.Minute)
+			c.log("dev", -time.Second)
+			c.log("prod", 10*time.Minute)
+		}, unknown},
+		"the same, but that CLI still runs": {func(c *trial) {
+			other := c.run
+			other.Stack, other.Self.PID = "prod", 320
+			c.running = []tool.Run{other}
+			c.forgetEngine()
+			c.lock.Timestamp = c.lock.Timestamp.Add(-10 * time.Minute)
+			c.log("dev", -time.Second)
+			c.log("prod", 10*time.Minute)
+		}, stale},
+		"the host of a CLI that the lock turned away": {func(c *trial) {
+			c.forgetEngine()
+			c.neverExecute()
+			c.log("dev", -time.Second)
+			c.log("dev", 5*time.Second)
+		}, unknown},
+		"the same, from a CLI that keeps no logs": {func(c *trial) { c.forgetEngine(); c.neverExecute() }, unknown},
+		"orphans of another stack":                {func(c *trial) { c.forgetEngine(); c.log("prod", -time.Second) }, unknown},
 	} {
 		_, run := layOut(t, nil)
 		run.EnginePID, run.Started = 304, time.Now().Add(-time.Hour)
@@ -114,6 +171,44 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		}
 		if got := judge.judge(tried.lock); got.State != c.want {
 			t.Errorf("%s: got %+v, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestAnUpdateInTheCloudIsTiedOnlyToTheRunThatBeganIt(t *testing.T) {
+	const second = time.Second
+	noChange := func(*tool.Run) {}
+	onlyAHost := func(run *tool.Run) { run.Executed, run.Phase = false, "" }
+	for name, c := range map[string]struct {
+		// began and the logs, by their updates, count from the start of the run's plugins. "live" is the update in progress.
+		began  time.Duration
+		logs   map[string]time.Duration
+		change func(*tool.Run)
+		want   bool
+	}{
+		"its log names it":                 {-second, map[string]time.Duration{"earlier": -time.Minute, "live": -second}, noChange, true},
+		"the service's clock is ahead":     {time.Minute, map[string]time.Duration{"live": -second}, noChange, true},
+		"it began on another machine":      {-second, map[string]time.Duration{"own": -second}, noChange, false},
+		"a retry with the same home":       {20 * second, map[string]time.Duration{"own": -second, "live": 20 * second}, noChange, false},
+		"the same, by a slow clock":        {-second, map[string]time.Duration{"own": -second, "live": 20 * second}, noChange, false},
+		"a preview beside it":              {-20 * second, map[string]time.Duration{"live": -20 * second, "own": -second}, noChange, false},
+		"it turned the run away":           {-5 * second, map[string]time.Duration{"live": -5 * second, "own": 3 * second}, onlyAHost, false},
+		"no logs":                          {-second, nil, noChange, true},
+		"no logs, and it turned it away":   {-second, nil, onlyAHost, false},
+		"no logs, and orphans of no phase": {-second, nil, func(run *tool.Run) { run.EnginePID, run.Phase = 0, "" }, false},
+	} {
+		_, recorded := layOut(t, nil)
+		recorded.Phase = runs.Applying
+		plugins := recorded.Started.Add(2 * second)
+		run := tool.Run{Run: recorded, Evidence: tool.Evidence{Executed: true, PluginsStarted: plugins}}
+		c.change(&run)
+		for id, after := range c.logs {
+			opened := plugins.Add(after).In(time.FixedZone("Nepal", 5*3600+45*60))
+			write(t, run.Backend.Home+"/logs/acme+shop+dev-"+opened.Format(logTime)+"-"+id+".log", "")
+		}
+		update := tool.Lock{Lock: report.Lock{ID: "live", Taken: plugins.Add(c.began)}}
+		if got := startedUpdate(&run, "acme/shop/dev", &update, tool.Host{}); got != c.want {
+			t.Errorf("%s: got %t", name, got)
 		}
 	}
 }
