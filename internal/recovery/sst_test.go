@@ -48,6 +48,7 @@ func newDeploy(t *testing.T, home string) *deploy {
 	}
 	d.configure("sst.config.ts", "shop", home)
 	d.write(d.dir+"/"+workState, stateText())
+	d.write(d.run.Backend.Path+"/eventlog.json", `{"summaryEvent":{}}`)
 	d.must(os.MkdirAll(d.run.Backend.Path+"/.pulumi/locks", 0o755))
 	d.must(os.Remove(d.dir + "/Pulumi.yaml"))
 	return d
@@ -95,8 +96,18 @@ func TestUnlockUploadsWhatSSTNeverSaved(t *testing.T) {
 func TestSSTStateIsNotUploadedWhereItWouldDoHarm(t *testing.T) {
 	for name, set := range map[string]func(*deploy){
 		"a teammate has deployed since": func(d *deploy) { d.lockFor(laterID); d.must(os.Remove(d.lockFile)) },
-		"a teammate is deploying":       func(d *deploy) { d.lockFor(laterID) },
-		"sst is still at work":          func(d *deploy) { d.start("sst", d.dir) },
+		"a teammate whose clock is behind has deployed since": func(d *deploy) {
+			const earlierID = "fe5d51d0000000000000000a"
+			d.lockFor(earlierID)
+			d.must(os.Remove(d.lockFile))
+			began := time.UnixMilli(0xfe5d51cff66c ^ (1<<48 - 1))
+			d.must(os.Chtimes(d.home+"/update/shop/dev/"+updateID+".json", time.Time{}, began.Add(-10*time.Minute)))
+			d.must(os.Chtimes(d.home+"/update/shop/dev/"+earlierID+".json", time.Time{}, began.Add(-5*time.Minute)))
+		},
+		"a first deploy in a container has yet to start its CLI": func(d *deploy) { d.write(d.run.Backend.Path+"/eventlog.json", "") },
+		"an sst in a container is winding up":                    func(d *deploy) { d.write(d.savedFile, stateText()) },
+		"a teammate is deploying":                                func(d *deploy) { d.lockFor(laterID) },
+		"sst is still at work":                                   func(d *deploy) { d.start("sst", d.dir) },
 		"an sst that came by a link": func(d *deploy) {
 			d.must(os.Symlink(d.dir, d.root+"/link"))
 			d.start("sst", d.root+"/link")
@@ -121,6 +132,40 @@ func TestSSTStateIsNotUploadedWhereItWouldDoHarm(t *testing.T) {
 			results, notes, err := unlocker.Run(t.Context())
 			if err != nil || d.read(d.savedFile) != saved || exists(d.lockFile) != wasLocked || len(results)+len(notes) == 0 {
 				t.Errorf("got %+v, %q, %v", results, notes, err)
+			}
+		})
+	}
+}
+
+func TestADeadLockWhoseStateWasSavedGoesOnceItsSSTHasHadItsTime(t *testing.T) {
+	d := newDeploy(t, "local")
+	d.write(d.savedFile, stateText())
+	d.expect(d.advise(statusOf(d.run), d.dir), "dev stale 0 []", unlock)
+	d.must(os.Chtimes(d.run.Backend.Path+"/eventlog.json", time.Time{}, time.Now().Add(-time.Hour)))
+	d.expect(d.advise(statusOf(), d.dir), "dev stale 0 []", unlockID)
+}
+
+func TestTheSlowerOfTwoUnlocksChangesNothing(t *testing.T) {
+	for name, between := range map[string]func(*deploy){
+		"the faster has yet to unlock": nil,
+		"a deploy has begun since":     func(d *deploy) { d.lockFor(laterID); d.write(d.savedFile, stateText("updating")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newDeploy(t, "local")
+			slower := d.survey(statusOf(), Scope{Directory: d.dir})
+			backup := d.run.Backend.Path + "/state-before-upload.json"
+			if between == nil {
+				d.write(backup, d.read(d.savedFile))
+				d.write(d.savedFile, stateText())
+			} else {
+				d.unlock(Unlocker{}, statusOf(), Scope{Directory: d.dir})
+				between(d)
+			}
+			saved := d.read(d.savedFile)
+			unlocker := Unlocker{Record: func(report.Action) {}, Survey: func() (*Survey, error) { return slower, nil }}
+			results, _, err := unlocker.Run(t.Context())
+			if err != nil || results[0].Done || !exists(d.lockFile) || d.read(d.savedFile) != saved || d.read(backup) != stateText("creating") {
+				t.Errorf("got %+v, %v", results, err)
 			}
 		})
 	}
@@ -213,6 +258,9 @@ func TestTheEditorReplacesOnlyWhatTheDeadUpdateKnew(t *testing.T) {
 		backup, err := tools.EditState(d.run.Backend.Path, handed)
 		if (err == nil) != c.replaces || (d.read(handed) == d.read(unsaved)) != c.replaces || (c.replaces && d.read(backup) != c.saved+"\n") {
 			t.Errorf("%s: %v", name, err)
+		}
+		if _, err := tools.EditState(d.run.Backend.Path, handed); err == nil || (c.replaces && d.read(backup) != c.saved+"\n") {
+			t.Errorf("%s: a second edit has replaced the backup", name)
 		}
 	}
 }

@@ -183,6 +183,12 @@ func (h *home) examine(stack *tool.Stack, host tool.Host) {
 	if stack.StateErr == nil && updateOf(&stack.Run.Run) != "" {
 		stack.StateErr = h.compareWithWork(stack, fields.UpdateID, host)
 	}
+	stale := stack.LockIn(report.LockStale)
+	if stale != nil && stack.Unsaved == "" && stack.StateErr == nil && mayBeWindingUp(&stack.Run, host) {
+		stale.State = report.LockUnknown
+		stale.RunID = ""
+		stale.Reason = "its CLI has only just ended, and its sst may be finishing in a container that shares this folder; look again in a minute"
+	}
 }
 
 // compareWithWork finds out whether the work folder has a state that the home lacks, and whether that can still be saved.
@@ -198,11 +204,11 @@ func (h *home) compareWithWork(stack *tool.Stack, lockedBy string, host tool.Hos
 		return err
 	}
 	if lockedBy != updateID { // While its own lock is there, no other update can have begun.
-		later, listErr := h.laterUpdate(run.Stack, updateID)
+		hasLater, err := h.hasLaterUpdate(run.Stack, updateID)
 		switch {
-		case listErr != nil:
-			return listErr
-		case !later.IsZero() || lockedBy != "" || err != nil:
+		case err != nil:
+			return err
+		case hasLater || lockedBy != "":
 			if host.Now.Sub(work.Modified) < offerUnchecked {
 				stack.Superseded = fmt.Sprintf("the state in %s was never uploaded, and cannot be now: the stage has had another "+
 					"update since, whose resources it would drop", workFolderOf(run).File(workStateKey(run)))

@@ -134,20 +134,19 @@ func (h *home) knows(stage, updateID string) (bool, error) {
 	return lock.UpdateID == updateID, storage.UnlessAbsent(err)
 }
 
-// laterUpdate returns when an update after the given one took the stage's lock. It is zero if none has.
-func (h *home) laterUpdate(stage, updateID string) (time.Time, error) {
-	// An ID has the time of its own machine's clock. The time at which the home took the note shows up one that is behind.
-	const clockSkew = time.Minute
+// hasLaterUpdate reports whether an update after the given one has taken the stage's lock. An ID has the time of its own
+// machine's clock, so the order in which the home took the notes counts too. An update writes its note only under its lock.
+func (h *home) hasLaterUpdate(stage, updateID string) (bool, error) {
 	notes, err := h.List(h.notesKey(stage))
-	at := slices.IndexFunc(notes, func(note storage.Object) bool {
-		id := storage.Name(note)
-		if id == updateID+".json" || id[0] == '.' {
-			return false
-		}
-		return id < updateID || note.Modified.After(startOf(updateID).Add(clockSkew))
-	})
-	if at < 0 {
-		return time.Time{}, err
+	if err != nil {
+		return false, err
 	}
-	return notes[at].Modified, nil
+	own := slices.IndexFunc(notes, func(note storage.Object) bool { return storage.Name(note) == updateID+".json" })
+	if own < 0 {
+		return true, nil // Only a later update prunes the notes.
+	}
+	return slices.ContainsFunc(notes, func(note storage.Object) bool {
+		name := storage.Name(note)
+		return name[0] != '.' && (name < updateID || note.Modified.After(notes[own].Modified))
+	}), nil
 }

@@ -3,6 +3,7 @@ package sst
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
@@ -61,9 +62,22 @@ func liveOwner(lock lockFields, run *tool.Run, isOfThisFolder bool, host tool.Ho
 	return 0, nil
 }
 
-// cliHasFinished reports whether the CLI has locked its copy of the state, and unlocked it again.
+// cliHasFinished reports whether the CLI has locked its copy of the state, and unlocked it again. The `pulumi stack init` that
+// comes before a stage's first deploy does that too, but logs no events.
 func cliHasFinished(run *report.Run) bool {
 	work := workFolderOf(run)
+	events, err := work.Stat(eventLog)
+	if err != nil || events.Size == 0 {
+		return false
+	}
 	locks, err := work.List(workLocks + "/organization/" + run.Project + "/" + run.Stack)
 	return err == nil && len(locks) == 0 && work.Has(workLocks)
+}
+
+// mayBeWindingUp reports whether the sst of an update whose state is all in the home may be about to unlock the stage itself.
+// Where nobody saw its CLI, it may run in a container that shares the folder.
+func mayBeWindingUp(run *tool.Run, host tool.Host) bool {
+	const windingUp = time.Minute
+	events, err := workFolderOf(&run.Run).Stat(eventLog)
+	return err == nil && host.Now.Sub(events.Modified) < windingUp && !run.IsProvedOver(host.Processes)
 }

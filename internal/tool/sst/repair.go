@@ -1,13 +1,13 @@
 package sst
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
@@ -31,16 +31,9 @@ func (Tool) Repair(ctx context.Context, stack *tool.Stack, lock *tool.Lock) (str
 	if lock == nil {
 		return opened.uploadUnderOwnLock(stack)
 	}
-	now, err := opened.Stat(lock.Object.Key)
-	if err != nil {
-		return "", err
-	}
-	if now.Version != lock.Object.Version {
-		return "", remote.ErrChanged
-	}
 	backup := ""
 	if stack.Unsaved != "" {
-		backup, err = opened.upload(stack)
+		backup, err = opened.upload(stack, lock.Object)
 	}
 	if err != nil {
 		return backup, err
@@ -60,20 +53,20 @@ func (h *home) uploadUnderOwnLock(stack *tool.Stack) (string, error) {
 		return "", fmt.Errorf("cannot lock the stage for the upload: %w", err)
 	}
 	backup := ""
-	later, err := h.laterUpdate(run.Stack, updateOf(run))
+	hasLater, err := h.hasLaterUpdate(run.Stack, updateOf(run))
 	switch {
 	case err != nil:
-	case !later.IsZero():
+	case hasLater:
 		err = errors.New("the stage has just had another update")
 	default:
-		backup, err = h.upload(stack)
+		backup, err = h.upload(stack, lock)
 	}
 	unlockErr := h.Delete(lock)
 	return backup, errors.Join(err, unlockErr)
 }
 
 // upload replaces the home's state with the work folder's, and returns the file that keeps the old one, if there was one.
-func (h *home) upload(stack *tool.Stack) (string, error) {
+func (h *home) upload(stack *tool.Stack, lock storage.Object) (string, error) {
 	run := &stack.Run.Run
 	work := workFolderOf(run)
 	unsaved, _, err := readWhole(work, workStateKey(run))
@@ -86,11 +79,18 @@ func (h *home) upload(stack *tool.Stack) (string, error) {
 	var replaces *storage.Object
 	backup := ""
 	saved, object, err := readWhole(h.Store, h.stateKey(run.Stack))
-	switch {
-	case errors.Is(err, fs.ErrNotExist): // The stage's first deploy has uploaded nothing.
-	case err != nil:
+	if storage.UnlessAbsent(err) != nil {
 		return "", err
-	default:
+	}
+	hasState := err == nil // The stage's first deploy may have uploaded nothing.
+	// Another `unlock` may have let a deploy in. So the lock is checked after the state is read, and the write is conditional.
+	if err := h.checkUnchanged(lock); err != nil {
+		return "", err
+	}
+	if bytes.Equal(saved, unsaved) {
+		return "", remote.ErrChanged // Another `unlock` has just uploaded it, and its backup must stay.
+	}
+	if hasState {
 		if err := checkReplaceable(saved, unsaved, startOf(updateOf(run))); err != nil {
 			return "", err
 		}
@@ -105,6 +105,14 @@ func (h *home) upload(stack *tool.Stack) (string, error) {
 	}
 	h.closeNote(run)
 	return backup, nil
+}
+
+func (h *home) checkUnchanged(object storage.Object) error {
+	now, err := h.Stat(object.Key)
+	if err == nil && now.Version != object.Version {
+		return remote.ErrChanged
+	}
+	return err
 }
 
 func keepBackup(work storage.Folder, state []byte) error {

@@ -1,6 +1,7 @@
 package sst
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -79,6 +80,9 @@ func EditState(workFolder, handed string) (string, error) {
 	saved, object, err := readWhole(target, filepath.Base(handed))
 	if err != nil {
 		return "", err
+	}
+	if bytes.Equal(saved, unsaved) {
+		return "", errors.New("the home has that state already") // A backup of it would replace that of the old one.
 	}
 	if err := checkReplaceable(saved, unsaved, startOf(updateOf(&run))); err != nil {
 		return "", err
