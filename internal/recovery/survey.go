@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/user"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
@@ -139,7 +142,32 @@ func (s *Survey) runsInDirectory(name tool.Name) []report.Run {
 		}
 		madeUp = append(madeUp, slices.DeleteFunc(runs, func(run report.Run) bool { return !name.MayMean(&run) })...)
 	}
+	for _, run := range madeUp {
+		if err := s.checkIsCallersProject(run.Directory); err != nil {
+			s.problems = append(s.problems, err)
+			return nil
+		}
+	}
 	return madeUp
+}
+
+// checkIsCallersProject keeps root from taking a user's project for its own. The project's files could send root's credentials
+// anywhere, and the steps would run that user's code as root. In a container, root often deploys a checkout that is another's:
+// then the owner has no account there, or a record shows that root has run it.
+func (s *Survey) checkIsCallersProject(directory string) error {
+	var folder unix.Stat_t
+	if !isCaller(0) || unix.Stat(directory, &folder) != nil || folder.Uid == 0 {
+		return nil
+	}
+	owner, err := user.LookupId(fmt.Sprint(folder.Uid))
+	rootHasRunIt := slices.ContainsFunc(s.ledgers[0].all(), func(r Record) bool { return r.Run.Directory == directory })
+	if errors.As(err, new(user.UnknownUserIdError)) || rootHasRunIt {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("its folder's owner is not known: %w", err)
+	}
+	return fmt.Errorf("its folder belongs to %s, so run reaperd there as that user", owner.Username)
 }
 
 // Mark sets NeedsRecovery on the runs of the survey's status, and adds the recorded runs that need it.
