@@ -23,6 +23,7 @@ var placeVariables = []string{
 	"HOME", "PULUMI_HOME", "PULUMI_CREDENTIALS_PATH", "PULUMI_BACKEND_URL", "PULUMI_API", "PULUMI_SKIP_CHECKPOINTS",
 	"PULUMI_STACK", "PULUMI_OPTION_STACK", "PULUMI_DEFAULT_ORGANIZATION", "PULUMI_OPTION_PREVIEW_ONLY",
 	"PULUMI_ROOT_DIRECTORY", "PULUMI_NODEJS_ROOT_DIRECTORY", "AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION",
+	"AZURE_STORAGE_ACCOUNT",
 }
 
 // Locate trusts the engine most. Of a run whose engine was not seen, the first plugin has to do.
@@ -103,6 +104,7 @@ func placeFrom(variables map[string]string, directory string, uid uint32) runs.P
 		Login:               tool.Absolute(variables["PULUMI_CREDENTIALS_PATH"]),
 		Profile:             tool.Clip(variables["AWS_PROFILE"]),
 		Region:              tool.Clip(cmp.Or(variables["AWS_REGION"], variables["AWS_DEFAULT_REGION"])),
+		StorageAccount:      tool.Clip(variables["AZURE_STORAGE_ACCOUNT"]),
 		DefaultOrganization: tool.Clip(variables["PULUMI_DEFAULT_ORGANIZATION"]),
 	}
 	if variables["PULUMI_HOME"] == "" {
@@ -149,11 +151,25 @@ func withAddress(backend report.Backend, address, directory string, uid uint32) 
 		return backend
 	}
 	backend.Kind = report.BackendRemote
-	clean, err := remote.CleanURL(address)
+	clean, err := remote.CleanURL(withStorageAccount(address, backend.StorageAccount))
 	if err == nil && len(clean) <= longestURL {
 		backend.URL = clean
 	}
 	return backend
+}
+
+// withStorageAccount puts Azure's account into a URL that lacks it. A container's name means nothing without it, and teams
+// use the same name in each of their accounts.
+func withStorageAccount(address, account string) string {
+	const parameter = "storage_account"
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Scheme != "azblob" || account == "" || parsed.Query().Has(parameter) {
+		return address
+	}
+	query := parsed.Query()
+	query.Set(parameter, account)
+	parsed.RawQuery = query.Encode()
+	return parsed.String()
 }
 
 // folderOf takes what follows file:// in a URL.

@@ -53,6 +53,9 @@ func TestThePlaceOfAPulumiRun(t *testing.T) {
 		"a bucket": {up("PULUMI_BACKEND_URL=s3://state?prefix=a/&token=secret", "AWS_PROFILE=prod", "AWS_REGION=eu-west-1"), func(p *runs.Place) {
 			p.Backend = runs.Backend{Kind: "remote", URL: "s3://state?prefix=a/", Home: "/p", Profile: "prod", Region: "eu-west-1"}
 		}},
+		"Azure's account": {up("PULUMI_BACKEND_URL=azblob://state", "AZURE_STORAGE_ACCOUNT=prod"), func(p *runs.Place) {
+			p.Backend = runs.Backend{Kind: "remote", URL: "azblob://state?storage_account=prod", Home: "/p", StorageAccount: "prod"}
+		}},
 		"a relative -C is in the directory": {sighting("", "pulumi -C infra up"), func(*runs.Place) {}},
 		"an absolute -C":                    {sighting("", "pulumi -C/infra up"), func(p *runs.Place) { p.Directory = "/infra" }},
 		"a cluster of flags":                {sighting("", "pulumi up -ys dev", "PULUMI_STACK=other"), onStack},
