@@ -76,7 +76,7 @@ func describeRefusal(status int, code string) *wire.Failure {
 		detail = fmt.Sprintf("HTTP %d, %s", status, code)
 	}
 	if status == http.StatusUnauthorized || status == http.StatusForbidden {
-		return failure("the backend refused your credentials (" + detail + ")")
+		return noCredentials("the backend refused your credentials (" + detail + ")")
 	}
 	return failure("the backend answered with an error (" + detail + ")")
 }

@@ -156,17 +156,24 @@ func TestTheStepsForAnUnreadBackendNameItOrGiveNoCommand(t *testing.T) {
 		change(&run)
 		return s.advise(withProgram(statusOf(run), "a"), "")
 	}
-	const bucket = "PULUMI_BACKEND_URL=gs://state pulumi -C '/my shop' "
+	const (
+		bucket   = "PULUMI_BACKEND_URL=gs://state "
+		database = "PULUMI_BACKEND_URL=postgres://db/state pulumi -C '/my shop' "
+		cloud    = "PULUMI_BACKEND_URL=https://cloud.example "
+	)
 	advice := advise(func(*report.Run) {})
-	s.expect(advice, "dev unknown 0 []", bucket+"cancel -s dev", bucket+"refresh -s dev", dismiss)
+	// A bucket can be read with credentials, so nobody is told to remove every lock.
+	s.expect(advice, "dev unknown 0 []", inApp+bucket+unlock, bucket+"pulumi -C '/my shop' refresh -s dev", dismiss)
 	if advice.Runs[0].Checked || advice.Runs[0].NotChecked == "" {
 		t.Errorf("it passes for checked: %+v", advice.Runs[0])
 	}
+	s.expect(advise(func(run *report.Run) { run.Backend.URL = "postgres://db/state" }), "dev unknown 0 []",
+		database+"cancel -s dev", database+"refresh -s dev", dismiss)
 	s.expect(advise(func(run *report.Run) { run.Backend.URL, run.Organization = "https://cloud.example", "acme" }), "dev unknown 0 []",
-		"PULUMI_BACKEND_URL=https://cloud.example pulumi -C '/my shop' refresh -s acme/shop/dev", "reaperd recover --dismiss acme/shop/dev")
-	s.expect(advise(func(run *report.Run) { run.Backend.URL = "https://cloud.example" }), "dev unknown 0 []", dismiss)
+		inApp+cloud+"reaperd unlock acme/shop/dev", cloud+"pulumi -C '/my shop' refresh -s acme/shop/dev", "reaperd recover --dismiss acme/shop/dev")
+	s.expect(advise(func(run *report.Run) { run.Backend.URL = "https://cloud.example" }), "dev unknown 0 []", inApp+cloud+unlock, dismiss)
 	s.expect(advise(func(run *report.Run) { run.Backend.URL = "" }), "dev unknown 0 []", dismiss)
-	s.expect(advise(func(run *report.Run) { run.Stack = "" }), " unknown 0 []", "reaperd recover --dismiss")
+	s.expect(advise(func(run *report.Run) { run.Stack = "" }), " unknown 0 []", inApp+bucket+"reaperd unlock", "reaperd recover --dismiss")
 	s.expect(advise(func(run *report.Run) { run.Operation = "preview" }))
 	s.expect(advise(func(run *report.Run) { run.Operation, run.Phase = "", runs.Previewing }))
 }

@@ -203,8 +203,10 @@ func (e examination) workersOf(f *finding) []*report.Process {
 	isOfStack := make(map[string]bool, len(e.status.Runs))
 	for i := range e.status.Runs {
 		run := &e.status.Runs[i]
-		isOver := run.State != report.RunRunning && run.UID == f.Run.UID
-		isOfStack[run.ID] = isOver && mayLock(run) && (f.hasRun(run.ID) || tool.MayShareStack(run, &f.Run.Run))
+		// Another user's run counts where more than a name points to this stack, since --lock can remove their lock too.
+		mayCount := run.UID == f.Run.UID || run.Directory == f.Run.Directory || tool.InSameBackend(run, &f.Run.Run)
+		isOver := run.State != report.RunRunning
+		isOfStack[run.ID] = isOver && mayCount && mayLock(run) && (f.hasRun(run.ID) || tool.MayShareStack(run, &f.Run.Run))
 	}
 	var workers []*report.Process
 	for i := range e.status.Processes {

@@ -143,6 +143,11 @@ func (w stepWriter) unlock() []report.Step {
 	if w.LockIn(report.LockHeld) != nil && w.LockIn(report.LockStale) == nil {
 		return nil
 	}
+	if tool.MayBeReadLater(w.Unchecked) {
+		// The tool's own command would remove a teammate's live lock too.
+		why := "With the credentials that the run had, let reaperd read the lock. It removes it only if it is dead"
+		return w.asOwner([]report.Step{{Why: why, Command: w.unlockCommand(nil)}})
+	}
 	if w.Unchecked != nil {
 		return w.asOwner(w.UnlockByHand)
 	}

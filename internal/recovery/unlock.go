@@ -50,6 +50,9 @@ func (u Unlocker) Run(ctx context.Context) (results []report.Unlocking, notes []
 	if u.LockID != "" && len(plans) == 0 {
 		return nil, survey.Advice().Notes, fmt.Errorf("no stack that was read has the lock %.100q; `reaperd recover` names the locks", u.LockID)
 	}
+	if len(survey.findings) == 0 && (survey.scope.Name != "" || len(survey.problems) > 0) {
+		return nil, nil, survey.whyNoStack()
+	}
 	changed := false
 	for i := range plans {
 		if err := u.carryOut(ctx, &plans[i]); err != nil {
@@ -64,6 +67,14 @@ func (u Unlocker) Run(ctx context.Context) (results []report.Unlocking, notes []
 		return resultsOf(plans, nil), nil, err
 	}
 	return resultsOf(plans, survey), survey.Advice().Notes, nil
+}
+
+// whyNoStack keeps a stack that was never read from passing for an unlocked one.
+func (s *Survey) whyNoStack() error {
+	if len(s.problems) > 0 {
+		return fmt.Errorf("the project here was not checked: %w", s.problems[0])
+	}
+	return fmt.Errorf("no recent run leads to the stack %.100q, so it was not checked; run this in its project's folder", s.scope.Name)
 }
 
 func (u Unlocker) plans(survey *Survey) []plan {

@@ -38,6 +38,11 @@ func TestWhatUnlockRefuses(t *testing.T) {
 		"a provider, even on one's word": {Unlocker{Force: true, LockID: fmt.Sprint(deadPID)}, func(_ *scene, status *report.Status) {
 			withProvider(status, "a", 77)
 		}, false},
+		"another user's provider, on one's word": {Unlocker{Force: true, LockID: fmt.Sprint(deadPID)}, func(_ *scene, status *report.Status) {
+			status.Runs[0].UID++
+			status.Runs[0].Directory = "/their/checkout"
+			withProvider(status, "a", 77)
+		}, false},
 		"a working child, even by force": {Unlocker{Force: true}, func(_ *scene, status *report.Status) {
 			status.Processes = []report.Process{{Subject: report.Subject{PID: 78, Run: "a"}, Working: "it writes a file"}}
 		}, false},
@@ -85,5 +90,16 @@ func TestUnlockKeepsToTheRunsThatItIsGiven(t *testing.T) {
 	s.unlock(Unlocker{}, statusOf(s.run("a", "crashed", "dev"), otherJob), Scope{RunIDs: []string{"a"}})
 	if exists(own) || !exists(others) {
 		t.Errorf("its own lock is there: %t; the other job's: %t", exists(own), exists(others))
+	}
+}
+
+func TestAStackThatWasNotFoundDoesNotPassForUnlocked(t *testing.T) {
+	s := newScene(t)
+	s.write(s.dir+"/Pulumi.yaml", "name: ..\n")
+	for _, scope := range []Scope{{Name: "shop/dev", Directory: s.root}, {Directory: s.dir}} {
+		unlocker := Unlocker{Survey: func() (*Survey, error) { return s.survey(statusOf(), scope), nil }}
+		if _, _, err := unlocker.Run(t.Context()); err == nil {
+			t.Errorf("%+v gives no error", scope)
+		}
 	}
 }

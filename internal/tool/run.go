@@ -3,10 +3,12 @@ package tool
 import (
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool/remote"
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/scan"
@@ -101,11 +103,22 @@ func (h Host) MayReadRemotely(run *report.Run) error {
 	switch {
 	case int(run.UID) != os.Geteuid():
 		// Its URL could send the caller's credentials anywhere.
-		return errors.New("its backend is remote, and only the user who ran it can read that")
+		return errAnotherUsers
 	case !h.Online:
-		return errors.New("its backend is remote, and was not contacted")
+		return errNotContacted
 	}
 	return nil
+}
+
+var (
+	errAnotherUsers = errors.New("its backend is remote, and only the user who ran it can read that")
+	errNotContacted = errors.New("its backend is remote, and was not contacted")
+)
+
+// MayBeReadLater reports whether what kept a stack from being read would not stop its own user, online and logged in.
+func MayBeReadLater(unchecked error) bool {
+	passing := []error{errAnotherUsers, errNotContacted, remote.ErrNoCredentials, remote.ErrTimeout}
+	return slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(unchecked, cause) })
 }
 
 // Name is a stack's name as a person gives it. An empty part could be any.
@@ -152,6 +165,9 @@ func SurelyShareStack(a, b *report.Run) bool {
 	sameStore := storeOf(a) == storeOf(b) && (storeOf(a) != "" || (a.Directory == b.Directory && !rules.HasUpdates(a.Tool)))
 	return a.Tool == b.Tool && sameAccount && sameName && sameStore
 }
+
+// InSameBackend reports whether two runs are known to keep their state in one place.
+func InSameBackend(a, b *report.Run) bool { return storeOf(a) != "" && storeOf(a) == storeOf(b) }
 
 // storeOf names the place that outlasts the run. Under a driver the backend is only a work folder for one update.
 func storeOf(run *report.Run) string {
