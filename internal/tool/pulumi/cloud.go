@@ -103,11 +103,10 @@ func (c *cloud) locks(stack string, stackRuns []tool.Run, host tool.Host) ([]too
 	}}
 	subject := c.run
 	subject.Stack = stack
-	for _, live := range host.Running {
-		if tool.MayShareStack(&live.Run, &subject) && live.Started.Before(update.Started.Add(serviceClockSlack)) {
-			lock.Lock = report.Lock{State: report.LockHeld, ID: lock.ID, Holder: lock.Holder, Taken: lock.Taken, PID: live.EnginePID}
-			return []tool.Lock{lock}, nil
-		}
+	pid := liveUpdater(&subject, update.Started, host)
+	if pid != 0 {
+		lock.Lock = report.Lock{State: report.LockHeld, ID: lock.ID, Holder: lock.Holder, Taken: lock.Taken, PID: pid}
+		return []tool.Lock{lock}, nil
 	}
 	if update.Author != caller {
 		return []tool.Lock{lock}, nil
@@ -125,6 +124,16 @@ func (c *cloud) locks(stack string, stackRuns []tool.Run, host tool.Host) ([]too
 		lock.Suspected = lock.Suspected || mayHaveLeft(run, update.Started)
 	}
 	return []tool.Lock{lock}, nil
+}
+
+// liveUpdater returns the pid of a live CLI that may have begun an update of the stack at that time of the service's, or else 0.
+func liveUpdater(stack *report.Run, began time.Time, host tool.Host) int {
+	for _, live := range host.Running {
+		if tool.MayShareStack(&live.Run, stack) && live.Started.Before(began.Add(serviceClockSlack)) {
+			return live.EnginePID
+		}
+	}
+	return 0
 }
 
 // startedUpdate relies on the CLI starting fresh plugins as soon as the service has let its update begin. Teams share one

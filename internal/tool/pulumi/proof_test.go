@@ -212,3 +212,14 @@ func TestAnUpdateInTheCloudIsTiedOnlyToTheRunThatBeganIt(t *testing.T) {
 		}
 	}
 }
+
+func TestALiveCLIHoldsItsUpdateThoughTheServicesClockIsBehind(t *testing.T) {
+	_, live := layOut(t, nil)
+	host := tool.Host{Running: []tool.Run{{Run: live}}}
+	if pid := liveUpdater(&live, live.Started.Add(-time.Minute), host); pid != live.EnginePID {
+		t.Errorf("got pid %d", pid)
+	}
+	if pid := liveUpdater(&live, live.Started.Add(-time.Hour), host); pid != 0 {
+		t.Errorf("pid %d holds an update from an hour before its start", pid)
+	}
+}
