@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/scan"
 )
 
 const (
@@ -75,6 +77,30 @@ func TestARunWithNoStackLeadsToTheCrashedOneOnly(t *testing.T) {
 	s.expect(other.Advice())
 	s.must(other.Save())
 	s.expect(s.advise(statusOf(), ""), "dev stale 0 []", unlock)
+}
+
+func TestOrphansThatFitTheLocksOfTwoStacksProveNeither(t *testing.T) {
+	s := newScene(t)
+	orphans := s.run("a", "crashed", "")
+	orphans.EnginePID, orphans.Started = 0, time.Now()
+	host, _ := os.Hostname()
+	s.lockFrom(host, "dev", deadPID, orphans.Started.Add(-time.Second))
+	record := Record{Version: recordVersion, Run: orphans, Seen: time.Now(), Evidence: tool.Evidence{
+		Self: scan.SelfView{PID: deadPID + 9, Host: host}, Executed: true, PluginsStarted: orphans.Started,
+	}}
+	stateOfDev := func() string {
+		survey := NewSurvey(t.Context(), statusOf(), Sources{Records: []Record{record}}, Scope{Name: "dev"})
+		return survey.Advice().Runs[0].Lock.State
+	}
+	s.lockFrom("other", "teammates", 7, orphans.Started.Add(-time.Minute))
+	s.lockFrom(host, "forgotten", deadPID+1, orphans.Started.Add(-48*time.Hour))
+	if got := stateOfDev(); got != report.LockStale {
+		t.Errorf("beside locks that cannot be the orphans', it is %s", got)
+	}
+	s.lockFrom(host, "prod", deadPID+2, orphans.Started.Add(-time.Minute))
+	if got := stateOfDev(); got != report.LockUnknown {
+		t.Errorf("beside one that can, it is %s", got)
+	}
 }
 
 func TestEveryRunThatLeadsToAStackHasItsProvidersAwaited(t *testing.T) {

@@ -114,7 +114,7 @@ func (u Unlocker) planFor(survey *Survey, f *finding, lock *tool.Lock) plan {
 	case f.Unchecked != nil:
 		p.Refusal = fmt.Sprintf("it could not be checked: %v", f.Unchecked)
 	case lock == nil && len(f.Locks) > 0:
-		p.Refusal = "its lock is not proved dead: " + f.Locks[0].Reason
+		p.Refusal = "its lock is not proved dead"
 	case len(f.workers) > 0:
 		p.Refusal = f.describeWorkers() + " may still be at work, so the next deploy could create something twice"
 	}

@@ -34,6 +34,8 @@ type lockJudge struct {
 	// runs are those that may have taken a lock on the stack.
 	runs []tool.Run
 	host tool.Host
+	// otherLocks reads the locks of the project's other stacks.
+	otherLocks func() ([]lockFields, error)
 }
 
 func (j lockJudge) judge(fields lockFields) tool.Lock {
@@ -160,6 +162,9 @@ func (j lockJudge) orphansFit(run *tool.Run, lock lockFields) bool {
 	if lock.PID >= run.Self.PID {
 		return false // A CLI comes before its plugins.
 	}
+	if run.Stack == "" && j.mayBeOfAnotherStack(run) {
+		return false
+	}
 	waited := run.PluginsStarted.Sub(lock.Timestamp)
 	logs, keepsLogs := logsOf(&run.Run, lock.Timestamp.Location())
 	if !keepsLogs {
@@ -167,6 +172,22 @@ func (j lockJudge) orphansFit(run *tool.Run, lock lockFields) bool {
 	}
 	own, isKnown := ownLog(run, logs, j.fullName, j.host)
 	return isKnown && waited <= longestPreview && isBetween(lock.Timestamp, own.opened, own.opened.Add(lockFollows))
+}
+
+// mayBeOfAnotherStack reports whether another stack has a lock that would explain the run's orphans too. One of the two may be
+// live, in a container that reaperd cannot see into.
+func (j lockJudge) mayBeOfAnotherStack(run *tool.Run) bool {
+	others, err := j.otherLocks()
+	if err != nil {
+		return true
+	}
+	anyStack := *j.stack
+	anyStack.Stack = ""
+	j.stack = &anyStack
+	return slices.ContainsFunc(others, func(other lockFields) bool {
+		cameBefore := isBetween(other.Timestamp, run.PluginsStarted.Add(-longestPreview), run.PluginsStarted.Add(startRounding))
+		return cameBefore && other.Hostname == run.Self.Host && j.liveOwner(other) == 0
+	})
 }
 
 // mayHaveLeft reports whether a lock of that time could be one that the run had no chance to remove.

@@ -167,7 +167,8 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		c.change(tried)
 		judge := lockJudge{
 			stack: &subject, fullName: "organization/shop/dev", runs: []tool.Run{tried.run},
-			host: tool.Host{Running: tried.running, Processes: tried.processes},
+			host:       tool.Host{Running: tried.running, Processes: tried.processes},
+			otherLocks: func() ([]lockFields, error) { return nil, nil },
 		}
 		if got := judge.judge(tried.lock); got.State != c.want {
 			t.Errorf("%s: got %+v, want %s", name, got, c.want)
