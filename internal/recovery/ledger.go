@@ -212,7 +212,8 @@ func updatedRun(r *Record, run report.Run) report.Run {
 func (l *ledger) noteOvertaking(later *Record) {
 	succeeded := later.Exit == tool.Exit{Known: true}
 	// On Pulumi Cloud a preview runs beside any update.
-	if !later.Completed || later.Run.EnginePID == 0 || !(succeeded || later.Executed && later.Run.Phase != runs.Previewing) {
+	wasLetIn := succeeded || (later.Executed && later.Run.Phase != runs.Previewing)
+	if !later.Completed || later.Run.EnginePID == 0 || !wasLetIn {
 		return
 	}
 	for _, earlier := range l.records {

@@ -92,7 +92,7 @@ func TestAStackThatCannotBeReadIsNotChecked(t *testing.T) {
 	}
 	usual := slices.Clone(p.variables)
 
-	p.assertNotChecked(dead, "offline", "--offline")
+	p.assertNotChecked(dead, "was not contacted", "--offline")
 	p.variables = append(usual, "PULUMI_ACCESS_TOKEN=")
 	p.assertNotChecked(dead, "not logged in")
 	p.variables = append(usual, "PULUMI_ACCESS_TOKEN=expired-"+secret)
