@@ -97,9 +97,32 @@ func TestOrphansThatFitTheLocksOfTwoStacksProveNeither(t *testing.T) {
 	if got := stateOfDev(); got != report.LockStale {
 		t.Errorf("beside locks that cannot be the orphans', it is %s", got)
 	}
-	s.lockFrom(host, "prod", deadPID+2, orphans.Started.Add(-time.Minute))
+	prod := s.lockFrom(host, "prod", deadPID+2, orphans.Started.Add(-time.Minute))
 	if got := stateOfDev(); got != report.LockUnknown {
 		t.Errorf("beside one that can, it is %s", got)
+	}
+
+	s.must(NewSurvey(t.Context(), statusOf(), Sources{StateDir: s.states, Records: []Record{record}}, Scope{}).Save())
+	s.must(os.Remove(prod))
+	for range 2 {
+		s.record(statusOf())
+	}
+	if got := s.survey(statusOf(), Scope{Name: "dev"}).Advice().Runs[0].Lock.State; got != report.LockUnknown {
+		t.Errorf("once the other has been removed, it is %s", got)
+	}
+}
+
+func TestALockThatIsOnlySuspectedDoesNotNameARunsStack(t *testing.T) {
+	s := newScene(t)
+	s.lock("prod", deadPID+1)
+	s.record(statusOf(s.run("a", "crashed", "")))
+	if stored := s.stored(); len(stored) != 1 || stored[0].Run.Stack != "" {
+		t.Errorf("got %+v", stored)
+	}
+	s.lock("dev", deadPID)
+	s.record(statusOf())
+	if stored := s.stored(); len(stored) != 1 || stored[0].Run.Stack != "dev" {
+		t.Errorf("beside a lock that is proved its own: %+v", stored)
 	}
 }
 

@@ -127,6 +127,10 @@ func (f *finding) ownsStaleLock(runID string) bool {
 	return runID != "" && slices.ContainsFunc(f.Locks, func(lock tool.Lock) bool { return lock.RunID == runID })
 }
 
+func (f *finding) isAmbiguous(runID string) bool {
+	return slices.ContainsFunc(f.Locks, func(lock tool.Lock) bool { return slices.Contains(lock.AmbiguousRuns, runID) })
+}
+
 // needChecked decides on a stack whose locks were read.
 func (e examination) needChecked(f *finding) need {
 	isCrashed := func(r *Record) bool { return r.Run.State == report.RunCrashed && r.Run.Stack != "" }
@@ -224,7 +228,7 @@ func isWorkingChild(p *report.Process) bool { return p.Working != "" }
 func (r *Record) conclude(findings []finding, now time.Time) {
 	most := needsNothing
 	wasRead := true
-	var needy []*finding
+	var needy, proved []*finding
 	for i := range findings {
 		f := &findings[i]
 		if !f.hasRun(r.Run.ID) {
@@ -232,15 +236,23 @@ func (r *Record) conclude(findings []finding, now time.Time) {
 		}
 		most = max(most, f.need)
 		wasRead = wasRead && f.Unchecked == nil && f.StateErr == nil
-		r.LeftLock = r.LeftLock || f.ownsStaleLock(r.Run.ID)
+		r.Ambiguous = r.Ambiguous || f.isAmbiguous(r.Run.ID)
+		if f.ownsStaleLock(r.Run.ID) {
+			r.LeftLock = true
+			proved = append(proved, f)
+		}
 		if f.need == needsAnnouncing {
 			needy = append(needy, f)
 		}
 	}
-	if len(needy) == 1 && r.Run.Stack == "" && wasRead {
-		r.Run.Organization = needy[0].Run.Organization
-		r.Run.Project = needy[0].Run.Project
-		r.Run.Stack = needy[0].Run.Stack
+	// A lock that is only suspected must not name the run's stack, since the name would then count as proof against that lock.
+	if len(proved) == 0 && len(needy) == 1 && len(needy[0].Locks) == 0 {
+		proved = needy
+	}
+	if len(proved) == 1 && r.Run.Stack == "" && wasRead {
+		r.Run.Organization = proved[0].Run.Organization
+		r.Run.Project = proved[0].Run.Project
+		r.Run.Stack = proved[0].Run.Stack
 	}
 	r.Announced = most == needsAnnouncing
 	outcome := r.Outcome

@@ -84,15 +84,15 @@ func NewSurvey(ctx context.Context, status *report.Status, sources Sources, scop
 		}
 		findings := examination{status: status, host: host}.examine(ctx, records, madeUp)
 		// A run of no known stack has not been looked for in the stacks of other names.
-		records = slices.DeleteFunc(records, func(r Record) bool { return r.Run.Stack == "" && name.Stack != "" && !ownsAnyLock(findings, &r) })
+		records = slices.DeleteFunc(records, func(r Record) bool { return r.Run.Stack == "" && name.Stack != "" && !fitsAnyLock(findings, &r) })
 		s.ledgers[uid].settle(records, findings, s.now)
 		s.findings = append(s.findings, slices.DeleteFunc(findings, func(f finding) bool { return !name.MayMean(&f.Run.Run) })...)
 	}
 	return s
 }
 
-func ownsAnyLock(findings []finding, r *Record) bool {
-	return slices.ContainsFunc(findings, func(f finding) bool { return f.ownsStaleLock(r.Run.ID) })
+func fitsAnyLock(findings []finding, r *Record) bool {
+	return slices.ContainsFunc(findings, func(f finding) bool { return f.ownsStaleLock(r.Run.ID) || f.isAmbiguous(r.Run.ID) })
 }
 
 // gather brings the records of every source up to the scan.

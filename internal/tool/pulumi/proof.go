@@ -51,6 +51,10 @@ func (j lockJudge) judge(fields lockFields) tool.Lock {
 	for i := range j.runs {
 		run := &j.runs[i]
 		proof := j.proofThatTook(run, fields)
+		if proof != "" && run.EnginePID == 0 && run.Stack == "" && j.mayBeOfAnotherStack(run) {
+			lock.AmbiguousRuns = append(lock.AmbiguousRuns, run.ID)
+			proof = ""
+		}
 		if proof != "" && run.IsProvedOver(j.host.Processes) {
 			lock.State = report.LockStale
 			lock.RunID = run.ID
@@ -106,7 +110,7 @@ func (j lockJudge) proofThatTook(run *tool.Run, lock lockFields) string {
 	switch {
 	case run.EnginePID != 0 && recordFits(run, lock):
 		return fmt.Sprintf("the lock names the CLI that reaperd saw run as pid %d, and that has ended", run.EnginePID)
-	case run.EnginePID == 0 && j.orphansFit(run, lock):
+	case run.EnginePID == 0 && !run.Ambiguous && j.orphansFit(run, lock):
 		return fmt.Sprintf("the lock names pid %d, which has gone, and the plugins that it started are orphans", lock.PID)
 	}
 	return ""
@@ -161,9 +165,6 @@ func (j lockJudge) orphansFit(run *tool.Run, lock lockFields) bool {
 	}
 	if lock.PID >= run.Self.PID {
 		return false // A CLI comes before its plugins.
-	}
-	if run.Stack == "" && j.mayBeOfAnotherStack(run) {
-		return false
 	}
 	waited := run.PluginsStarted.Sub(lock.Timestamp)
 	logs, keepsLogs := logsOf(&run.Run, lock.Timestamp.Location())
