@@ -10,7 +10,6 @@ import (
 	"github.com/reaperd/reaperd/internal/tool"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/rules"
-	"github.com/reaperd/reaperd/pkg/policy/runs"
 )
 
 // providerLingers is how long a provider may outlive an engine that has ended in good order.
@@ -210,10 +209,8 @@ func updatedRun(r *Record, run report.Run) report.Run {
 
 // noteOvertaking marks the earlier runs of a stack once a later one has shown that no lock is in its way.
 func (l *ledger) noteOvertaking(later *Record) {
-	succeeded := later.Exit == tool.Exit{Known: true}
-	// On Pulumi Cloud a preview runs beside any update.
-	wasLetIn := succeeded || (later.Executed && later.Run.Phase != runs.Previewing)
-	if !later.Completed || later.Run.EnginePID == 0 || !wasLetIn {
+	run := later.forTool()
+	if !later.Completed || later.Run.EnginePID == 0 || !run.WasLetIn() {
 		return
 	}
 	for _, earlier := range l.records {

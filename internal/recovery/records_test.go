@@ -280,3 +280,16 @@ func TestAFailedWriteIsTriedAgainThoughTheRunIsUnchanged(t *testing.T) {
 	s.must(os.Remove(obstacle))
 	observeUntil(t, tracker, running, "the record", func(*report.Status) bool { return len(s.stored()) == 1 && !failed.Load() })
 }
+
+func TestOnPulumiCloudThePreviewOfARefreshDoesNotEndTheReminder(t *testing.T) {
+	s := newScene(t)
+	crashed, refreshing := s.remoteRun("a", "crashed"), s.remoteRun("b", "running")
+	crashed.Backend.URL, refreshing.Backend.URL = "https://cloud.example", "https://cloud.example"
+	refreshing.Operation, refreshing.Started = "refresh", time.Now()
+	s.record(withProgram(statusOf(crashed), "a"))
+	s.record(withProvider(statusOf(refreshing), "b", 7))
+	s.record(statusOf())
+	if advice := s.advise(statusOf(), ""); len(advice.Runs) != 1 {
+		t.Errorf("got %+v", advice)
+	}
+}

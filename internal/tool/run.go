@@ -79,6 +79,18 @@ func (r *Run) WasCutShort() bool {
 	return r.Exit.Signal != 0 || r.LeftWorker || r.LeftLock || r.LostDriver
 }
 
+// WasLetIn reports whether it has shown that no lock of its stack was in its way.
+func (r *Run) WasLetIn() bool {
+	if r.ExitedByItself() && r.Exit.Code == 0 {
+		return true
+	}
+	if remote.KindOf(r.Backend.URL) == remote.KindCloud {
+		// There a preview runs beside any update, and that of a refresh or a destroy has no program that says what it is.
+		return r.Phase == runs.Applying
+	}
+	return r.Executed && r.Phase != runs.Previewing
+}
+
 // IsProvedOver reports whether its engine is known to have gone.
 func (r *Run) IsProvedOver(processes Processes) bool {
 	switch {
