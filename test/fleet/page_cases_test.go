@@ -308,7 +308,9 @@ func anUnreadableProcessCannotBeJudged(p stagedPage) {
 func theFilterFindsReasonsAndKeepsFolds(p stagedPage) {
 	h := newHost()
 	h.addOrphan("opened", 900)
-	h.addOrphan("odd", 500).Reason = "its terminal has gone"
+	odd := h.addOrphan("odd", 500)
+	odd.Descendant = true
+	odd.Reason = "its terminal has gone"
 	for range 20 {
 		h.addOrphan("many", 1)
 	}

@@ -57,7 +57,7 @@ func TestThePageFollowsTheDaemonAndKeepsNamesText(t *testing.T) {
 	b.filter(w.Dir)
 
 	u.Crash(harness.EngineAndHost)
-	b.waitFor(rowOf(u.Program.PID), "orphaned", d.WaitVerdict(u.Program, "orphaned").Reason, "Will be ended in 59m")
+	b.waitFor(rowOf(u.Program.PID), "orphaned", "is gone", "Will be ended in 59m")
 	first := b.text(rowOf(u.Program.PID) + " .next")
 	w.Eventually("the countdown to move", func() bool { return b.text(rowOf(u.Program.PID)+" .next") != first })
 
