@@ -264,8 +264,13 @@ func (r *Record) conclude(findings []finding, now time.Time) {
 	case wasRead:
 		outcome = InUse
 	}
-	if outcome != r.Outcome && !r.isRunning() {
+	found := r.Found
+	if wasRead && len(needy) == 1 {
+		found = Found{Lock: needy[0].locksByUrgency()[0].State, Pending: needy[0].State.Pending}
+	}
+	if (outcome != r.Outcome || found != r.Found) && !r.isRunning() {
 		r.Outcome = outcome
+		r.Found = found
 		r.Checked = now
 	}
 }

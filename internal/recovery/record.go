@@ -49,6 +49,8 @@ type Record struct {
 	// Outcome is what the latest reading of its stack found, and Checked says when that was.
 	Outcome Outcome   `json:"outcome,omitempty"`
 	Checked time.Time `json:"checked,omitzero"`
+	// Found is what that reading found in a damaged stack, for a daemon that cannot read the backend itself.
+	Found Found `json:"found,omitzero"`
 	// Announced is set if its stack was last reported as needing recovery. A daemon that has just started reports it
 	// again at once, before it has read the stack.
 	Announced bool `json:"announced,omitempty"`
@@ -57,6 +59,13 @@ type Record struct {
 	listed, abandoned bool
 	// unsaved is set while its file is out of date.
 	unsaved bool
+}
+
+// Found is the gist of one reading of a stack.
+type Found struct {
+	// Lock is the state of the lock that matters most. It is empty if the stack has not been read.
+	Lock    string `json:"lock"`
+	Pending int    `json:"pending"`
 }
 
 // Vantage says where a reaperd runs. Several can share a state folder from different hosts or containers, and one of
@@ -134,6 +143,7 @@ func (r *Record) merge(theirs *Record) {
 	r.Overtaken = r.Overtaken || theirs.Overtaken
 	if theirs.Checked.After(r.Checked) && !r.isRunning() {
 		r.Outcome = theirs.Outcome
+		r.Found = theirs.Found
 		r.Checked = theirs.Checked
 	}
 }

@@ -31,6 +31,7 @@ func (o overview) recoveryCards() []Card {
 		return cards
 	}
 	const mostNamed = 8
+	titles = slices.Compact(titles)
 	if len(titles) > mostNamed {
 		titles = append(titles[:mostNamed], fmt.Sprint(len(titles)-mostNamed, " more"))
 	}

@@ -21,7 +21,7 @@ func (o overview) attentionSection() (section Section, count int) {
 	count = len(problems) + len(updates) + len(o.toRecover) + len(leftRunning)
 	return Section{
 		Key: "attention", Title: fmt.Sprintf("Needs a person (%d)", count),
-		Cards: foldIfLong(slices.Concat(problems, updates, o.recoveryCards(), leftRunning)),
+		Cards: foldIfLong(slices.Concat(updates, problems, o.recoveryCards(), leftRunning)),
 	}, count
 }
 

@@ -315,6 +315,15 @@ func TestThePagesCommandsNameAPolicyThatTheyWouldNotFind(t *testing.T) {
 	}
 }
 
+func TestThePageNamesAStackInACommandOnlyIfTheNameIsPlain(t *testing.T) {
+	for stack, want := range map[string]string{"pr-4.1": "reaperd recover shop/pr-4.1", "$(id)": "reaperd recover", "a b": "reaperd recover", "": "reaperd recover"} {
+		run := newRun("shop/"+stack, report.RunCrashed)
+		if got := reader.recoveryBlock(&run).Notes[0].Command; got != want {
+			t.Errorf("%q: %s", stack, got)
+		}
+	}
+}
+
 func TestAProcessThatCannotBeJudgedIsNotCalledHealthy(t *testing.T) {
 	unread := report.Process{Subject: subject("", 7, 1, "jest worker", 300), Verdict: "unknown", Pack: "test-workers", Advisory: true}
 	assertSays(t, statusText(reader, &report.Status{Processes: []report.Process{unread}}), "cannot be judged: test-workers (1)", "!Healthy")

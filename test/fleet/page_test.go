@@ -184,7 +184,7 @@ func TestThePageOfACrowdedHost(t *testing.T) {
 	b.waitFor("#recent", "5 of 214", "1 failed", "freed 227 MB")
 	scanned := b.text("#scanned")
 	w.Eventually("the age of a scan that stays the last to grow", func() bool { return b.text("#scanned") != scanned })
-	if got := b.texts("#attention strong"); !strings.HasPrefix(got, "The daemon api/dev site/dev 4 stacks stuck/dev ") {
+	if got := b.texts("#attention strong"); !strings.HasPrefix(got, "api/dev site/dev The daemon 4 stacks stuck/dev ") {
 		t.Errorf("what needs a person comes in the order %s", got)
 	}
 	if got := b.texts(stackTitles); !strings.HasPrefix(got, "app10/dev app9/dev ") || !strings.HasSuffix(got, " app0/dev mcp") {

@@ -17,12 +17,21 @@ export function drawBadge(word, tone = "") {
 }
 
 /**
+ * The wording is shared with the terminal, which sets a command's name between backticks.
+ * @param {string} [text]
+ * @returns {Content[]}
+ */
+function prose(text = "") {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 === 0 ? part : element("kbd", "", part)));
+}
+
+/**
  * @param {Note} note
  * @returns {HTMLElement}
  */
 export function drawNote({ text, command, tone = "" }) {
   const copyable = command && element("span", "command", element("code", "", command), element("button", "", "Copy"));
-  return keyed(command ?? "", element("p", `note ${tone}`, element("span", "", text), copyable));
+  return keyed(command ?? "", element("p", `note ${tone}`, element("span", "", ...prose(text)), copyable));
 }
 
 /**
@@ -48,7 +57,7 @@ function cellsOf(row) {
     isAction ? ["Time", "number", row.time] : ["Age", "number", row.age],
     isAction ? ["Signal", "number", row.signal] : ["CPU", "number", row.cpu],
     ["Memory", "number", row.memory],
-    ["Why", "why", row.why, row.next && element("div", "next", row.next)],
+    ["Why", "why", element("div", "", ...prose(row.why)), row.next && element("div", "next", ...prose(row.next))],
   ];
 }
 
