@@ -21,7 +21,8 @@ type ledger struct {
 	// dropped holds the keys whose files are still to be removed.
 	dropped []string
 	vantage Vantage
-	// watches is set if it will see each run to its end. A command only catches a glimpse.
+	// watches is set if the ledger's owner keeps scanning, and so will see each run end. It is false for a command that
+	// scans once.
 	watches bool
 	// unexamined is set when a run that is over has changed since the stacks were last examined.
 	unexamined bool
@@ -44,7 +45,8 @@ func (l *ledger) merge(theirs Record) {
 	}
 }
 
-// change notes what an edit has done to a record.
+// change applies an edit to a record. If that alters the record, it marks it as unsaved and, if the run is over or
+// abandoned, asks for the stacks to be examined again.
 func (l *ledger) change(r *Record, edit func()) {
 	before := *r
 	edit()
@@ -113,7 +115,8 @@ func (s *sighting) startOf(p *report.Process) time.Time {
 	return s.at.Add(-time.Duration(p.AgeSeconds * float64(time.Second)))
 }
 
-// absorb brings the records up to a scan.
+// absorb updates the records from one scan. It adds the new runs, closes those that have no process left, and drops
+// records that are too old.
 func (l *ledger) absorb(sightings []*sighting, now time.Time) {
 	listed := make(map[*Record]bool, len(sightings))
 	hasRoom := true
@@ -179,7 +182,8 @@ func (l *ledger) update(r *Record, seen *sighting, now time.Time) {
 	r.LeftWorker = r.LeftWorker || seen.orphanProgram || (seen.orphanProvider && hasLingered)
 }
 
-// updatedRun keeps what the record knows and the scan does not. What is left of a run can know less than its engine did.
+// updatedRun returns the run as the scan shows it, with the gaps filled from the record. Once the engine has gone, its
+// orphans may not show the stack or the operation.
 func updatedRun(r *Record, run report.Run) report.Run {
 	old := &r.Run
 	if old.State == report.RunCrashed && run.State == report.RunEnded {
@@ -207,7 +211,8 @@ func updatedRun(r *Record, run report.Run) report.Run {
 	return run
 }
 
-// noteOvertaking marks the earlier runs of a stack once a later one has shown that no lock is in its way.
+// noteOvertaking sets Overtaken on the earlier runs of a stack when a later run has got past the lock. That shows that
+// any lock which they left has been removed.
 func (l *ledger) noteOvertaking(later *Record) {
 	run := later.forTool()
 	if !later.Completed || later.Run.EnginePID == 0 || !run.WasLetIn() {
@@ -251,7 +256,7 @@ func (l *ledger) incomplete() []report.Run {
 	return found
 }
 
-// complete takes in what a tool has made of a run from incomplete.
+// complete stores the backend and the labels that [tool.Tool.Complete] has found for a run.
 func (l *ledger) complete(run report.Run) {
 	r := l.records[keyOf(&run)]
 	if r == nil || r.Completed || r.Run.Directory != run.Directory {
@@ -267,7 +272,8 @@ func (l *ledger) complete(run report.Run) {
 	l.noteOvertaking(r)
 }
 
-// makeRoom drops a record of a run that has gone if there are too many: the oldest, and one that is announced only last.
+// makeRoom reports whether there is room for another record. At the limit it drops the oldest record of a run that has
+// no process left. It drops one whose stack was announced as needing recovery only if there is no other.
 func (l *ledger) makeRoom() bool {
 	if len(l.records) < recordsPerUser {
 		return true
@@ -330,7 +336,8 @@ func (l *ledger) dropSettled() {
 
 func everyRecord(*Record) bool { return true }
 
-// takeChanges returns the wanted records that are to be written, and all that is to be removed, and counts it as done.
+// takeChanges returns the unsaved records that wanted selects, and the keys of the files to remove. It marks them as
+// saved, so the caller must call retry if the write fails.
 func (l *ledger) takeChanges(wanted func(*Record) bool) (write []Record, remove []string) {
 	for _, r := range l.records {
 		if r.unsaved && wanted(r) {

@@ -170,7 +170,9 @@ func (w stepWriter) unlock() []report.Step {
 	return w.asOwner(steps)
 }
 
-// unlockCommand is short if the caller's own record proves the lock dead. Else it leads to the stack, and names the lock.
+// unlockCommand returns the `reaperd unlock` to paste. If the caller's own record proves the lock stale, the stack's
+// name is enough. Otherwise the command also changes to the project's folder, sets the backend's variables and names
+// the lock.
 func (w stepWriter) unlockCommand(lock *tool.Lock) string {
 	if isCaller(w.Run.UID) && lock != nil && lock.RunID != "" {
 		return w.reaperd("unlock", w.name())
@@ -189,8 +191,8 @@ func (w stepWriter) unlockCommand(lock *tool.Lock) string {
 	return strings.Join(slices.Concat(words, w.Environment, []string{w.reaperd("unlock", w.name(), lockFlag)}), " ")
 }
 
-// asOwner makes each command run as the user whose stack it is. It runs their providers and their config, and needs their
-// credentials.
+// asOwner wraps each command in sudo if the stack is another user's. The commands run that user's providers and
+// configuration, and need that user's credentials.
 func (w stepWriter) asOwner(steps []report.Step) []report.Step {
 	if isCaller(w.Run.UID) {
 		return steps

@@ -37,11 +37,13 @@ type Sources struct {
 type Scope struct {
 	// Online reads the caller's remote backends too.
 	Online bool
-	// Directory adds the project that is in it, or above it.
+	// Directory, if set, also has the project in or above that directory read, even if reaperd has no record of a run
+	// there.
 	Directory string
 	// Name narrows the survey to STACK, PROJECT/STACK or ORGANIZATION/PROJECT/STACK.
 	Name string
-	// RunIDs, unless nil, narrows it to the stacks of these runs, and lets only these prove a lock dead.
+	// RunIDs, unless nil, narrows the survey to the stacks of these runs. A lock then counts as stale only if one of
+	// them took it.
 	RunIDs []string
 }
 
@@ -83,7 +85,8 @@ func NewSurvey(ctx context.Context, status *report.Status, sources Sources, scop
 			madeUp = s.runsInDirectory(name)
 		}
 		findings := examination{status: status, host: host}.examine(ctx, records, madeUp)
-		// A run of no known stack has not been looked for in the stacks of other names.
+		// When the survey is narrowed to one stack, a run whose stack is not known may have damaged another. So its
+		// record is not settled, unless a lock of this stack fits the run.
 		records = slices.DeleteFunc(records, func(r Record) bool { return r.Run.Stack == "" && name.Stack != "" && !fitsAnyLock(findings, &r) })
 		s.ledgers[uid].settle(records, findings, s.now)
 		s.findings = append(s.findings, slices.DeleteFunc(findings, func(f finding) bool { return !name.MayMean(&f.Run.Run) })...)
@@ -95,7 +98,8 @@ func fitsAnyLock(findings []finding, r *Record) bool {
 	return slices.ContainsFunc(findings, func(f finding) bool { return f.ownsStaleLock(r.Run.ID) || f.isAmbiguous(r.Run.ID) })
 }
 
-// gather brings the records of every source up to the scan.
+// gather fills a ledger for each user. It merges the stored records with those in Sources, and then updates them from
+// this command's own scan.
 func (s *Survey) gather(machine *machine) {
 	vantage := machine.vantage()
 	ledgerOf := func(uid uint32) *ledger {

@@ -20,7 +20,7 @@ import (
 type Unlocker struct {
 	// Survey scans the machine and reads the stacks afresh. It is called before the plan, after a person's answer, and at the end.
 	Survey func() (*Survey, error)
-	// LockID names a lock to remove on the person's word. No other is removed then.
+	// LockID names a lock that the person says is dead, so it is removed without proof. No other lock is removed then.
 	LockID string
 	// Force goes ahead, with nobody to ask, although the next deploy could create something twice.
 	Force bool
@@ -160,7 +160,8 @@ func (f *finding) describeWorkers() string {
 	return strings.Join(names, ", ")
 }
 
-// carryOut leaves in the plan why it did nothing. It returns an error only if it could not ask or look.
+// carryOut makes the plan's changes, or sets its Refusal to the reason why not. It returns an error only if it could
+// not ask the person or read the stacks again.
 func (u Unlocker) carryOut(ctx context.Context, p *plan) error {
 	switch {
 	case p.Refusal != "":

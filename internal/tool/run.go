@@ -24,9 +24,11 @@ type Run struct {
 
 // Evidence is what was seen of a run while it had processes. It is stored in the run's record.
 type Evidence struct {
-	// Self is how its engine saw itself or, if no engine was seen, how its first plugin did.
+	// Self is the pid and host name that its engine saw for itself, which differ from reaperd's view in a container.
+	// The engine writes them in its lock. If no engine was seen, they are those of its first plugin.
 	Self scan.SelfView `json:"self,omitzero"`
-	// Executed is set once it had a program or a provider, which shows that the stack's lock let it in. ExecutedAt says when.
+	// Executed is set once it had a program or a provider. Outside a preview, the engine starts those only after it has
+	// taken the stack's lock. ExecutedAt says when the first one started.
 	Executed   bool      `json:"executed,omitempty"`
 	ExecutedAt time.Time `json:"executed_at,omitzero"`
 	// PluginsStarted is when the oldest of its latest plugins started. A preview and the update after it each start their own.
@@ -57,7 +59,8 @@ type Exit struct {
 	Code   int  `json:"code,omitempty"`
 }
 
-// IsMadeUp reports whether it only stands for the project in the caller's directory.
+// IsMadeUp reports whether the run came from [Tool.RunsIn]. Such a run was never seen, and only stands for the project
+// in the caller's directory.
 func (r *Run) IsMadeUp() bool { return r.ID == "" }
 
 // ExitedByItself reports whether its engine is known to have had the chance to unlock the stack.
@@ -160,7 +163,8 @@ func (n Name) MayMean(run *report.Run) bool {
 // Differ reports whether two labels are both known, and not the same.
 func Differ(a, b string) bool { return a != "" && b != "" && a != b }
 
-// MayShareStack errs towards yes: two checkouts of a project usually share its backend.
+// MayShareStack reports whether two runs could be of the same stack. In doubt it says yes, since two checkouts of a
+// project usually share its backend.
 func MayShareStack(a, b *report.Run) bool {
 	switch {
 	case a.Tool != b.Tool, Differ(a.Stack, b.Stack), Differ(a.Organization, b.Organization), Differ(storeOf(a), storeOf(b)):
@@ -171,11 +175,12 @@ func MayShareStack(a, b *report.Run) bool {
 	return a.Project == b.Project
 }
 
-// SurelyShareStack errs towards no.
+// SurelyShareStack reports whether two runs are known to be of the same stack. In doubt it says no.
 func SurelyShareStack(a, b *report.Run) bool {
 	sameAccount := a.Backend.Profile == b.Backend.Profile && a.Backend.Region == b.Backend.Region
 	sameName := a.Organization == b.Organization && a.Project == b.Project && a.Stack == b.Stack
-	// Where the backend is not known, only the folder speaks for it, and only for a tool that no login can redirect.
+	// If the backend is not known, the same folder is taken to mean the same backend. That does not hold for a tool
+	// such as Pulumi, where a login can change the backend of a folder.
 	sameStore := storeOf(a) == storeOf(b) && (storeOf(a) != "" || (a.Directory == b.Directory && !rules.HasUpdates(a.Tool)))
 	return a.Tool == b.Tool && sameAccount && sameName && sameStore
 }
@@ -183,7 +188,8 @@ func SurelyShareStack(a, b *report.Run) bool {
 // InSameBackend reports whether two runs are known to keep their state in one place.
 func InSameBackend(a, b *report.Run) bool { return storeOf(a) != "" && storeOf(a) == storeOf(b) }
 
-// storeOf names the place that outlasts the run. Under a driver the backend is only a work folder for one update.
+// storeOf returns the path or URL at which the run's stack is kept between updates. Under a driver that is the home,
+// since the engine's own backend is only a work folder for one update.
 func storeOf(run *report.Run) string {
 	switch {
 	case rules.DriverOf(run.Tool) != nil:

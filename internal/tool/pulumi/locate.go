@@ -26,7 +26,8 @@ var placeVariables = []string{
 	"AZURE_STORAGE_ACCOUNT",
 }
 
-// Locate trusts the engine most. Of a run whose engine was not seen, the first plugin has to do.
+// Locate takes the place from the engine if it can, and otherwise from the first plugin that is seen. A program adds
+// whether the run is previewing or applying.
 func (Tool) Locate(known runs.Place, seen runs.Sighting) (runs.Place, bool) {
 	if seen.Pack != name {
 		return known, false
@@ -50,7 +51,8 @@ func (Tool) Locate(known runs.Place, seen runs.Sighting) (runs.Place, bool) {
 	return known, true
 }
 
-// readVariables returns nil if the environment cannot be read. With no home and no backend, every reader is then in doubt.
+// readVariables returns nil if the environment cannot be read. The run then has no home and no backend, so its stack is
+// reported as not checked.
 func readVariables(seen runs.Sighting) map[string]string {
 	variables, err := seen.Env(placeVariables)
 	if err != nil {
