@@ -137,7 +137,8 @@ func (r Reader) PrintReaping(p *terminal.Printer, reaping *report.Reaping, asked
 	count(sparedCount, "Left %s alone, for the reason shown above.")
 	notes = slices.Concat(notes, o.remnants(), o.blind(), o.selectedNothing(asked), leftOut(reaping.OutOfScope, "what you asked for"))
 	for i := range reaping.Updates {
-		if u := &reaping.Updates[i]; u.Abandoned != "" {
+		u := &reaping.Updates[i]
+		if u.Abandoned != "" {
 			notes = append(notes, r.UpdateNotes(u)...)
 		}
 	}
@@ -149,7 +150,8 @@ func (o overview) reapedBlocks(reaping *report.Reaping) (blocks []Block, protect
 	outcomes := map[int]Row{}
 	for i := range reaping.Actions {
 		action := reaping.Actions[i]
-		if p := o.status.Process(action.PID); p != nil && isOrphan(p) {
+		p := o.status.Process(action.PID)
+		if p != nil && isOrphan(p) {
 			action.Proof = plainReason(p, operationOf(o.status, p))
 		}
 		outcomes[action.PID] = actionRow(&action)
@@ -160,7 +162,10 @@ func (o overview) reapedBlocks(reaping *report.Reaping) (blocks []Block, protect
 	}
 	for _, d := range o.runs {
 		block := d.Block
-		block.Rows, block.Notes, block.Totals, block.Folded = nil, o.advice(d.group.Processes, o.status.Daemon), "", false
+		block.Rows = nil
+		block.Notes = o.advice(d.group.Processes, o.status.Daemon)
+		block.Totals = ""
+		block.Folded = false
 		for i := range d.group.Processes {
 			p := &d.group.Processes[i]
 			if row, ok := outcomes[p.PID]; ok {
@@ -204,7 +209,8 @@ func (o overview) remnants() []Note {
 func (o overview) selectedNothing(asked Asked) []Note {
 	var notes []Note
 	for _, pid := range asked.PIDs {
-		switch p := o.status.Process(pid); {
+		p := o.status.Process(pid)
+		switch {
 		case p == nil:
 			note := notef("%d was left alone: it is not among the orphans that were found. To see why:", pid)
 			note.Command = o.command("explain", strconv.Itoa(pid))

@@ -47,7 +47,8 @@ func (c Case) Explain() report.Explanation {
 	}
 	e := report.Explanation{Schema: report.Schema, LiveUpdate: status.UpdateOf(pid), Daemon: status.Daemon}
 	match := report.Condition{Name: "match", Result: string(policy.Fails)}
-	switch process := status.Process(pid); {
+	process := status.Process(pid)
+	switch {
 	case process != nil:
 		e.Process = *process
 		e.Operation = operationOf(status, process)
@@ -115,7 +116,8 @@ func (c Case) addConditions(e *report.Explanation) {
 func (c Case) next(e *report.Explanation) string {
 	if c.Daemon != nil {
 		// The daemon has its own policy and privileges, and has seen parents change and trees break up.
-		if theirs := c.Daemon.Process(e.PID); theirs != nil && theirs.Verdict == string(policy.Orphaned) && e.Countdown == nil {
+		theirs := c.Daemon.Process(e.PID)
+		if theirs != nil && theirs.Verdict == string(policy.Orphaned) && e.Countdown == nil {
 			return fmt.Sprintf("At its last scan the daemon found it orphaned (%s). %s", theirs.Reason, c.nextForOrphan(e, theirs))
 		}
 	}

@@ -44,7 +44,8 @@ func PrintInterruptPlans(out *terminal.Printer, status *report.Status, plans []I
 func printInterruptPlan(out *terminal.Printer, status *report.Status, plan InterruptPlan) {
 	PrintUpdate(out, status, plan.PID)
 	out.Textf("This cancels the update above with one SIGINT to its CLI, %d.", plan.PID)
-	if shown := status.UpdateOf(plan.PID); shown != nil && !isStalled(shown) && !shown.AtPrompt {
+	shown := status.UpdateOf(plan.PID)
+	if shown != nil && !isStalled(shown) && !shown.AtPrompt {
 		out.Textf("It is not known to be stalled, and may be making progress.")
 	}
 	switch {

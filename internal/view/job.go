@@ -45,7 +45,8 @@ func JobSections(job *report.Job) []JobSection {
 		})
 	}
 	for i := range job.Unlockings {
-		if result := job.Unlockings[i]; result.Done {
+		result := job.Unlockings[i]
+		if result.Done {
 			result.Remains = nil // It has a section of its own.
 			add(SeverityNotice, "A stack was repaired", func(p *terminal.Printer) { printUnlocking(p, &result, false) })
 		}

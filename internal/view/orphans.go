@@ -29,7 +29,8 @@ func (o overview) orphanSummary() []Note {
 	if len(toEnd) > 0 {
 		notes = append(notes, o.howToReap(toEnd))
 	}
-	if n := reported.count; n > 0 {
+	n := reported.count
+	if n > 0 {
 		notes = append(notes, notef("%s only reported, and %s %s.",
 			terminal.Count(n, "orphan is", "orphans are"), english.PluralWord(n, "holds", "hold"), reported.held()))
 	}

@@ -119,7 +119,8 @@ func (o overview) recovery() []Note {
 	const mostNamed = 3
 	var names []string
 	for _, run := range o.toRecover {
-		if name := cmp.Or(terminal.Stack(run.Project, run.Stack), "A stack"); !slices.Contains(names, name) {
+		name := cmp.Or(terminal.Stack(run.Project, run.Stack), "A stack")
+		if !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}

@@ -48,14 +48,17 @@ const indent = "  "
 func (r Reader) PrintStatus(p *terminal.Printer, status *report.Status) {
 	const screenful = 20 // orphans, after which the first blocks have scrolled away
 	o := r.overview(status)
-	shown, unlisted := o.between(stalled, running), o.otherTools()
+	shown := o.between(stalled, running)
+	unlisted := o.otherTools()
 	if r.All {
-		shown, unlisted = o.runs, nil
+		shown = o.runs
+		unlisted = nil
 	}
 	var orphans int
 	blocks := make([]Block, len(shown))
 	for i, d := range shown {
-		blocks[i], orphans = d.Block, orphans+d.orphans.count
+		blocks[i] = d.Block
+		orphans += d.orphans.count
 	}
 	r.printBlocks(p, blocks, statusColumns)
 
@@ -64,8 +67,9 @@ func (r Reader) PrintStatus(p *terminal.Printer, status *report.Status) {
 	if orphans == 0 {
 		notes = append(notes, o.allClear())
 	}
-	if n := len(o.between(stalled, spared)); n > 0 && orphans > screenful {
-		notes = append(notes, Note{Text: terminal.Count(n, "run needs", "runs need") + " your attention: see the top.", Tone: terminal.Warn})
+	urgent := len(o.between(stalled, spared))
+	if urgent > 0 && orphans > screenful {
+		notes = append(notes, Note{Text: terminal.Count(urgent, "run needs", "runs need") + " your attention: see the top.", Tone: terminal.Warn})
 	}
 	notes = slices.Concat(notes, leftOut(r.LeftOut, "the filter"), o.blind(), unlisted)
 	if status.DaemonError != "" {
@@ -82,7 +86,8 @@ func PrintUpdate(p *terminal.Printer, status *report.Status, cli int) {
 	for _, g := range status.Groups() {
 		if g.Update != nil && g.Update.PID == cli {
 			block := r.describe(g, status).Block
-			block.Notes, block.Folded = updateTrouble(g.Update), false
+			block.Notes = updateTrouble(g.Update)
+			block.Folded = false
 			r.printBlocks(p, []Block{block}, statusColumns)
 		}
 	}
@@ -130,13 +135,17 @@ func (r Reader) printBlocks(p *terminal.Printer, blocks []Block, layout columns)
 	}
 	severalUsers := slices.ContainsFunc(blocks, func(b Block) bool { return b.User != blocks[0].User })
 	said := map[Note]bool{}
-	from, to := 0, 1
+	// Each open block prints its own range of the table's rows. The first also prints the headings.
+	from := 0
+	to := 1
 	for i, block := range blocks {
 		if !severalUsers {
 			block.User = ""
 		}
 		if open(block) {
-			block.Totals, block.Operation, to = "", "", to+len(block.Rows)
+			block.Totals = ""
+			block.Operation = ""
+			to += len(block.Rows)
 		}
 		p.Flow("", "  ", terminal.Span{Text: block.Title, Tone: terminal.Strong}, terminal.Span{Text: block.Operation},
 			terminal.Span{Text: block.State, Tone: block.Tone}, terminal.Span{Text: block.User},
@@ -167,7 +176,8 @@ func branch(rows []Row, at int) string {
 	var lines strings.Builder
 	own := rows[at].Depth
 	for depth := max(1, own-deepest); depth <= own; depth++ {
-		switch goesOn := continues(depth); {
+		goesOn := continues(depth)
+		switch {
 		case depth == own && goesOn:
 			lines.WriteString("├─ ")
 		case depth == own:

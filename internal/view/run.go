@@ -105,13 +105,16 @@ func (r Reader) describe(g *report.Group, status *report.Status) run {
 		d.Totals += fmt.Sprintf(", %.0f%% CPU", 100*d.all.cores)
 	}
 	d.State = r.runState(g, d.concern)
-	if u := g.Update; u != nil {
+	u := g.Update
+	if u != nil {
 		state, concern := updateState(u)
-		if d.State = state; concern != running || d.orphans.count == 0 {
+		d.State = state
+		if concern != running || d.orphans.count == 0 {
 			d.concern = concern
 		}
 		d.Operation = strings.TrimSpace(Executable(u.Executable) + " " + u.Operation)
-		if driver := rules.DriverOf(g.Run.Tool); driver != nil {
+		driver := rules.DriverOf(g.Run.Tool)
+		if driver != nil {
 			d.Operation = driver.Program
 		}
 		d.Notes = append(updateTrouble(u), r.nextStep(u)...)
@@ -126,7 +129,8 @@ func (r Reader) describe(g *report.Group, status *report.Status) run {
 
 // runState says how a run without a listed CLI stands.
 func (r Reader) runState(g *report.Group, c concern) string {
-	switch state := g.Run.State; {
+	state := g.Run.State
+	switch {
 	case c == failed:
 		return "could not be ended"
 	case (c == orphaned || c == advisory) && g.Run.EnginePID == 0 && !rules.HasUpdates(g.Run.Tool):
@@ -159,8 +163,10 @@ func (r Reader) runState(g *report.Group, c concern) string {
 func (r Reader) rows(g *report.Group, status *report.Status) []Row {
 	var rows []Row
 	// A process's own Depth counts from the top of its tree, which may be in another run.
-	childDepth, top := map[int]int{}, 0
-	if u := g.Update; u != nil {
+	childDepth := map[int]int{}
+	top := 0
+	u := g.Update
+	if u != nil {
 		row := newRow(u.Subject, u.Verdict, "")
 		row.What = strings.TrimSpace(row.What + " " + u.Operation)
 		if !isStalled(u) && len(updateTrouble(u)) == 0 {
@@ -169,7 +175,8 @@ func (r Reader) rows(g *report.Group, status *report.Status) []Row {
 		if u.Owner != nil {
 			row.Why = strings.TrimPrefix(fmt.Sprintf("%s; run by %s (%d)", row.Why, Executable(u.Owner.Executable), u.Owner.PID), "; ")
 		}
-		rows, top = append(rows, row), 1
+		rows = append(rows, row)
+		top = 1
 	}
 	var previous string
 	for i := range g.Processes {
@@ -179,12 +186,15 @@ func (r Reader) rows(g *report.Group, status *report.Status) []Row {
 		childDepth[p.PID] = row.Depth + 1
 		switch {
 		case isRemnant(p, &g.Run):
-			row.Word, row.Tone = "left", terminal.ToneOf("left")
+			row.Word = "left"
+			row.Tone = terminal.ToneOf("left")
 		case g.Update != nil && p.Verdict == g.Update.Verdict && !r.All:
 			row.Why = "" // it shares the update's lot, which is said once
 		}
-		if next := r.next(p, status); next != previous || row.Depth == 0 {
-			row.Next, previous = next, next
+		next := r.next(p, status)
+		if next != previous || row.Depth == 0 {
+			row.Next = next
+			previous = next
 		}
 		rows = append(rows, row)
 	}
@@ -215,7 +225,8 @@ func (r Reader) next(p *report.Process, status *report.Status) string {
 	if status.Daemon != nil && status.Daemon.DryRun {
 		verb = "Would be ended"
 	}
-	if remaining := p.Countdown.RemainingSeconds - max(0, r.Now.Sub(status.Time)).Seconds(); remaining >= 1 {
+	remaining := p.Countdown.RemainingSeconds - max(0, r.Now.Sub(status.Time)).Seconds()
+	if remaining >= 1 {
 		return verb + " in " + terminal.Duration(remaining)
 	}
 	return verb + " at the next scan"
@@ -238,7 +249,8 @@ func (r Reader) advice(processes []report.Process, daemon *report.Daemon) []Note
 			continue
 		}
 		sameText := func(n Note) bool { return n.Text == note.Text }
-		if at := slices.IndexFunc(notes, sameText); at >= 0 && p.AdviceKind == policy.AdviceKill {
+		at := slices.IndexFunc(notes, sameText)
+		if at >= 0 && p.AdviceKind == policy.AdviceKill {
 			notes[at].Command += fmt.Sprint(" ", p.PID)
 		} else {
 			notes = append(notes, note)

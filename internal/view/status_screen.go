@@ -32,7 +32,8 @@ func (s *StatusScreen) Update(ctx context.Context) error {
 		return err
 	}
 	// The verdicts are by the daemon's policy, and so must a suggested command be.
-	if theirs := status.Daemon.Config; theirs != "" && theirs != s.OwnConfig {
+	theirs := status.Daemon.Config
+	if theirs != "" && theirs != s.OwnConfig {
 		s.Reader.Config = theirs
 		s.Reader.DryRun = false
 	}

@@ -18,7 +18,8 @@ func isStalled(u *report.Update) bool { return u.Verdict == string(policy.Stalle
 
 // updateState says how a running update stands.
 func updateState(u *report.Update) (string, concern) {
-	switch idle := terminal.Duration(u.IdleSeconds); {
+	idle := terminal.Duration(u.IdleSeconds)
+	switch {
 	case u.Interrupted:
 		return "interrupted", stalled
 	case isStalled(u) && u.Abandoned != "":

@@ -105,7 +105,8 @@ func (r Reader) since(then time.Time) string { return terminal.Duration(r.Now.Su
 // block starts the block of a run. The kind is its title if its stack is unknown.
 func (r Reader) block(key string, run report.Run, kind string) Block {
 	directory := run.Directory
-	if below, ok := strings.CutPrefix(directory+"/", r.Home+"/"); ok && r.Home != "" {
+	below, ok := strings.CutPrefix(directory+"/", r.Home+"/")
+	if ok && r.Home != "" {
 		directory = strings.TrimSuffix("~/"+below, "/")
 	}
 	pack, _, _ := strings.Cut(kind, "-") // A pack's rules start with its name.
@@ -131,11 +132,13 @@ func What(s report.Subject) string {
 		return Executable(s.Executable)
 	}
 	what := cmp.Or(s.What, s.Rule)
-	if pack, kind, _ := strings.Cut(s.Rule, "-"); rules.HasUpdates(pack) && s.What == "" { // from an older history
+	pack, kind, _ := strings.Cut(s.Rule, "-")
+	if rules.HasUpdates(pack) && s.What == "" { // from an older history
 		what = strings.Replace(kind, "-", " ", 1)
 	}
 	// A provider's executable is called TOOL-resource-NAME or TOOL-provider-NAME, perhaps with its version after that.
-	if parts := strings.SplitN(s.Executable, "-", 3); len(parts) == 3 && (parts[1] == "resource" || parts[1] == "provider") {
+	parts := strings.SplitN(s.Executable, "-", 3)
+	if len(parts) == 3 && (parts[1] == "resource" || parts[1] == "provider") {
 		name, _, _ := strings.Cut(parts[2], "_v")
 		return what + " " + name
 	}
@@ -164,7 +167,9 @@ type usage struct {
 }
 
 func (u *usage) add(s report.Subject) {
-	u.count, u.memory, u.cores = u.count+1, u.memory+s.MemoryBytes, u.cores+s.CPUCores
+	u.count++
+	u.memory += s.MemoryBytes
+	u.cores += s.CPUCores
 }
 
 // held gives the memory, and the CPU if it would not read as zero.
