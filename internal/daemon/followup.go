@@ -32,12 +32,13 @@ func (d *Daemon) startFollowUp() {
 	d.tracker = recovery.NewTracker(d.stateDir, func(err error) {
 		d.noteProblem("recovery", "cannot record runs for `reaperd recover`; reaping goes on", err)
 	})
-	d.notifier = notice.New(notice.Options{NeedsRecovery: d.tracker.Needs, Delivered: func(delivery notice.Delivery) {
+	noteDelivery := func(delivery notice.Delivery) {
 		d.metrics.ObserveNotice(delivery.Via, delivery.Err == nil)
 		if delivery.Err != nil {
 			d.Log.Warn("cannot send a notice", "via", delivery.Via, "event", delivery.Event, "error", delivery.Err)
 		}
-	}})
+	}
+	d.notifier = notice.New(notice.Options{NeedsRecovery: d.tracker.Needs, LeftLock: d.tracker.LeftLock, Delivered: noteDelivery})
 	d.notifier.Configure(notice.SettingsOf(d.policy))
 	d.closers = append(d.closers, d.tracker.Close, d.notifier.Close)
 }

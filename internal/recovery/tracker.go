@@ -158,6 +158,21 @@ func (t *Tracker) Needs(runID string) bool {
 	return false
 }
 
+// LeftLock reports whether the last review found the run's stack locked by a run that is dead.
+func (t *Tracker) LeftLock(runID string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	isLocked := func(a announcement) bool {
+		return a.covers(runID) && a.damage != nil && a.damage.Lock == report.LockStale
+	}
+	for _, user := range t.users {
+		if slices.ContainsFunc(user.announced, isLocked) {
+			return true
+		}
+	}
+	return false
+}
+
 // Records returns a user's records, or for root everyone's.
 func (t *Tracker) Records(asker uint32) []Record {
 	t.mu.Lock()

@@ -58,7 +58,7 @@ func TestRootNoticeArrivesOnASessionBus(t *testing.T) {
 	d := w.Launch(run)
 	select {
 	case got := <-server:
-		assertContains(t, got, `reaperd|reaperd: cleaned|shop/&lt;a href="x"&gt;&amp;: ended 1 orphaned process`)
+		assertContains(t, got, `reaperd|reaperd: cleaned|shop/&lt;a href="x"&gt;&amp;: `, "ended 1 orphaned process")
 	case <-time.After(w.Patience):
 		t.Fatal("no notice came")
 	}

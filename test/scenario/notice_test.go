@@ -44,6 +44,7 @@ func TestACrashIsOneNoticeThatPointsToRecover(t *testing.T) {
 	if len(got) != 1 || got[0].Event != notice.Cleaned || got[0].Project != "shop" || got[0].Stack != "dev" || !strings.Contains(got[0].Text, pointer) {
 		t.Errorf("got %+v", got)
 	}
+	assertContains(t, fmt.Sprint(got), "crashed, and the stack is still locked")
 }
 
 func TestAStallAndAnAbandonedDeployAreTold(t *testing.T) {

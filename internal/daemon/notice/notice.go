@@ -11,6 +11,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
 // Schema is the version of Notice.
@@ -54,7 +55,7 @@ type Notice struct {
 
 func newNotice(event Event, text string, needsRecovery bool) Notice {
 	if needsRecovery {
-		text += " For the steps back to work, run: reaperd recover"
+		text += " Before the next deploy, run: reaperd recover"
 	}
 	host, _ := os.Hostname()
 	return Notice{
@@ -67,6 +68,8 @@ type occurrence struct {
 	event Event
 	// subject is the first process that it was about, with its run's labels.
 	subject report.Subject
+	// crashed names the command that crashed, such as "`pulumi up`". It is empty if the run is not known to have crashed.
+	crashed string
 	// detail ends the notice's sentence. The notice for Cleaned gives processes and memory instead.
 	detail    string
 	processes int
@@ -80,17 +83,41 @@ func (o *occurrence) name() string {
 	return cmp.Or(terminal.Stack(s.Project, s.Stack), s.Directory, s.Executable, fmt.Sprint("pid ", s.PID))
 }
 
-func (o *occurrence) notice(needsRecovery bool) Notice {
+func (o *occurrence) notice(needsRecovery, isLocked bool) Notice {
 	text := o.name() + ": " + o.detail
 	if o.event == Cleaned {
-		text = fmt.Sprintf("%s: ended %s, freeing %s.", o.name(),
-			terminal.Count(o.processes, "orphaned process", "orphaned processes"), terminal.Bytes(o.memory))
+		text = o.name() + ": " + o.describeCleanUp(isLocked)
 	}
 	n := newNotice(o.event, text, needsRecovery)
 	n.Project = o.subject.Project
 	n.Stack = o.subject.Stack
 	n.Directory = o.subject.Directory
 	return n
+}
+
+// describeCleanUp starts with the crash and the lock, since a desktop may show only the first line of a notice.
+func (o *occurrence) describeCleanUp(isLocked bool) string {
+	ended := fmt.Sprintf("reaperd ended %s (%s).", terminal.Count(o.processes, "orphaned process", "orphaned processes"), terminal.Bytes(o.memory))
+	switch {
+	case isLocked:
+		return cmp.Or(o.crashed, "an update") + " crashed, and the stack is still locked. " + ended
+	case o.crashed != "":
+		return o.crashed + " crashed. " + ended
+	}
+	return ended
+}
+
+// crashedCommand names what crashed, or nothing if the run may have ended normally or was no deploy.
+func crashedCommand(run *report.Run) string {
+	switch {
+	case run.State != report.RunCrashed:
+		return ""
+	case rules.HasUpdates(run.Tool) && run.Operation != "":
+		return "`" + run.Tool + " " + run.Operation + "`"
+	case rules.HasUpdates(run.Tool) || run.EnginePID != 0:
+		return "a run of " + cmp.Or(run.Program, run.Tool)
+	}
+	return ""
 }
 
 func describeStall(u *report.Update) string {
@@ -101,11 +128,11 @@ func describeStall(u *report.Update) string {
 	case u.Interruptible:
 		return text + fmt.Sprintf(" To cancel it: reaperd interrupt %d", u.PID)
 	}
-	return text + fmt.Sprintf(" For what it waits on: reaperd explain %d", u.PID)
+	return text + fmt.Sprintf(" To see what it is waiting for: reaperd diagnose %d", u.PID)
 }
 
 func describeWork(p *report.Process) string {
-	return fmt.Sprintf("%s (pid %d) has outlived its crashed run, and is left running because %s. For details: reaperd explain %[2]d",
+	return fmt.Sprintf("the run crashed, but %s (pid %d) is left running because %s. For details: reaperd explain %[2]d",
 		p.Executable, p.PID, p.Working)
 }
 

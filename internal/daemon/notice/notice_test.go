@@ -22,7 +22,8 @@ func recorded(t *testing.T, takes time.Duration, test func(n *Notifier, sent fun
 	synctest.Test(t, func(*testing.T) {
 		var mu sync.Mutex
 		var notices []Notice
-		n := start(Options{NeedsRecovery: func(run string) bool { return run == "locked" }}, func(ctx context.Context, _ Settings, n Notice) []Delivery {
+		isLocked := func(run string) bool { return run == "locked" }
+		n := start(Options{NeedsRecovery: isLocked, LeftLock: isLocked}, func(ctx context.Context, _ Settings, n Notice) []Delivery {
 			mu.Lock()
 			notices = append(notices, n)
 			mu.Unlock()
@@ -81,12 +82,13 @@ func TestALanguageHostAloneIsNewsOnlyIfItsStackNeedsRecovery(t *testing.T) {
 
 func TestARunIsToldOnceForEachEvent(t *testing.T) {
 	recorded(t, 0, func(n *Notifier, sent func(time.Duration) []Notice) {
-		status := &report.Status{Runs: []report.Run{{ID: "locked", Project: "shop", Stack: "dev\x1b[2J"}}}
+		status := &report.Status{Runs: []report.Run{{ID: "locked", State: report.RunCrashed, Tool: "pulumi", Operation: "up", Project: "shop", Stack: "dev\x1b[2J"}}}
 		n.ObserveScan(status)
 		n.ObserveAction(ended("locked", 1))
 		n.ObserveAction(ended("locked", 2))
 		n.ObserveAction(report.Action{Outcome: report.DryRun, Subject: report.Subject{PID: 9, Run: "other"}})
-		expect(t, sent(time.Minute), `cleaned shop/dev\x1b[2J: ended 2 orphaned processes, freeing 200 MB. For the steps back to work, run: reaperd recover`)
+		expect(t, sent(time.Minute), "cleaned shop/dev\\x1b[2J: `pulumi up` crashed, and the stack is still locked. "+
+			"reaperd ended 2 orphaned processes (200 MB). Before the next deploy, run: reaperd recover")
 		for range 60 {
 			n.ObserveScan(status)
 			expect(t, sent(time.Minute))
@@ -148,13 +150,13 @@ func TestCloseSendsWhatIsWaiting(t *testing.T) {
 	recorded(t, time.Hour, func(n *Notifier, sent func(time.Duration) []Notice) {
 		n.ObserveAction(ended("a", 1))
 		n.Close()
-		expect(t, sent(0), "cleaned pid 1: ended 1 orphaned process, freeing 100 MB.")
+		expect(t, sent(0), "cleaned pid 1: reaperd ended 1 orphaned process (100 MB).")
 	})
 }
 
 func TestTheCommandGetsOneLineOfJSON(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "$(x) y")
-	sent := (&occurrence{event: Stalled, subject: report.Subject{Stack: "a\n\u202e\"b"}}).notice(false)
+	sent := (&occurrence{event: Stalled, subject: report.Subject{Stack: "a\n\u202e\"b"}}).notice(false, false)
 	deliveries := Send(t.Context(), Settings{Command: []string{"tee", file}}, sent)
 	line, err := os.ReadFile(file)
 	var got Notice

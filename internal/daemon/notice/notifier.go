@@ -34,9 +34,11 @@ const (
 	closeTimeout = 2 * time.Second
 )
 
-// Options connect a Notifier to the daemon. Both functions are called from its goroutine.
+// Options connect a Notifier to the daemon. Its functions are called from its goroutine.
 type Options struct {
 	NeedsRecovery func(runID string) bool
+	// LeftLock reports whether the run's stack is locked by a run that is dead.
+	LeftLock func(runID string) bool
 	// Delivered gets the result of each try.
 	Delivered func(Delivery)
 }
@@ -144,6 +146,7 @@ func (n *Notifier) add(event Event, subject *report.Subject, detail string) {
 		if at >= 0 {
 			s := &o.subject
 			run := &n.runs[at]
+			o.crashed = crashedCommand(run)
 			s.Project = cmp.Or(run.Project, s.Project)
 			s.Stack = cmp.Or(run.Stack, s.Stack)
 			s.Directory = cmp.Or(run.Directory, s.Directory)
@@ -215,7 +218,7 @@ func (n *Notifier) flush(ctx context.Context, limiter *rate.Limiter) {
 		notices = append(notices, summarize(batch, slices.ContainsFunc(batch, needsRecovery)))
 	} else {
 		for _, o := range batch {
-			notices = append(notices, o.notice(needsRecovery(o)))
+			notices = append(notices, o.notice(needsRecovery(o), needsRecovery(o) && n.options.LeftLock(o.subject.Run)))
 		}
 	}
 	for _, notice := range notices {
