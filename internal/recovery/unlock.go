@@ -152,7 +152,11 @@ func (f *finding) describeWorkers() string {
 	var names []string
 	workers := report.Topmost(f.workers)
 	for _, p := range workers[:min(mostNamed, len(workers))] {
-		names = append(names, fmt.Sprintf("%s (pid %d)", p.Executable, p.PID))
+		name := p.Executable
+		if !isWorkingChild(p) {
+			name = "a provider" // Its executable may be only a shell wrapper.
+		}
+		names = append(names, fmt.Sprintf("%s (pid %d)", name, p.PID))
 	}
 	if len(workers) > mostNamed {
 		names = append(names, terminal.Count(len(workers)-mostNamed, "other", "others"))

@@ -62,7 +62,7 @@ func (o overview) howToReap(orphans []*report.Process) Note {
 	case len(slow) == 0:
 		return Note{Text: holds + "End " + them(total.count) + " now:", Command: sudo + o.command(words...)}
 	case len(slow) < total.count:
-		text := holds + mayBeFinishing(slow) + ", so reaperd waits longer there (--now skips the wait). End the rest now:"
+		text := holds + mayBeFinishing(slow) + ", and will be left unless you add --now. End the rest now:"
 		return Note{Text: text, Command: sudo + o.command(words...)}
 	}
 	text := holds + mayBeFinishing(slow) + ". To end " + them(total.count) + " anyway:"
