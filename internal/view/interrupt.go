@@ -136,7 +136,7 @@ func PrintAftermath(out *terminal.Printer, left Aftermath) {
 	}
 	out.Textf("%s", strings.Join(said, " "))
 	if left.Locked || left.UnsavedIn != "" || left.Pending > 0 {
-		PrintNotes(out, Note{Text: "For the steps back to work:", Command: "reaperd recover"})
+		PrintNotes(out, Note{Text: "Before the next deploy, run:", Command: "reaperd recover"})
 	}
 }
 
