@@ -11,6 +11,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // minBusy is the CPU time that a busy process uses between two looks, at least. It is two of the kernel's ticks. An
@@ -21,14 +22,14 @@ const minBusy = 20 * time.Millisecond
 type sample map[int]reading
 
 type reading struct {
-	scan.Process
+	proc.Process
 	subject report.Subject
 	// position orders the readings of a sample as a tree.
 	position   int
-	streams    [3]scan.Stream
-	sockets    []scan.Socket
+	streams    [3]proc.Stream
+	sockets    []proc.Socket
 	socketsErr error
-	traffic    map[scan.End]uint64
+	traffic    map[proc.End]uint64
 }
 
 func takeSample(snapshot *scan.Snapshot, g *report.Group) sample {
@@ -84,7 +85,7 @@ func hasTurnover(samples []sample) bool {
 }
 
 // history returns the readings of a process that is in the last sample, oldest first.
-func history(samples []sample, id scan.ID) []reading {
+func history(samples []sample, id proc.ID) []reading {
 	var readings []reading
 	for _, s := range samples {
 		if s[id.PID].ID == id {
@@ -195,8 +196,8 @@ func (n neighbours) outsideConnections(readings []reading) []report.Connection {
 	return connections
 }
 
-func (n neighbours) leaves(socket scan.Socket, streams [3]scan.Stream) bool {
-	isStream := slices.ContainsFunc(streams[:], func(stream scan.Stream) bool { return stream.End == socket.End })
+func (n neighbours) leaves(socket proc.Socket, streams [3]proc.Stream) bool {
+	isStream := slices.ContainsFunc(streams[:], func(stream proc.Stream) bool { return stream.End == socket.End })
 	isPair := socket.Unix && socket.PeerName == ""
 	if socket.Listening || isStream || isPair || verdict.IsSystemService(socket) {
 		return false
@@ -206,14 +207,14 @@ func (n neighbours) leaves(socket scan.Socket, streams [3]scan.Stream) bool {
 
 // ownListeners returns the TCP ports that the user's code listens on. It leaves out a port that the CLI is connected
 // to, which is the SDK's own server for transforms and hooks.
-func (n neighbours) ownListeners(sockets []scan.Socket) []uint16 {
+func (n neighbours) ownListeners(sockets []proc.Socket) []uint16 {
 	var ports []uint16
 	for _, listener := range sockets {
 		if !listener.Listening || listener.Unix {
 			continue
 		}
 		port := listener.Local.Port()
-		fromCLI := func(s scan.Socket) bool { return !s.Listening && s.Local.Port() == port && n.cli.HoldsFarEnd(s) }
+		fromCLI := func(s proc.Socket) bool { return !s.Listening && s.Local.Port() == port && n.cli.HoldsFarEnd(s) }
 		if !slices.ContainsFunc(sockets, fromCLI) {
 			ports = append(ports, port)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/reaperd/reaperd/internal/tool"
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // machine reads this machine's processes, and implements [tool.Processes]. It keeps one scanner for all calls, because
@@ -44,8 +45,8 @@ func ask[Answer any](m *machine, question func(*scan.Scanner) (Answer, error)) (
 }
 
 // Process implements [tool.Processes].
-func (m *machine) Process(pid int) (scan.Process, error) {
-	return ask(m, func(scanner *scan.Scanner) (scan.Process, error) { return scanner.Read(pid) })
+func (m *machine) Process(pid int) (proc.Process, error) {
+	return ask(m, func(scanner *scan.Scanner) (proc.Process, error) { return scanner.Read(pid) })
 }
 
 // Drivers implements [tool.Processes].
@@ -114,7 +115,7 @@ const (
 
 // exitWatches holds a watch on each engine, which tells its exit code or the signal that killed it. The entry is nil
 // for an engine that cannot be watched.
-type exitWatches map[*Record]scan.ExitWatch
+type exitWatches map[*Record]proc.ExitWatch
 
 // follow starts a watch on each new engine, and notes the exit of those that have gone.
 func (w exitWatches) follow(m *machine, l *ledger) {
@@ -122,8 +123,8 @@ func (w exitWatches) follow(m *machine, l *ledger) {
 		watch, known := w[r]
 		switch {
 		case !known && r.isRunning() && r.listed && len(w) < maxExitWatches:
-			engine := scan.ID{PID: r.Run.EnginePID, Start: r.Run.EngineStart}
-			w[r], _ = ask(m, func(scanner *scan.Scanner) (scan.ExitWatch, error) { return scanner.WatchExit(engine) })
+			engine := proc.ID{PID: r.Run.EnginePID, Start: r.Run.EngineStart}
+			w[r], _ = ask(m, func(scanner *scan.Scanner) (proc.ExitWatch, error) { return scanner.WatchExit(engine) })
 		case watch == nil || r.isRunning():
 		default:
 			if status, hasExited := watch.Status(); hasExited {

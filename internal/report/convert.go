@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // NewStatus describes the findings of one look. Its Processes and Updates are in the order of the findings.
@@ -24,7 +25,7 @@ func NewStatus(findings policy.Findings, unreadable int) *Status {
 			Pack: f.Pack, Advisory: f.Advisory, Advice: f.Advice, AdviceKind: f.AdviceKind, Listens: f.Listens,
 			Working: f.Work, LeftRunning: f.LeftRunning,
 		}
-		objects := func(c policy.Condition) bool { return c.Result != policy.Holds }
+		objects := func(c verdict.Condition) bool { return c.Result != policy.Holds }
 		at := slices.IndexFunc(f.Conditions, objects)
 		if at >= 0 && (f.Verdict == policy.Protected || f.Verdict == policy.Unknown) {
 			status.Processes[i].Guard = f.Conditions[at].Name

@@ -2,6 +2,7 @@ package report
 
 import (
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // Viewer is the user who asks a daemon for its status. The zero value is someone whom the kernel could not identify,
@@ -85,7 +86,7 @@ func (s *Status) For(viewer Viewer) *Status {
 			continue
 		}
 		others.Processes++
-		switch policy.Verdict(process.Verdict) {
+		switch verdict.Verdict(process.Verdict) {
 		case policy.Orphaned:
 			others.Orphans++
 		case policy.Unknown:

@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Claims keeps the reaperds that share a state folder from each sending an orphan its own SIGTERM. Before the signal, a
@@ -22,10 +22,10 @@ func OpenClaims(stateDir, bootID string) Claims {
 	return Claims{folder: At(stateDir).Sub("signals"), scope: Scope(bootID)}
 }
 
-func (c Claims) name(id scan.ID) string { return fmt.Sprintf("%s%d-%d", c.scope, id.PID, id.Start) }
+func (c Claims) name(id proc.ID) string { return fmt.Sprintf("%s%d-%d", c.scope, id.PID, id.Start) }
 
 // Take claims the process. It returns false if another reaperd claimed it less than `lasts` ago.
-func (c Claims) Take(id scan.ID, lasts time.Duration) bool {
+func (c Claims) Take(id proc.ID, lasts time.Duration) bool {
 	name := c.name(id)
 	if !errors.Is(c.folder.CreateOnce(name, nil, OutlastsReaperd), fs.ErrExist) {
 		return true
@@ -44,7 +44,7 @@ func (c Claims) Take(id scan.ID, lasts time.Duration) bool {
 }
 
 // Release withdraws the claim on a process that has gone, or got no signal. A claim that cannot be removed runs out.
-func (c Claims) Release(id scan.ID) { _ = c.folder.Remove(c.name(id)) }
+func (c Claims) Release(id proc.ID) { _ = c.folder.Remove(c.name(id)) }
 
 // Prune removes the claims that a reaperd left when it was killed.
 func (c Claims) Prune() { c.folder.Prune(24*time.Hour, func(string) bool { return false }) }

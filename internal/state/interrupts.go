@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -39,14 +39,14 @@ func OpenInterrupts(stateDir, bootID string) Interrupts {
 	return Interrupts{folder: At(stateDir).Sub("interrupts"), boot: bootID}
 }
 
-func (i Interrupts) name(cli scan.ID) string {
+func (i Interrupts) name(cli proc.ID) string {
 	return fmt.Sprintf("%s_%d_%d.json", i.boot, cli.PID, cli.Start)
 }
 
 // When returns the time of the SIGINT for each of the CLIs that has a record. A CLI is also left out if its record
 // cannot be read, so only Claim can show that a CLI was never interrupted.
-func (i Interrupts) When(clis []scan.ID) map[scan.ID]time.Time {
-	sent := map[scan.ID]time.Time{}
+func (i Interrupts) When(clis []proc.ID) map[proc.ID]time.Time {
+	sent := map[proc.ID]time.Time{}
 	_ = i.folder.use(func(o openFolder) error {
 		for _, cli := range clis {
 			// The file is written once, so its own time serves even where its content is cut short.
@@ -60,7 +60,7 @@ func (i Interrupts) When(clis []scan.ID) map[scan.ID]time.Time {
 }
 
 // Claim writes the record durably. Of all who share the folder, only the one for whom it succeeds may send the signal.
-func (i Interrupts) Claim(cli scan.ID) error {
+func (i Interrupts) Claim(cli proc.ID) error {
 	record, err := json.Marshal(interruptRecord{Version: interruptVersion, Time: time.Now().UTC(), PID: cli.PID})
 	if err != nil {
 		return err
@@ -77,4 +77,4 @@ func (i Interrupts) Claim(cli scan.ID) error {
 }
 
 // Release withdraws a claim whose signal was not sent.
-func (i Interrupts) Release(cli scan.ID) error { return i.folder.Remove(i.name(cli)) }
+func (i Interrupts) Release(cli proc.ID) error { return i.folder.Remove(i.name(cli)) }

@@ -6,7 +6,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -20,12 +20,12 @@ const (
 type JobNotes struct {
 	Version int `json:"version"`
 	// Runner is the process that starts the steps. It is zero if that is outside the PID namespace.
-	Runner scan.ID `json:"runner"`
+	Runner proc.ID `json:"runner"`
 	// Session and Began are the session and the start order of the step that began the watch.
 	Session int    `json:"session"`
 	Began   uint64 `json:"began"`
 	// Watcher is zero until the watcher has looked once.
-	Watcher scan.ID     `json:"watcher"`
+	Watcher proc.ID     `json:"watcher"`
 	Updates []JobUpdate `json:"updates"`
 }
 
@@ -44,7 +44,7 @@ type JobUpdate struct {
 
 // JobStarter is an ancestor of a CLI.
 type JobStarter struct {
-	ID   scan.ID `json:"id"`
+	ID   proc.ID `json:"id"`
 	Name string  `json:"name"`
 	// PlainShell is set for a shell without a trap, which passes no signal on.
 	PlainShell bool `json:"plain_shell"`

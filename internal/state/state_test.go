@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-var cli = scan.ID{PID: 4242, Start: 987654}
+var cli = proc.ID{PID: 4242, Start: 987654}
 
 func TestOnlyOneClaimSucceeds(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
@@ -34,7 +34,7 @@ func TestOnlyOneClaimSucceeds(t *testing.T) {
 	if err := OpenInterrupts(dir, "boot-b").Claim(cli); err != nil {
 		t.Errorf("the same pid after a reboot: %v", err)
 	}
-	if err := OpenInterrupts(dir, "boot-a").Claim(scan.ID{PID: cli.PID, Start: cli.Start + 1}); err != nil {
+	if err := OpenInterrupts(dir, "boot-a").Claim(proc.ID{PID: cli.PID, Start: cli.Start + 1}); err != nil {
 		t.Errorf("a reused pid: %v", err)
 	}
 }
@@ -45,7 +45,7 @@ func TestARecordOfVersion1StillCounts(t *testing.T) {
 		t.Fatal(err)
 	}
 	records := OpenInterrupts(dir, "boot-a")
-	sent, found := records.When([]scan.ID{cli})[cli]
+	sent, found := records.When([]proc.ID{cli})[cli]
 	if err := records.Claim(cli); !errors.Is(err, ErrInterrupted) || !found || sent.IsZero() {
 		t.Errorf("got %v", err)
 	}

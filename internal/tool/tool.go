@@ -8,7 +8,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Tool answers the questions that depend on the tool: where a run keeps its state, what is in flight, who holds the lock,
@@ -58,14 +58,14 @@ type Host struct {
 // Processes reads what is running, afresh at each call: an answer from before a lock was read could lack its owner.
 type Processes interface {
 	// Process returns scan.ErrGone if there is none with the pid.
-	Process(pid int) (scan.Process, error)
+	Process(pid int) (proc.Process, error)
 	// Drivers returns the live processes of every [rules.Driver].
 	Drivers() ([]Driver, error)
 }
 
 // Driver is a live process of a program, such as sst, that starts an engine and holds the stack's lock itself.
 type Driver struct {
-	scan.Process
+	proc.Process
 	Args []string
 	// Directory is empty if it cannot be read.
 	Directory string
@@ -76,6 +76,6 @@ const ClockSlack = 5 * time.Second
 
 // StartedAfter reports whether the process started more than ClockSlack after that time, and so cannot have taken a
 // lock then. It is false for the zero time.
-func StartedAfter(p scan.Process, then time.Time) bool {
+func StartedAfter(p proc.Process, then time.Time) bool {
 	return !then.IsZero() && time.Now().Add(-p.Age).After(then.Add(ClockSlack))
 }

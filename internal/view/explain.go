@@ -7,12 +7,14 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Case is what is known about one process.
 type Case struct {
-	Process scan.Process
+	Process proc.Process
 	Policy  *policy.Policy
 	// Findings come from a look that was asked to explain the process.
 	Findings policy.Findings
@@ -21,7 +23,7 @@ type Case struct {
 }
 
 // ReadProcess returns the process to explain, or says why there is nothing to explain.
-func ReadProcess(snapshot *scan.Snapshot, pid int) (scan.Process, error) {
+func ReadProcess(snapshot *scan.Snapshot, pid int) (proc.Process, error) {
 	process, err := snapshot.Process(pid)
 	if errors.Is(err, scan.ErrGone) {
 		return process, fmt.Errorf("there is no process %d; `reaperd history` shows the ones that reaperd ended", pid)
@@ -121,7 +123,7 @@ func (c Case) next(e *report.Explanation) string {
 			return fmt.Sprintf("At its last scan the daemon found it orphaned (%s). %s", theirs.Reason, c.nextForOrphan(e, theirs))
 		}
 	}
-	switch policy.Verdict(e.Verdict) {
+	switch verdict.Verdict(e.Verdict) {
 	case policy.Orphaned:
 		return c.nextForOrphan(e, &e.Process)
 	case policy.Stalled:

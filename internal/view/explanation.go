@@ -8,6 +8,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // PrintExplanation writes the verdict on one process, what is known of it, the evidence, and what follows.
@@ -42,7 +43,7 @@ func (r Reader) PrintExplanation(p *terminal.Printer, e *report.Explanation) {
 func printVerdict(p *terminal.Printer, e *report.Explanation) {
 	name := fmt.Sprintf("%d (%s)", e.PID, What(e.Subject))
 	reason := plainReason(&e.Process, e.Operation)
-	switch policy.Verdict(e.Verdict) {
+	switch verdict.Verdict(e.Verdict) {
 	case policy.Orphaned, policy.Stalled:
 		p.Textf("%s is %s: %s.", name, e.Verdict, reason)
 		return
@@ -83,7 +84,7 @@ func printFacts(p *terminal.Printer, e *report.Explanation) {
 // read twice, and the one that the verdict has already given.
 func printEvidence(p *terminal.Printer, e *report.Explanation) {
 	alreadySaid := plainReason(&e.Process, e.Operation)
-	printGroup := func(heading string, result policy.Result) {
+	printGroup := func(heading string, result verdict.Result) {
 		list := terminal.Table{Indent: indent}
 		var listed []string
 		for _, c := range e.Conditions {

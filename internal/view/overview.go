@@ -12,6 +12,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // overview is a status in words.
@@ -82,11 +83,11 @@ func (o overview) otherToolsJudged() []Note {
 		o.countOtherTools("Processes of other tools that are left alone", policy.Protected))
 }
 
-func (o overview) countOtherTools(heading string, verdicts ...policy.Verdict) []Note {
+func (o overview) countOtherTools(heading string, verdicts ...verdict.Verdict) []Note {
 	counts := map[string]int{}
 	for _, d := range o.between(otherTool, otherTool) {
 		for _, p := range d.group.Processes {
-			if slices.Contains(verdicts, policy.Verdict(p.Verdict)) {
+			if slices.Contains(verdicts, verdict.Verdict(p.Verdict)) {
 				counts[cmp.Or(p.Pack, d.Title)]++
 			}
 		}

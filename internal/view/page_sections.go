@@ -8,6 +8,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // mostOpenRows is how many rows a section shows before it folds the rest, so that the next section stays in reach.
@@ -57,7 +58,7 @@ func (o overview) orphanSection() Section {
 
 // isUnjudged reports whether a run is left alone only because some of its processes cannot be judged.
 func isUnjudged(d run) bool {
-	has := func(verdict policy.Verdict) bool {
+	has := func(verdict verdict.Verdict) bool {
 		return slices.ContainsFunc(d.group.Processes, func(p report.Process) bool { return p.Verdict == string(verdict) })
 	}
 	return has(policy.Unknown) && (d.concern == otherTool || (d.concern == spared && !has(policy.Protected)))

@@ -83,7 +83,7 @@ func SelfTest(scanner *scan.Scanner) error {
 
 // Send signals the process. If the process has exited, or another process now has its pid, Send sends nothing and
 // returns scan.ErrGone. It returns scan.ErrDenied if the caller may not signal the process.
-func (s *Sender) Send(id scan.ID, signal Signal) error {
+func (s *Sender) Send(id proc.ID, signal Signal) error {
 	number, known := map[Signal]syscall.Signal{
 		Term: syscall.SIGTERM, Kill: syscall.SIGKILL, Interrupt: syscall.SIGINT, Inspect: syscall.SIGUSR1,
 		Pause: syscall.SIGSTOP, Resume: syscall.SIGCONT,
@@ -99,7 +99,7 @@ func (s *Sender) Send(id scan.ID, signal Signal) error {
 	case s.DryRun:
 		return ErrDryRun
 	}
-	var state scan.State
+	var state proc.State
 	stillSame := func() (err error) {
 		state, err = s.scanner.State(id)
 		return err

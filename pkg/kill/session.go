@@ -36,7 +36,7 @@ func EndOwnSession(leader int) error {
 
 	// A member can fork between the listing and its signal, so this repeats until a round finds no new member.
 	const mostRounds = 20
-	signalled := map[scan.ID]bool{}
+	signalled := map[proc.ID]bool{}
 	var failures []error
 	for range mostRounds {
 		members, err := membersOfSession(system, leader)
@@ -60,12 +60,12 @@ func EndOwnSession(leader int) error {
 	return errors.New("the session keeps starting processes")
 }
 
-func membersOfSession(system proc.System, session int) ([]scan.ID, error) {
+func membersOfSession(system proc.System, session int) ([]proc.ID, error) {
 	pids, err := system.PIDs()
 	if err != nil {
 		return nil, err
 	}
-	var members []scan.ID
+	var members []proc.ID
 	for _, pid := range pids {
 		// Unlike a read of the process, getsid is cheap and cannot block.
 		own, err := unix.Getsid(pid)

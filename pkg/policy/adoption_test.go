@@ -3,7 +3,8 @@ package policy
 import (
 	"testing"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // staleProgram starts a program whose ports are closed, so that adoption alone decides.
@@ -19,7 +20,7 @@ func TestAdoptedByPIDOne(t *testing.T) {
 }
 
 func TestAdoptedByName(t *testing.T) {
-	for want, parents := range map[Verdict][]string{
+	for want, parents := range map[verdict.Verdict][]string{
 		Orphaned: {
 			"/usr/lib/systemd/systemd --user", "tini -s", "dumb-init", "docker-init", "containerd-shim-runc-v2", "conmon", "/init",
 			"Relay(12)", "ci-agent", "a-runner-with-a-long-name",
@@ -67,7 +68,7 @@ func TestAdoptedWithItsOrphanedParent(t *testing.T) {
 	w.expectBecause(Orphaned, d.dynamic, "is orphaned")
 
 	w, d = crashed(t, "")
-	d.wrapper.streams[1] = scan.Stream{}
+	d.wrapper.streams[1] = proc.Stream{}
 	w.look().expect(Live, d.wrapper, d.dynamic)
 
 	w, d = crashed(t, "")

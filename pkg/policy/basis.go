@@ -11,6 +11,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const never = time.Duration(math.MaxInt64)
@@ -19,7 +20,7 @@ const never = time.Duration(math.MaxInt64)
 type basis struct {
 	// The rows show each exit, exec, fork, stop and adoption.
 	members   []memberRow
-	ancestors []scan.Process
+	ancestors []proc.Process
 
 	closedPorts []closedPort
 	groups      []hostGroup
@@ -31,7 +32,7 @@ type basis struct {
 }
 
 type memberRow struct {
-	row      scan.Process
+	row      proc.Process
 	children []int
 	// isOrphan is set if any use of the CPU calls for a look. It has to run in order to accept a client or a debugger.
 	isOrphan bool
@@ -85,7 +86,7 @@ func (b *basis) hasProcessEvent(facts table.Facts) bool {
 }
 
 // withoutUsage leaves out the fields that change while a process merely goes about its work.
-func withoutUsage(row scan.Process) scan.Process {
+func withoutUsage(row proc.Process) proc.Process {
 	row.Age = 0
 	row.Awake = 0
 	row.CPU = 0
@@ -150,7 +151,7 @@ func pidsInOrder(processes []*table.Process) []int {
 func (b *basis) addAncestors(l *look, p *table.Process, run runs.ID) {
 	for above := range p.Ancestors() {
 		member := l.view.Members[above.PID]
-		isAdded := slices.ContainsFunc(b.ancestors, func(row scan.Process) bool { return row.PID == above.PID })
+		isAdded := slices.ContainsFunc(b.ancestors, func(row proc.Process) bool { return row.PID == above.PID })
 		if isAdded || (member != nil && member.Run == run) {
 			return
 		}

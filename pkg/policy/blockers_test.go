@@ -3,6 +3,7 @@ package policy
 import (
 	"testing"
 
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
@@ -72,7 +73,7 @@ func TestDeadHelpersFileIsKnownIfALookSawIt(t *testing.T) {
 }
 
 func TestOnlyANestedCLIThatChangesThingsIsASlowStep(t *testing.T) {
-	for line, want := range map[string]Verdict{"tofu init": Stalled, "tofu apply": Live} {
+	for line, want := range map[string]verdict.Verdict{"tofu init": Stalled, "tofu apply": Live} {
 		w := watch(t, "")
 		w.pending = 1
 		w.connect(w.spawn(w.provider, words(line)...), nil, "192.0.2.1:443")

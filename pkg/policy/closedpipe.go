@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // ClosedPipe is the Cause of an orphan that spins: a write fails, and its error handler reports that with another write.
@@ -17,10 +17,10 @@ const (
 )
 
 // writeMeter finds the orphans that spin on a closed pipe, where the kernel counts writes. No verdict depends on it.
-type writeMeter map[scan.ID]writeSample
+type writeMeter map[proc.ID]writeSample
 
 type writeSample struct {
-	scan.WriteCount
+	proc.WriteCount
 	age, cpu time.Duration
 	spins    bool
 }

@@ -4,26 +4,26 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 func TestOnlyFailingWritesToALostStreamAreAClosedPipe(t *testing.T) {
-	spin := scan.WriteCount{Calls: 30_000, Bytes: 480}
+	spin := proc.WriteCount{Calls: 30_000, Bytes: 480}
 	for name, test := range map[string]struct {
-		perLook  scan.WriteCount
+		perLook  proc.WriteCount
 		toAFile  bool
 		expected string
 	}{
 		"a spin":                  {perLook: spin, expected: ClosedPipe},
-		"writes that succeed":     {perLook: scan.WriteCount{Calls: 30_000, Bytes: 30_000}},
-		"a few lines to nobody":   {perLook: scan.WriteCount{Calls: 30}},
+		"writes that succeed":     {perLook: proc.WriteCount{Calls: 30_000, Bytes: 30_000}},
+		"a few lines to nobody":   {perLook: proc.WriteCount{Calls: 30}},
 		"failures on a full disk": {perLook: spin, toAFile: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, d := running(t, "")
 			w.kill(d.cli, d.host)
 			if test.toAFile {
-				d.program.streams = [3]scan.Stream{}
+				d.program.streams = [3]proc.Stream{}
 			}
 			for range 2 {
 				d.program.CPU += time.Second

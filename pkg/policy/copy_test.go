@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 func (w *world) expectNoCrash() {
@@ -27,7 +27,7 @@ func TestDaemonizedCopyIsNoProgram(t *testing.T) {
 		},
 		"its output in a file": func(w *world, original *row) *row {
 			daemon := w.fork(original)
-			daemon.PPID, daemon.streams = 1, [3]scan.Stream{}
+			daemon.PPID, daemon.streams = 1, [3]proc.Stream{}
 			return daemon
 		},
 		"a new session, after a look": func(w *world, original *row) *row {

@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // minCoresWindow keeps the last look before a signal, which comes right after another, from measuring mere ticks.
 const minCoresWindow = 500 * time.Millisecond
 
 // coreMeter holds the CPU that each member of a run is using. No verdict depends on it.
-type coreMeter map[scan.ID]cpuSample
+type coreMeter map[proc.ID]cpuSample
 
 type cpuSample struct {
 	age, cpu time.Duration

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 func (w *world) expectNoSignal(rows ...*row) {
@@ -20,7 +20,7 @@ func (w *world) expectNoSignal(rows ...*row) {
 func TestChildOfAPluginThatOutlivesANormalEndByAMomentStays(t *testing.T) {
 	w, d := running(t, "")
 	tunnel := w.spawn(d.dynamic, "tunnel").setpgid()
-	tunnel.streams = [3]scan.Stream{}
+	tunnel.streams = [3]proc.Stream{}
 	w.look().kill(d.cli, d.host, d.program, d.esbuild, d.provider, d.wrapper)
 	w.look().kill(d.dynamic)
 	w.look()
@@ -33,7 +33,7 @@ func TestChildOfAPluginThatOutlivesANormalEndByAMomentStays(t *testing.T) {
 func TestChildOfAPluginThatIsFirstSeenJustAfterANormalEndStays(t *testing.T) {
 	w, d := running(t, "")
 	tunnel := w.spawn(d.dynamic, "tunnel").setpgid()
-	tunnel.streams = [3]scan.Stream{}
+	tunnel.streams = [3]proc.Stream{}
 	w.kill(d.cli, d.host, d.program, d.esbuild, d.provider, d.wrapper)
 	w.look().kill(d.dynamic)
 	w.look().expectNoSignal(tunnel)
@@ -72,7 +72,7 @@ func TestChildThatASignalledOrphanStartsUnderNohupStays(t *testing.T) {
 			w, d := crashed(t, "")
 			w.look().condemn(d.provider)
 			logger := w.spawn(d.provider, "logger")
-			logger.IgnoresHangup, logger.streams = true, [3]scan.Stream{}
+			logger.IgnoresHangup, logger.streams = true, [3]proc.Stream{}
 			if parentExits {
 				w.kill(d.provider)
 			}
@@ -91,7 +91,7 @@ func TestForkOfAProgramProvesNoCrash(t *testing.T) {
 			w, d := running(t, "")
 			d.program.exec(words("python3 -u PYEXEC PORTS --stack dev .")...)
 			tunnel, fork := w.spawn(d.program, "tunnel").setpgid(), w.spawn(d.program, d.program.args...).setsid()
-			tunnel.streams, fork.streams, fork.PPID = [3]scan.Stream{}, [3]scan.Stream{}, parent(d)
+			tunnel.streams, fork.streams, fork.PPID = [3]proc.Stream{}, [3]proc.Stream{}, parent(d)
 			w.look().look().kill(append(d.members(), d.cli)...) // it ends well
 			w.look().look().expectNoSignal(tunnel)
 		})
@@ -152,7 +152,7 @@ func TestHostsGroupStaysWhileAnEngineIsInIt(t *testing.T) {
 
 func (w *world) pipelineUnderNohup(parent *row) (shell, server, logger *row) {
 	shell = w.spawn(parent, "sh", "-c", "server | logger & sleep 8")
-	shell.IgnoresHangup, shell.streams = true, [3]scan.Stream{}
+	shell.IgnoresHangup, shell.streams = true, [3]proc.Stream{}
 	server, logger = w.spawn(shell, "server"), w.spawn(shell, "logger")
 	server.IgnoresHangup, logger.IgnoresHangup = true, true
 	w.pipe(server, logger, 1)
@@ -202,7 +202,7 @@ func TestScanAgreesOnALoneProcess(t *testing.T) {
 func TestStubbornWrapperIsNotSavedByItsOrphanClosingStdout(t *testing.T) {
 	w, outer, inner, program := shimmed(t, "")
 	w.look().condemn(program)
-	program.streams = [3]scan.Stream{}
+	program.streams = [3]proc.Stream{}
 	w.look().expect(Orphaned, program)
 	w.expect(Orphaned, outer, inner)
 }
@@ -221,7 +221,7 @@ func TestOldRecordDoesNotShowAChildAttached(t *testing.T) {
 	w, d := running(t, "")
 	launcher := w.spawn(d.program, "sh", "start.sh")
 	server := w.spawn(launcher, "server")
-	server.streams = [3]scan.Stream{}
+	server.streams = [3]proc.Stream{}
 	w.look().restartAfter(time.Hour)
 	w.kill(launcher)
 	w.kill(d.cli, d.program)
@@ -233,7 +233,7 @@ func TestOldLookDoesNotShowAChildAttached(t *testing.T) {
 	w, d := running(t, "")
 	launcher := w.spawn(d.program, "sh", "start.sh")
 	server := w.spawn(launcher, "server")
-	server.streams = [3]scan.Stream{}
+	server.streams = [3]proc.Stream{}
 	w.look().options.Now += time.Hour
 	w.kill(launcher)
 	w.kill(d.cli, d.program)
@@ -243,7 +243,7 @@ func TestOldLookDoesNotShowAChildAttached(t *testing.T) {
 func TestChildIsAttachedAgainAfterAPause(t *testing.T) {
 	w, d := running(t, "")
 	tunnel := w.spawn(d.program, "tunnel")
-	tunnel.streams = [3]scan.Stream{}
+	tunnel.streams = [3]proc.Stream{}
 	w.look().options.Now += time.Hour
 	w.look().kill(d.cli, d.program)
 	w.look().options.Now += time.Hour
@@ -254,7 +254,7 @@ func TestChildIsAttachedAgainAfterAPause(t *testing.T) {
 func TestForkOfAProviderInANewSessionProvesNoCrash(t *testing.T) {
 	w, d := running(t, "")
 	tunnel := w.spawn(d.program, "tunnel").setpgid()
-	tunnel.streams = [3]scan.Stream{}
+	tunnel.streams = [3]proc.Stream{}
 	w.spawn(d.dynamic, d.dynamic.args...).setsid()
 	w.look().look().kill(append(d.members(), d.cli)...) // it ends well
 	w.look().look().expectNoSignal(tunnel)

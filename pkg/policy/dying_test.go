@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // lookAfter is a look that comes sooner than the interval.
@@ -36,11 +38,11 @@ func (w *world) stepsOfDying(cli *row, random *rand.Rand) []func() {
 
 // crashSlowly plays the crash of a seed, with a look before each step for which the bit of looks is set. It returns the
 // verdicts once all has settled.
-func crashSlowly(t *testing.T, seed uint64, looks int) map[int]Verdict {
+func crashSlowly(t *testing.T, seed uint64, looks int) map[int]verdict.Verdict {
 	random := rand.New(rand.NewPCG(seed, 0))
 	w, d := running(t, "")
 	quiet := w.spawn(d.program, "tunnel").setpgid()
-	quiet.streams = [3]scan.Stream{}
+	quiet.streams = [3]proc.Stream{}
 	children := append(w.withChildren(d), quiet, w.spawn(d.provider, "helm"), w.plugin(d.cli, "/src/my-provider"))
 	background := w.spawn(d.program, "server")
 	w.look()

@@ -4,7 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // underExec returns a world in which reaperd runs a command, and that command.
@@ -22,14 +23,14 @@ func (w *world) detach(parent *row, args ...string) *row {
 }
 
 func (w *world) listenUnix(r *row) *row {
-	r.sockets = append(r.sockets, scan.Socket{End: w.newEnd(), Unix: true, Listening: true, Name: "/tmp/control"})
+	r.sockets = append(r.sockets, proc.Socket{End: w.newEnd(), Unix: true, Listening: true, Name: "/tmp/control"})
 	return r
 }
 
 func TestWhatIsASharedDaemon(t *testing.T) {
 	for name, c := range map[string]struct {
 		start func(w *world, job *row) *row
-		want  Verdict
+		want  verdict.Verdict
 	}{
 		"a database":    {want: Live, start: func(w *world, job *row) *row { return w.listenUnix(w.detach(job, "postgres")) }},
 		"an ssh master": {want: Live, start: func(w *world, job *row) *row { return w.listenUnix(w.detach(job, "ssh", "-fN", "-M", "bastion")) }},
@@ -150,7 +151,7 @@ func TestLeftoverThatMayOnlyPauseIsWatchedForLonger(t *testing.T) {
 }
 
 func TestScriptIsWaitedForThroughAShortSleep(t *testing.T) {
-	for pause, want := range map[string]Verdict{"0.5": Protected, "20": Protected, "20s": Protected, "60": Orphaned, "1h": Orphaned, "infinity": Orphaned} {
+	for pause, want := range map[string]verdict.Verdict{"0.5": Protected, "20": Protected, "20s": Protected, "60": Orphaned, "1h": Orphaned, "infinity": Orphaned} {
 		t.Run(pause, func(t *testing.T) {
 			w, job := underExec(t)
 			script := w.spawn(job, "bash", "upload.sh")
@@ -167,7 +168,7 @@ func TestSlowReaderGetsTimeToFinishItsInput(t *testing.T) {
 	w, job := underExec(t)
 	reader := w.spawn(job, "python3", "load.py")
 	w.pipe(reader, job, 0)
-	reader.otherPipes = []scan.Pipe{{End: reader.streams[0].End}}
+	reader.otherPipes = []proc.Pipe{{End: reader.streams[0].End}}
 	reader.CPU, reader.PPID = time.Second, w.self
 	w.kill(job)
 	w.look()

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -35,7 +36,7 @@ func (tb *host) login(uid uint32) *row {
 	terminal := tb.spawn(tb.rows[1], "/usr/bin/login").setsid()
 	shell := tb.spawn(terminal, "-bash").setpgid().as(uid)
 	shell.directory = "/srv/app"
-	shell.streams = [3]scan.Stream{{Kind: scan.Device}, {Kind: scan.Device}, {Kind: scan.Device}}
+	shell.streams = [3]proc.Stream{{Kind: scan.Device}, {Kind: scan.Device}, {Kind: scan.Device}}
 	return shell
 }
 
@@ -72,7 +73,7 @@ func (tb *host) deploy(shell *row, port int, stack string) deployment {
 	tb.listen(d.host, monitor)
 
 	d.program = tb.spawn(d.host, programArgs(engine, monitor, stack)...)
-	d.program.streams[0] = scan.Stream{}
+	d.program.streams[0] = proc.Stream{}
 	tb.pipe(d.program, d.host, 1, 2)
 	tb.connect(d.program, d.host, monitor)
 	tb.connect(d.program, d.cli, engine)

@@ -3,13 +3,11 @@ package policy
 import (
 	"time"
 
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
-
-// Verdict is what the facts show about a process.
-type Verdict = verdict.Verdict
 
 // The verdicts. Only an Orphaned process may be ended.
 const (
@@ -33,9 +31,6 @@ const (
 	AdviceKill AdviceKind = "kill"
 )
 
-// Result says whether a Condition holds.
-type Result = verdict.Result
-
 // The results of a Condition.
 const (
 	Holds = verdict.Holds
@@ -43,22 +38,18 @@ const (
 	Doubt = verdict.Doubt
 )
 
-// Condition is one thing that must hold before a process is signalled. It has a Name, a Result, the Evidence, and the
-// Setting that would change a result that is not Holds, if anything can.
-type Condition = verdict.Condition
-
 // Finding is the verdict on one process. Its strings come from other processes and are not safe to print as they are.
 type Finding struct {
-	Process scan.Process
-	Verdict Verdict
+	Process proc.Process
+	Verdict verdict.Verdict
 	Reason  string
 	// Conditions are complete only for the process that [Options.Explain] names.
-	Conditions []Condition
+	Conditions []verdict.Condition
 
 	// Owner is the process that matched the Rule: this one, or the ancestor whose verdict and grace it follows.
-	Owner  scan.ID
+	Owner  proc.ID
 	Rule   string
-	Action Action
+	Action rules.Action
 	Grace  time.Duration
 	// OwnGrace is set on a child that waits out its whole grace, however old that of its tree is.
 	OwnGrace bool
@@ -109,7 +100,7 @@ type Run struct {
 	User            string
 	EnginePID       int
 	Started, Ended  time.Time
-	// EngineStart is the kernel's raw start time of its engine, as in [scan.ID].
+	// EngineStart is the kernel's raw start time of its engine, as in [proc.ID].
 	EngineStart uint64
 	// Place says where it keeps its state.
 	Place runs.Place
@@ -124,5 +115,5 @@ type Findings struct {
 	// Engine is the engine that the process of [Options.Explain] is, or runs below. Of any tool, and idle or not.
 	Engine *Finding
 	// Parents are the processes whose exit may leave an orphan, for [scan.Scanner.Exits]. Only [Judge.Follow] lists them.
-	Parents []scan.ID
+	Parents []proc.ID
 }

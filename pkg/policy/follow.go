@@ -9,6 +9,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // The full pass judges every run, whatever has happened. It comes once in each interval on a host with few findings,
@@ -145,7 +146,7 @@ func (r *judgedRun) needsLook(facts table.Facts, options Options) bool {
 	case options.Now >= r.basis.dueAt:
 		return true
 	case options.Early:
-		return slices.ContainsFunc(r.findings.Parents, func(parent scan.ID) bool {
+		return slices.ContainsFunc(r.findings.Parents, func(parent proc.ID) bool {
 			row, err := facts.Process(parent.PID)
 			return err != nil || row.ID != parent || row.State == scan.Zombie
 		})

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/kill"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // followWith lets no time pass. Only the first call on a judge is a full pass.
@@ -113,10 +113,10 @@ func (s *Simulation) signalOneRun(findings Findings, follower *Judge) {
 	if at < 0 {
 		return
 	}
-	var victims []scan.ID
+	var victims []proc.ID
 	for _, judge := range []*Judge{&s.judge, follower} {
 		victims = nil
-		owners := map[scan.ID]bool{}
+		owners := map[proc.ID]bool{}
 		for _, f := range s.lookWith(judge, []string{findings.Processes[at].Run}).Processes {
 			if f.Verdict == Orphaned {
 				victims = append(victims, f.Process.ID)

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 func TestGuardInit(t *testing.T) {
@@ -188,7 +189,7 @@ func TestGuardsHoldForWrappersDescendantsAndTheCondemned(t *testing.T) {
 		t.Run(guard, func(t *testing.T) {
 			w, d := crashed(t, "")
 			w.look().condemn(d.provider)
-			d.esbuild.streams, d.esbuild.sockets = [3]scan.Stream{}, nil // or the program would stay for them
+			d.esbuild.streams, d.esbuild.sockets = [3]proc.Stream{}, nil // or the program would stay for them
 			for _, r := range []*row{d.dynamic, d.esbuild, d.provider} {
 				arm(w, r)
 			}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -26,7 +27,7 @@ var errBroken = errors.New("input/output error")
 
 // row is one made-up process.
 type row struct {
-	scan.Process
+	proc.Process
 	args      []string
 	env       map[string]string
 	directory string
@@ -35,14 +36,14 @@ type row struct {
 	busy      bool
 	written   uint64
 	progress  uint64
-	writes    scan.WriteCount
+	writes    proc.WriteCount
 	network   uint64
 	// A stream with a Far is lost once no row holds that end.
-	streams [3]scan.Stream
-	sockets []scan.Socket
-	pipes   []scan.End
+	streams [3]proc.Stream
+	sockets []proc.Socket
+	pipes   []proc.End
 	// otherPipes are those that are no standard stream.
-	otherPipes    []scan.Pipe
+	otherPipes    []proc.Pipe
 	datagramPeers []netip.AddrPort
 }
 
@@ -58,7 +59,7 @@ type host struct {
 	rows   map[int]*row
 	self   int
 	// unheld listeners have no holder that the caller may see.
-	unheld []scan.Socket
+	unheld []proc.Socket
 	// macOS answers as a Mac does to alice.
 	macOS bool
 
@@ -68,7 +69,7 @@ type host struct {
 
 	lastPID int
 	ticks   uint64
-	lastEnd scan.End
+	lastEnd proc.End
 }
 
 func newHost(p *Policy) *host {
@@ -88,8 +89,8 @@ func (tb *host) spawn(parent *row, args ...string) *row {
 func (tb *host) spawnWithPID(pid int, parent *row, args ...string) *row {
 	tb.ticks++
 	r := &row{
-		Process: scan.Process{
-			ID: scan.ID{PID: pid, Start: tb.ticks}, PPID: parent.PID, Group: parent.Group, Session: parent.Session,
+		Process: proc.Process{
+			ID: proc.ID{PID: pid, Start: tb.ticks}, PPID: parent.PID, Group: parent.Group, Session: parent.Session,
 			UID: parent.UID, EUID: parent.EUID,
 		},
 		env: map[string]string{}, directory: parent.directory, network: parent.network, streams: parent.streams,
@@ -142,7 +143,7 @@ func (tb *host) linger(r *row) {
 	r.State, r.sockets, r.pipes = scan.Zombie, nil, nil
 }
 
-func (tb *host) newEnd() scan.End {
+func (tb *host) newEnd() proc.End {
 	tb.lastEnd++
 	return tb.lastEnd
 }
@@ -150,15 +151,15 @@ func (tb *host) newEnd() scan.End {
 // pipe gives the process new pipes on these streams, and the peer their far ends.
 func (tb *host) pipe(r, peer *row, fds ...int) {
 	for _, fd := range fds {
-		r.streams[fd] = scan.Stream{Kind: scan.Channel, End: tb.newEnd(), Far: tb.newEnd()}
+		r.streams[fd] = proc.Stream{Kind: scan.Channel, End: tb.newEnd(), Far: tb.newEnd()}
 		peer.pipes = append(peer.pipes, r.streams[fd].Far)
 	}
 }
 
 func loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }
 
-func (tb *host) listen(r *row, address string) scan.Socket {
-	socket := scan.Socket{End: tb.newEnd(), Listening: true, Local: netip.MustParseAddrPort(address)}
+func (tb *host) listen(r *row, address string) proc.Socket {
+	socket := proc.Socket{End: tb.newEnd(), Listening: true, Local: netip.MustParseAddrPort(address)}
 	r.sockets = append(r.sockets, socket)
 	return socket
 }
@@ -167,16 +168,16 @@ func (tb *host) listen(r *row, address string) scan.Socket {
 func (tb *host) connect(client, server *row, address string) {
 	from, to := netip.MustParseAddrPort(loopback(50000+int(tb.newEnd()))), netip.MustParseAddrPort(address)
 	if client != nil {
-		client.sockets = append(client.sockets, scan.Socket{End: tb.newEnd(), Local: from, Remote: to})
+		client.sockets = append(client.sockets, proc.Socket{End: tb.newEnd(), Local: from, Remote: to})
 	}
 	if server != nil {
-		server.sockets = append(server.sockets, scan.Socket{End: tb.newEnd(), Local: to, Remote: from})
+		server.sockets = append(server.sockets, proc.Socket{End: tb.newEnd(), Local: to, Remote: from})
 	}
 }
 
 // connectUnix makes a Unix connection, or a socket pair if there is no name.
 func (tb *host) connectUnix(client, server *row, name string) {
-	near, far := scan.Socket{End: tb.newEnd(), Unix: true}, scan.Socket{End: tb.newEnd(), Unix: true, Name: name}
+	near, far := proc.Socket{End: tb.newEnd(), Unix: true}, proc.Socket{End: tb.newEnd(), Unix: true, Name: name}
 	if tb.macOS {
 		near.PeerPID, far.PeerPID = server.PID, client.PID
 	} else {
@@ -195,11 +196,11 @@ func (tb *host) pids(test func(*row) bool) []int {
 	return pids
 }
 
-func (r *row) holds(end scan.End) bool {
-	return slices.Contains(r.pipes, end) || slices.ContainsFunc(r.sockets, func(s scan.Socket) bool { return s.End == end })
+func (r *row) holds(end proc.End) bool {
+	return slices.Contains(r.pipes, end) || slices.ContainsFunc(r.sockets, func(s proc.Socket) bool { return s.End == end })
 }
 
-func (tb *host) anyHolds(end scan.End) bool {
+func (tb *host) anyHolds(end proc.End) bool {
 	for _, r := range tb.rows {
 		if r.holds(end) {
 			return true
@@ -242,13 +243,13 @@ func (tb *host) Watched() []int {
 	})
 }
 
-func (tb *host) Process(pid int) (scan.Process, error) {
+func (tb *host) Process(pid int) (proc.Process, error) {
 	r := tb.rows[pid]
 	if r == nil {
-		return scan.Process{}, scan.ErrGone
+		return proc.Process{}, scan.ErrGone
 	}
 	if err := tb.ask("Process", pid); err != nil {
-		return scan.Process{}, err
+		return proc.Process{}, err
 	}
 	process := r.Process
 	if tb.macOS && r.State == scan.Zombie {
@@ -318,34 +319,34 @@ func (tb *host) Group(pgid int) ([]int, error) {
 	return tb.pids(func(r *row) bool { return r.Group == pgid }), nil
 }
 
-func (tb *host) Streams(pid int) ([3]scan.Stream, error) {
-	return inspect(tb, "Streams", pid, func(r *row) [3]scan.Stream {
+func (tb *host) Streams(pid int) ([3]proc.Stream, error) {
+	return inspect(tb, "Streams", pid, func(r *row) [3]proc.Stream {
 		streams := r.streams
 		for fd, stream := range streams {
 			if stream.Far != 0 && !tb.anyHolds(stream.Far) {
-				streams[fd] = scan.Stream{Kind: scan.Channel, Lost: true, End: stream.End}
+				streams[fd] = proc.Stream{Kind: scan.Channel, Lost: true, End: stream.End}
 			}
 		}
 		return streams
 	})
 }
 
-func (tb *host) Stream(pid, fd int) (scan.Stream, error) {
+func (tb *host) Stream(pid, fd int) (proc.Stream, error) {
 	streams, err := tb.Streams(pid)
 	return streams[fd], err
 }
 
 func (tb *host) FoldsPathCase() bool { return tb.macOS }
 
-func (tb *host) Traffic(int) (map[scan.End]uint64, error) { return nil, nil }
+func (tb *host) Traffic(int) (map[proc.End]uint64, error) { return nil, nil }
 
-func (tb *host) WriteCount(pid int) (scan.WriteCount, error) {
-	return inspect(tb, "WriteCount", pid, func(r *row) scan.WriteCount { return r.writes })
+func (tb *host) WriteCount(pid int) (proc.WriteCount, error) {
+	return inspect(tb, "WriteCount", pid, func(r *row) proc.WriteCount { return r.writes })
 }
 
-func (tb *host) FileUse(pid int) (scan.FileUse, error) {
-	return inspect(tb, "FileUse", pid, func(r *row) scan.FileUse {
-		return scan.FileUse{Written: r.written, Progress: r.progress, Writes: r.writes, Pipes: r.otherPipes}
+func (tb *host) FileUse(pid int) (proc.FileUse, error) {
+	return inspect(tb, "FileUse", pid, func(r *row) proc.FileUse {
+		return proc.FileUse{Written: r.written, Progress: r.progress, Writes: r.writes, Pipes: r.otherPipes}
 	})
 }
 
@@ -361,17 +362,17 @@ func (tb *host) HoldsFile(pid int, suffix string) (bool, error) {
 	return inspect(tb, "HoldsFile", pid, func(r *row) bool { return strings.HasSuffix(r.openFile, suffix) })
 }
 
-func (tb *host) Sockets(pid int) ([]scan.Socket, error) {
-	return inspect(tb, "Sockets", pid, func(r *row) []scan.Socket { return r.sockets })
+func (tb *host) Sockets(pid int) ([]proc.Socket, error) {
+	return inspect(tb, "Sockets", pid, func(r *row) []proc.Socket { return r.sockets })
 }
 
-func (tb *host) Listeners(pid int, address netip.AddrPort, mayDial bool) ([]scan.Socket, error) {
+func (tb *host) Listeners(pid int, address netip.AddrPort, mayDial bool) ([]proc.Socket, error) {
 	network, err := inspect(tb, "Listeners", pid, func(r *row) uint64 { return r.network })
 	if err != nil {
 		return nil, err
 	}
-	var found []scan.Socket
-	collect := func(sockets []scan.Socket) {
+	var found []proc.Socket
+	collect := func(sockets []proc.Socket) {
 		for _, s := range sockets {
 			bound := s.Local.Addr()
 			covers := bound == address.Addr() || (bound.IsUnspecified() && (bound.Is6() || address.Addr().Is4()))
@@ -397,7 +398,7 @@ func (tb *host) Listeners(pid int, address netip.AddrPort, mayDial bool) ([]scan
 	return found, nil
 }
 
-func (tb *host) Holders(end scan.End, _ int) iter.Seq2[int, error] {
+func (tb *host) Holders(end proc.End, _ int) iter.Seq2[int, error] {
 	return func(yield func(int, error) bool) {
 		if end == 0 {
 			return

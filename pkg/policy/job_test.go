@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // ciHost is a world in which reaperd ends the job "ours" of a runner.
@@ -45,7 +46,7 @@ func (h ciHost) lookAtJob() *world {
 func TestWhatBelongsToAJob(t *testing.T) {
 	for name, c := range map[string]struct {
 		start func(h ciHost) *row
-		want  Verdict
+		want  verdict.Verdict
 	}{
 		"what a step left": {want: Orphaned, start: func(h ciHost) *row { return h.leftover("ours", "watcher") }},
 		"a child that cleared its environment": {want: Orphaned, start: func(h ciHost) *row {

@@ -11,6 +11,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/updates"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // groupWatch is how long after the deadline for SIGKILL a tree's process groups are still searched for late children.
@@ -158,12 +159,12 @@ func (j *Judge) memory() *runs.Memory {
 // Condemn tells the judge that the trees of these owners are about to be signalled, as the latest Look or LookAt allows. From
 // then on their adoption and pipes count as proved, and it finds the children that they fork on their way out. Ports
 // and guards are still checked at every look.
-func (j *Judge) Condemn(owners []scan.ID) {
+func (j *Judge) Condemn(owners []proc.ID) {
 	l := j.last
 	if l == nil {
 		return
 	}
-	chosen := make(map[scan.ID]bool, len(owners))
+	chosen := make(map[proc.ID]bool, len(owners))
 	for _, owner := range owners {
 		chosen[owner] = true
 	}
@@ -178,7 +179,7 @@ func (j *Judge) Condemn(owners []scan.ID) {
 }
 
 // NoteSignalled tells the judge that a process has had SIGTERM. What it does on its way out does not count as work.
-func (j *Judge) NoteSignalled(id scan.ID) { j.activity.NoteEnding(id) }
+func (j *Judge) NoteSignalled(id proc.ID) { j.activity.NoteEnding(id) }
 
 // NoteKilled tells the judge that the kernel says that this signal killed the engine of the run, which is a crash.
 func (j *Judge) NoteKilled(p *Policy, runID string, signal int) {

@@ -11,7 +11,8 @@ import (
 	"github.com/reaperd/reaperd/internal/act/lifecycle"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // daemon drives the judge and the life cycle as the loop does, and checks each signal against its own account.
@@ -23,9 +24,9 @@ type daemon struct {
 	now   time.Duration
 
 	// provedSince is when each process's unbroken run of verdicts that were orphaned, or in doubt, began.
-	provedSince map[scan.ID]proof
+	provedSince map[proc.ID]proof
 	// treeSince is the earliest of those in each tree.
-	treeSince map[scan.ID]time.Duration
+	treeSince map[proc.ID]time.Duration
 	firstSent []time.Duration
 	signalled map[string]int // by executable
 	// blind makes it lose a guard, to show that the checks can fail.
@@ -80,9 +81,9 @@ func (d *daemon) look(runs ...string) []policy.Finding {
 }
 
 func (d *daemon) cycle(factsAreWhole bool) []policy.Finding {
-	var scanned map[scan.ID]policy.Verdict
+	var scanned map[proc.ID]verdict.Verdict
 	// A single look cannot tell how long ago a child worked, so it may wait where the daemon no longer does.
-	scanWaits := map[scan.ID]bool{}
+	scanWaits := map[proc.ID]bool{}
 	if factsAreWhole && d.blind == "" {
 		single := d.Scan().Processes
 		scanned = verdicts(single)
@@ -120,8 +121,8 @@ func (d *daemon) knownByGroup(f policy.Finding, all []policy.Finding) bool {
 	return strings.Contains(f.Reason, "was being ended")
 }
 
-func verdicts(findings []policy.Finding) map[scan.ID]policy.Verdict {
-	all := map[scan.ID]policy.Verdict{}
+func verdicts(findings []policy.Finding) map[proc.ID]verdict.Verdict {
+	all := map[proc.ID]verdict.Verdict{}
 	for _, f := range findings {
 		all[f.Process.ID] = f.Verdict
 	}
@@ -129,7 +130,7 @@ func verdicts(findings []policy.Finding) map[scan.ID]policy.Verdict {
 }
 
 func (d *daemon) send(signals []lifecycle.Signal) {
-	var owners []scan.ID
+	var owners []proc.ID
 	var results []lifecycle.Result
 	for _, s := range signals {
 		d.check(s)
@@ -172,7 +173,7 @@ func (d *daemon) check(s lifecycle.Signal) {
 func live(t *testing.T, seed int, blind string) *daemon {
 	d := &daemon{
 		Simulation: policy.NewSimulation(t, seed), t: t, seed: seed, blind: blind,
-		provedSince: map[scan.ID]proof{}, treeSince: map[scan.ID]time.Duration{}, signalled: map[string]int{},
+		provedSince: map[proc.ID]proof{}, treeSince: map[proc.ID]time.Duration{}, signalled: map[string]int{},
 	}
 	random := d.Random()
 	for range 25 {

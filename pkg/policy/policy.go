@@ -13,9 +13,6 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
-// Action is what follows from a verdict.
-type Action = rules.Action
-
 // A rule terminates, reports or ignores. A stalled update is interrupted, reported or ignored.
 const (
 	Terminate = rules.Terminate
@@ -38,7 +35,7 @@ type Policy struct {
 	LogJSON           bool
 	StateDir          string // empty means the usual folder
 	StalledAfter      time.Duration
-	StalledAction     Action
+	StalledAction     rules.Action
 	NotifyDesktop     string // auto, true or false
 
 	rules rules.Set

@@ -4,7 +4,9 @@ import (
 	"net/netip"
 	"testing"
 
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 func TestCrashOrphansTheFamilyAndNoOtherUpdate(t *testing.T) {
@@ -30,7 +32,7 @@ func TestEnginePortKeepsAProgramWhoseHostDied(t *testing.T) {
 func TestListenersThatCoverTheAddress(t *testing.T) {
 	for _, c := range []struct {
 		named, bound string
-		want         Verdict
+		want         verdict.Verdict
 	}{
 		{engineAt, engineAt, Live},
 		{engineAt, monitorAt, Live},
@@ -68,17 +70,17 @@ func TestPortsAreCheckedInTheProcesssOwnNetwork(t *testing.T) {
 }
 
 func TestWhoHoldsThePort(t *testing.T) {
-	newer := func(w *world, name string) scan.Socket { return w.listen(w.spawn(w.login(bob), name), engineAt) }
+	newer := func(w *world, name string) proc.Socket { return w.listen(w.spawn(w.login(bob), name), engineAt) }
 	for name, c := range map[string]struct {
 		change change
-		want   Verdict
+		want   verdict.Verdict
 	}{
 		"its own child":    {func(w *world, d deployment) { w.listen(d.esbuild, monitorAt) }, Orphaned},
 		"a newer stranger": {func(w *world, _ deployment) { newer(w, "nginx") }, Orphaned},
 		"a newer CLI":      {func(w *world, _ deployment) { newer(w, "pulumi") }, Live},
 		"a newer stranger, without lost pipes": {func(w *world, d deployment) {
 			newer(w, "nginx")
-			d.program.streams = [3]scan.Stream{}
+			d.program.streams = [3]proc.Stream{}
 		}, Live},
 		"a newer stranger, with unreadable pipes": {func(w *world, d deployment) {
 			newer(w, "nginx")
@@ -102,7 +104,7 @@ func TestWhoHoldsThePort(t *testing.T) {
 			w.breakFact("Args", w.rows[w.lastPID])
 		}, Unknown},
 		"nobody to be found": {func(w *world, _ deployment) {
-			w.unheld = []scan.Socket{{Listening: true, Local: netip.MustParseAddrPort(engineAt)}}
+			w.unheld = []proc.Socket{{Listening: true, Local: netip.MustParseAddrPort(engineAt)}}
 		}, Live},
 		"no table to tell": {func(w *world, d deployment) { w.breakFact("Listeners", d.program) }, Unknown},
 	} {
@@ -134,7 +136,7 @@ func TestEngineUnderAnotherName(t *testing.T) {
 }
 
 func TestPipes(t *testing.T) {
-	set := func(fd int, stream scan.Stream) change {
+	set := func(fd int, stream proc.Stream) change {
 		return func(_ *world, d deployment) { d.provider.streams[fd] = stream }
 	}
 	teed := func(fd int) change {
@@ -142,14 +144,14 @@ func TestPipes(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		change change
-		want   Verdict
+		want   verdict.Verdict
 	}{
-		"stdin on /dev/null":           {set(0, scan.Stream{}), Orphaned},
-		"stdout on a file":             {set(1, scan.Stream{}), Live},
-		"stderr on a file":             {set(2, scan.Stream{}), Live},
-		"stdin on a terminal":          {set(0, scan.Stream{Kind: scan.Device}), Live},
-		"stderr on a terminal":         {set(2, scan.Stream{Kind: scan.Device}), Live},
-		"a far end that has no name":   {set(1, scan.Stream{Kind: scan.Channel}), Live},
+		"stdin on /dev/null":           {set(0, proc.Stream{}), Orphaned},
+		"stdout on a file":             {set(1, proc.Stream{}), Live},
+		"stderr on a file":             {set(2, proc.Stream{}), Live},
+		"stdin on a terminal":          {set(0, proc.Stream{Kind: scan.Device}), Live},
+		"stderr on a terminal":         {set(2, proc.Stream{Kind: scan.Device}), Live},
+		"a far end that has no name":   {set(1, proc.Stream{Kind: scan.Channel}), Live},
 		"stdin from a live process":    {teed(0), Live},
 		"stdout to a live process":     {teed(1), Live},
 		"stderr to a live process":     {teed(2), Live},

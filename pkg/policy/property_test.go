@@ -9,7 +9,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 var seeds = flag.Int("seeds", 150, "how many process tables the property tests generate")
@@ -49,7 +51,7 @@ func (h *history) anyMember() *row { return h.anyOf(pick(h, h.deployments...).me
 
 func (h *history) taken(r *row, port int) bool {
 	return len(h.pids(func(other *row) bool {
-		return other.network == r.network && slices.ContainsFunc(other.sockets, func(s scan.Socket) bool {
+		return other.network == r.network && slices.ContainsFunc(other.sockets, func(s proc.Socket) bool {
 			return s.Listening && int(s.Local.Port()) == port
 		})
 	})) > 0
@@ -93,7 +95,7 @@ func (h *history) end(r *row) {
 func (h *history) startByHand(shell *row) {
 	args := pick(h, []string{"pulumi-resource-debug"}, []string{"pulumi-resource-debug", engineAt}, []string{"vim", runScript})
 	r := h.spawn(shell, args...).setpgid()
-	r.streams = pick(h, r.streams, [3]scan.Stream{})
+	r.streams = pick(h, r.streams, [3]proc.Stream{})
 	if h.random.IntN(2) == 0 {
 		h.pipe(r, shell, 1, 2)
 	}
@@ -106,7 +108,7 @@ func (h *history) startEngaged(shell *row) {
 	d := pick(h, h.deployments...)
 	parent := h.anyOf(d.program, d.provider, d.dynamic)
 	child := h.spawn(parent, "engaged")
-	child.streams = [3]scan.Stream{}
+	child.streams = [3]proc.Stream{}
 	switch h.random.IntN(5) {
 	case 0:
 		h.connect(child, nil, "192.0.2.1:5432")
@@ -341,7 +343,7 @@ func TestUnreadableFactAddsNoVictim(t *testing.T) {
 func TestDescribeAndExplainChangeNoVerdict(t *testing.T) {
 	policies := generatedPolicies(t)
 	for seed := range *seeds {
-		var plain [looksPerHistory]map[int]Verdict
+		var plain [looksPerHistory]map[int]verdict.Verdict
 		play(t, policies, seed, func(h *history, number int, look func()) {
 			look()
 			plain[number] = h.verdicts()

@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const terminateTerraform = "rules: [{name: terraform-provider, action: terminate}]\n"
@@ -69,7 +71,7 @@ func TestChildWithItsOwnRuleHasOneVerdict(t *testing.T) {
 	w.deploy(d.shell, 42000, "other")
 	w.look()
 	child := w.spawn(d.wrapper, "node", dynamicScript, engineAt)
-	child.streams = [3]scan.Stream{}
+	child.streams = [3]proc.Stream{}
 	w.look().expect(Live, child)
 	w.judge = Judge{}
 	w.look().expect(Live, child)
@@ -108,10 +110,10 @@ func TestChildrenOfAProgramThatExitedGoWithTheCrashedRun(t *testing.T) {
 }
 
 func TestAttachedChildNeedsNoPipeButOneInTheHostsGroupDoes(t *testing.T) {
-	for want, watched := range map[Verdict]bool{Orphaned: true, unlisted: false} {
+	for want, watched := range map[verdict.Verdict]bool{Orphaned: true, unlisted: false} {
 		w, d := running(t, "")
 		quiet, grouped := w.spawn(d.program, "tunnel"), w.spawn(d.program, "watcher").setpgid()
-		quiet.streams = [3]scan.Stream{}
+		quiet.streams = [3]proc.Stream{}
 		if watched {
 			w.look()
 		}
@@ -124,7 +126,7 @@ func TestChildDetachedOnPurposeStays(t *testing.T) {
 	for name, detach := range map[string]func(w *world, child *row){
 		"it left the session":                func(_ *world, child *row) { child.setsid() },
 		"it was adopted while its run lived": func(_ *world, child *row) { child.PPID = 1 },
-		"it runs under nohup":                func(_ *world, child *row) { child.IgnoresHangup, child.streams = true, [3]scan.Stream{} },
+		"it runs under nohup":                func(_ *world, child *row) { child.IgnoresHangup, child.streams = true, [3]proc.Stream{} },
 	} {
 		for _, seenAttached := range []bool{false, true} {
 			t.Run(name, func(t *testing.T) {
@@ -299,12 +301,12 @@ func TestWrapperThatWasNotSignalledGoesOnAfterItsOrphan(t *testing.T) {
 func TestWhatIsNoWrapper(t *testing.T) {
 	for name, c := range map[string]struct {
 		change  func(w *world, outer, inner *row)
-		program Verdict
+		program verdict.Verdict
 	}{
 		"another program":        {func(_ *world, _, inner *row) { inner.exec("make") }, Live},
 		"another stdout":         {func(w *world, outer, _ *row) { w.pipe(outer, &row{}, 1) }, Live},
 		"its parent is there":    {func(_ *world, outer, _ *row) { outer.PPID = outer.Session + 1 }, Live},
-		"its stdout is read":     {func(w *world, outer, _ *row) { w.rows[1].pipes = []scan.End{outer.streams[1].Far} }, Live},
+		"its stdout is read":     {func(w *world, outer, _ *row) { w.rows[1].pipes = []proc.End{outer.streams[1].Far} }, Live},
 		"it opted out":           {func(_ *world, outer, _ *row) { outer.env[optOutVariable] = "1" }, Protected},
 		"it is protected":        {func(_ *world, outer, _ *row) { outer.directory = "/srv/prod" }, Protected},
 		"it has other work":      {func(w *world, _, inner *row) { w.spawn(inner, "rsync") }, Orphaned},
@@ -323,10 +325,10 @@ func TestNamedStreamsAndListeners(t *testing.T) {
 	const rule = "rules: [" + jobRule + "proof: {pipes: {lost: [stdin, stdout]}, listeners: none}, action: terminate}]"
 	for name, c := range map[string]struct {
 		change func(w *world, job *row)
-		want   Verdict
+		want   verdict.Verdict
 	}{
-		"stderr on a terminal":  {func(_ *world, job *row) { job.streams[2] = scan.Stream{Kind: scan.Device} }, Orphaned},
-		"stdin on /dev/null":    {func(_ *world, job *row) { job.streams[0] = scan.Stream{} }, Live},
+		"stderr on a terminal":  {func(_ *world, job *row) { job.streams[2] = proc.Stream{Kind: scan.Device} }, Orphaned},
+		"stdin on /dev/null":    {func(_ *world, job *row) { job.streams[0] = proc.Stream{} }, Live},
 		"stdout is still read":  {func(w *world, job *row) { w.pipe(job, w.rows[1], 1) }, Live},
 		"it listens":            {func(w *world, job *row) { w.listen(job, "0.0.0.0:8080") }, Live},
 		"its child listens":     {func(w *world, job *row) { w.listen(w.spawn(job, "vite"), "[::1]:8080") }, Live},
@@ -359,7 +361,7 @@ const storedRun = "testdata/run-v1.json"
 func storedWorld(t *testing.T) (*world, deployment, []*row) {
 	w, d := running(t, protectProd)
 	children := w.withChildren(d)
-	children[0].streams = [3]scan.Stream{} // so that only the record knows it
+	children[0].streams = [3]proc.Stream{} // so that only the record knows it
 	w.look().kill(d.cli, d.program)
 	return w, d, children
 }

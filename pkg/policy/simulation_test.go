@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/kill"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Simulation is a generated host that signals have an effect on. It is exported for the test that drives it together
@@ -20,7 +20,7 @@ type Simulation struct {
 	configs []*Policy
 	records map[string][]byte // the state folder
 	// deaf processes ignore SIGTERM, and forking ones start a child on their way out.
-	deaf, forking map[scan.ID]bool
+	deaf, forking map[proc.ID]bool
 	// apart holds the processes that were set apart on purpose, with the reason.
 	apart map[*row]string
 }
@@ -29,7 +29,7 @@ const jobRule = "{name: job, match: [{program: job}], "
 
 // NewSimulation returns the host of a seed, with one live update.
 func NewSimulation(t *testing.T, seed int) *Simulation {
-	s := &Simulation{records: map[string][]byte{}, deaf: map[scan.ID]bool{}, forking: map[scan.ID]bool{}, apart: map[*row]string{}}
+	s := &Simulation{records: map[string][]byte{}, deaf: map[proc.ID]bool{}, forking: map[proc.ID]bool{}, apart: map[*row]string{}}
 	for _, config := range []string{
 		"rules: [" + jobRule + "proof: {pipes: closed}, action: terminate}]",
 		"rules: [" + jobRule + "proof: {pipes: {lost: [stdout]}}, action: terminate, grace: 30s}, {name: terraform-provider, action: terminate}]",
@@ -66,7 +66,7 @@ func (s *Simulation) Happen() {
 		s.end(pick(s.history, launcher, shell))
 	case 1:
 		logger := s.spawn(member, "logger")
-		logger.IgnoresHangup, logger.streams = true, [3]scan.Stream{}
+		logger.IgnoresHangup, logger.streams = true, [3]proc.Stream{}
 		s.apart[logger] = "runs under nohup"
 	case 2:
 		s.apart[s.spawn(member, "tofu", "apply")] = "is an engine"
@@ -112,7 +112,7 @@ func (s *Simulation) Scan() Findings { return s.lookWith(s.restored(), nil) }
 func (s *Simulation) Restart() { s.judge = *s.restored() }
 
 // Condemn does what the loop does just before it signals.
-func (s *Simulation) Condemn(owners []scan.ID) {
+func (s *Simulation) Condemn(owners []proc.ID) {
 	s.judge.Condemn(owners)
 	s.save()
 }
@@ -144,13 +144,13 @@ func (s *Simulation) UsedTwice(address string) bool {
 }
 
 // Alive reports whether the process still runs.
-func (s *Simulation) Alive(id scan.ID) bool {
+func (s *Simulation) Alive(id proc.ID) bool {
 	r := s.rows[id.PID]
 	return r != nil && r.ID == id && s.alive(r)
 }
 
 // Deliver gives a process its signal.
-func (s *Simulation) Deliver(id scan.ID, signal kill.Signal) {
+func (s *Simulation) Deliver(id proc.ID, signal kill.Signal) {
 	r := s.rows[id.PID]
 	s.judge.NoteSignalled(id)
 	if signal == kill.Term && s.forking[id] {
@@ -162,7 +162,7 @@ func (s *Simulation) Deliver(id scan.ID, signal kill.Signal) {
 }
 
 // WhyUntouchable says from the generator's own records why a process must not be signalled, if it must not.
-func (s *Simulation) WhyUntouchable(id scan.ID) string {
+func (s *Simulation) WhyUntouchable(id proc.ID) string {
 	r := s.rows[id.PID]
 	switch {
 	case r.traced:

@@ -4,8 +4,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 func TestDescendantsFollowTheNearestRule(t *testing.T) {
@@ -19,7 +22,7 @@ func TestDescendantsFollowTheNearestRule(t *testing.T) {
 	for _, c := range []struct {
 		member, owner *row
 		rule          string
-		action        Action
+		action        rules.Action
 		grace         time.Duration
 	}{
 		{worker, d.program, "pulumi-node-program", Terminate, 7 * time.Second},
@@ -52,7 +55,7 @@ func TestDescendantsThatStay(t *testing.T) {
 		"another effective user":     func(r *row) { r.EUID = rootUID },
 		"guarded":                    func(r *row) { r.traced = true },
 		"own rule without address":   func(r *row) { r.exec("pulumi-resource-aws") },
-		"own rule whose proof fails": func(r *row) { r.exec("pulumi-resource-aws", engineAt).streams[1] = scan.Stream{} },
+		"own rule whose proof fails": func(r *row) { r.exec("pulumi-resource-aws", engineAt).streams[1] = proc.Stream{} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, d := crashed(t, "")
@@ -141,7 +144,7 @@ func TestDeniedArgumentsInATreeAreADoubt(t *testing.T) {
 func TestCondemnedProcessIsNotSavedByClosingItsPipes(t *testing.T) {
 	w, d := crashed(t, "")
 	w.look().condemn(d.provider)
-	d.provider.streams, d.wrapper.streams = [3]scan.Stream{}, [3]scan.Stream{}
+	d.provider.streams, d.wrapper.streams = [3]proc.Stream{}, [3]proc.Stream{}
 	w.look().expect(Orphaned, d.provider)
 	w.expect(Live, d.wrapper)
 
@@ -159,7 +162,7 @@ func TestCondemnDoesNothingForASparedProcess(t *testing.T) {
 	w.condemn(d.provider)
 	w.look().condemn(d.provider)
 	w.kill(d.cli)
-	d.provider.streams = [3]scan.Stream{}
+	d.provider.streams = [3]proc.Stream{}
 	w.look().expect(Live, d.provider)
 }
 
@@ -381,7 +384,7 @@ func TestLeftoverOutlastsAReloadOnlyIfItsProofStillStands(t *testing.T) {
 	const job, proof = "name: job, match: [{program: job}]", "proof: {pipes: closed}"
 	for name, c := range map[string]struct {
 		before, after string
-		want          Verdict
+		want          verdict.Verdict
 	}{
 		"a new action and grace": {job + ", " + proof, job + ", " + proof + ", grace: 1s", Orphaned},
 		"a first proof":          {job, job + ", " + proof, unlisted},

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy/updates"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // watched is a world whose connections have counters, whose sst holds its event log, and whose checkpoint can change.
@@ -28,8 +29,8 @@ type watchedFacts struct {
 	w *watched
 }
 
-func (f watchedFacts) Traffic(pid int) (map[scan.End]uint64, error) {
-	counters := map[scan.End]uint64{}
+func (f watchedFacts) Traffic(pid int) (map[proc.End]uint64, error) {
+	counters := map[proc.End]uint64{}
 	for _, socket := range f.rows[pid].sockets {
 		if !socket.Unix {
 			counters[socket.End] = f.w.traffic
@@ -74,7 +75,7 @@ func watchSST(t *testing.T, config string) *watched {
 const interruptStalls = "stalled: {action: interrupt}"
 
 func TestResolverAndLoggerCountForNothing(t *testing.T) {
-	for name, want := range map[string]Verdict{"/var/run/mDNSResponder": Stalled, "/run/systemd/journal/stdout": Stalled, "/run/docker.sock": Live} {
+	for name, want := range map[string]verdict.Verdict{"/var/run/mDNSResponder": Stalled, "/run/systemd/journal/stdout": Stalled, "/run/docker.sock": Live} {
 		w := watch(t, interruptStalls)
 		w.connectUnix(w.provider, w.rows[1], name)
 		w.provider.sockets[len(w.provider.sockets)-1].PeerName = name
@@ -114,7 +115,7 @@ func TestSSTAndItsUpdateMayEachIdle(t *testing.T) {
 func TestBusySSTDevHidesOnlyWhatWaitsForIt(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(*watched)
-		want   Verdict
+		want   verdict.Verdict
 	}{
 		"a call that it may answer": {func(*watched) {}, Live},
 		"a call whose helper died":  {func(w *watched) { w.linger(w.spawn(w.sst, "node", "plugin.mjs")) }, Stalled},

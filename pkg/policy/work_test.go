@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -18,7 +17,7 @@ const (
 // quietChild starts a child whose streams lead nowhere.
 func (w *world) quietChild(parent *row, line string) *row {
 	child := w.spawn(parent, words(line)...)
-	child.streams = [3]scan.Stream{}
+	child.streams = [3]proc.Stream{}
 	return child
 }
 
@@ -64,7 +63,7 @@ func TestWhatCountsAsWork(t *testing.T) {
 		"a spin":              {func(_ *world, _ deployment, r *row) { r.CPU += time.Minute }, ""},
 		"a listener":          {func(w *world, _ deployment, r *row) { w.listen(r, tunnelAt) }, ""},
 		"a pair to a parent":  {func(w *world, d deployment, r *row) { w.connectUnix(r, d.program, "") }, ""},
-		"the logger":          {func(_ *world, _ deployment, r *row) { r.sockets = []scan.Socket{{Unix: true, PeerName: "/dev/log"}} }, ""},
+		"the logger":          {func(_ *world, _ deployment, r *row) { r.sockets = []proc.Socket{{Unix: true, PeerName: "/dev/log"}} }, ""},
 		"a silent connection": {func(w *world, _ deployment, r *row) { w.connect(r, nil, database) }, "connection to " + database},
 		"a Unix connection":   {func(w *world, d deployment, r *row) { w.connectUnix(r, d.shell, "/run/docker.sock") }, "Unix socket"},
 		"a write":             {func(_ *world, _ deployment, r *row) { r.written++ }, "writing"},
@@ -73,7 +72,7 @@ func TestWhatCountsAsWork(t *testing.T) {
 		"wake-ups":            {func(_ *world, _ deployment, r *row) { r.wrote(3, 24) }, ""},
 		"a flood":             {func(_ *world, _ deployment, r *row) { r.wrote(1e8, 1e11) }, ""},
 		"a FIFO":              {func(_ *world, _ deployment, r *row) { r.openFIFO(false) }, "named pipe"},
-		"a control FIFO":      {func(_ *world, _ deployment, r *row) { r.otherPipes = []scan.Pipe{proc.NamedPipe(3, 900, false)} }, ""},
+		"a control FIFO":      {func(_ *world, _ deployment, r *row) { r.otherPipes = []proc.Pipe{proc.NamedPipe(3, 900, false)} }, ""},
 		"reaperd's FIFO":      {func(w *world, _ deployment, r *row) { r.openFIFO(true); w.rows[w.self].openFIFO(true) }, ""},
 		"UDP":                 {func(_ *world, _ deployment, r *row) { r.connectUDP("192.0.2.1:69") }, "UDP"},
 		"a name server":       {func(_ *world, _ deployment, r *row) { r.connectUDP("192.0.2.1:53") }, ""},
@@ -171,9 +170,9 @@ func TestWorkingChildKeepsTheFarEndOfEachPipe(t *testing.T) {
 	dump.openFIFO(true)
 	sort.openFIFO(false)
 	worker := w.quietChild(d.program, "worker")
-	results := scan.Pipe{End: w.newEnd(), Far: w.newEnd()}
-	worker.otherPipes = []scan.Pipe{results}
-	d.program.otherPipes = []scan.Pipe{{End: results.Far, Far: results.End}}
+	results := proc.Pipe{End: w.newEnd(), Far: w.newEnd()}
+	worker.otherPipes = []proc.Pipe{results}
+	d.program.otherPipes = []proc.Pipe{{End: results.Far, Far: results.End}}
 	w.look().expect(Orphaned, dump, sort, d.program)
 	dump.written++
 	worker.written++

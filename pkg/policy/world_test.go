@@ -9,11 +9,12 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/updates"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // unlisted stands for the verdict of a process that has no finding.
-const unlisted Verdict = "unlisted"
+const unlisted verdict.Verdict = "unlisted"
 
 // longIdle is an age at which the start of a process is no recent work of its parent.
 const longIdle = 11 * time.Minute
@@ -80,7 +81,7 @@ func (fakeTools) Locate(known runs.Place, seen runs.Sighting) runs.Place {
 
 // condemn does what the loop does just before it signals.
 func (w *world) condemn(owners ...*row) {
-	var ids []scan.ID
+	var ids []proc.ID
 	for _, owner := range owners {
 		ids = append(ids, owner.ID)
 	}
@@ -115,8 +116,8 @@ func (w *world) update(cli *row) Update {
 	return w.findings.Updates[at]
 }
 
-func (w *world) verdicts() map[int]Verdict {
-	verdicts := map[int]Verdict{}
+func (w *world) verdicts() map[int]verdict.Verdict {
+	verdicts := map[int]verdict.Verdict{}
 	for _, f := range w.everyFinding() {
 		verdicts[f.Process.PID] = f.Verdict
 	}
@@ -133,7 +134,7 @@ func (w *world) String() string {
 	return text.String()
 }
 
-func (w *world) expect(want Verdict, rows ...*row) {
+func (w *world) expect(want verdict.Verdict, rows ...*row) {
 	w.t.Helper()
 	for _, r := range rows {
 		if got := w.finding(r).Verdict; got != want {
@@ -142,7 +143,7 @@ func (w *world) expect(want Verdict, rows ...*row) {
 	}
 }
 
-func (w *world) expectBecause(want Verdict, r *row, reason string) {
+func (w *world) expectBecause(want verdict.Verdict, r *row, reason string) {
 	w.t.Helper()
 	w.expect(want, r)
 	if got := w.finding(r).Reason; !strings.Contains(got, reason) {
@@ -168,7 +169,7 @@ func (w *world) expectGuarded(r *row, guard string) {
 	}
 }
 
-func firstObjection(conditions []Condition) string {
+func firstObjection(conditions []verdict.Condition) string {
 	for _, condition := range conditions {
 		if condition.Result != Holds {
 			return condition.Name

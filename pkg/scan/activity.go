@@ -7,18 +7,11 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-type (
-	// FileUse holds the signs that a process is working with files and pipes.
-	FileUse = proc.FileUse
-	// Pipe is one end of a pipe.
-	Pipe = proc.Pipe
-)
-
 // Traffic returns, for each established TCP connection of the process, a number that changes whenever data is sent or
 // received. Keep-alive probes are no data. Of a connection that is left out, the system does not tell.
-func (s *Snapshot) Traffic(pid int) (map[End]uint64, error) {
+func (s *Snapshot) Traffic(pid int) (map[proc.End]uint64, error) {
 	system, ok := s.scanner.system().(interface {
-		Traffic(pid int) (map[End]uint64, error)
+		Traffic(pid int) (map[proc.End]uint64, error)
 	})
 	if !ok {
 		return nil, nil
@@ -38,9 +31,9 @@ func (s *Snapshot) HoldsFile(pid int, suffix string) (bool, error) {
 }
 
 // FileUse returns the signs of the process's work with files and pipes. The caller must not change its list of pipes.
-func (s *Snapshot) FileUse(pid int) (FileUse, error) {
-	return recall(s, pid, func(f *facts) *kept[FileUse] { return &f.files }, untilItRuns,
-		func() (FileUse, error) { return ask(s, "file use", pid, s.scanner.system().FileUse) })
+func (s *Snapshot) FileUse(pid int) (proc.FileUse, error) {
+	return recall(s, pid, func(f *facts) *kept[proc.FileUse] { return &f.files }, untilItRuns,
+		func() (proc.FileUse, error) { return ask(s, "file use", pid, s.scanner.system().FileUse) })
 }
 
 // DatagramPeers returns the addresses that the process's UDP sockets are connected to. The caller must not change them.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 func freshSnapshot(t *testing.T) *Snapshot {
@@ -113,7 +115,7 @@ func TestConnectionsThatAreNotEstablishedTCP(t *testing.T) {
 		t.Fatal(err)
 	}
 	sockets, err := freshSnapshot(t).Sockets(os.Getpid())
-	if !slices.ContainsFunc(sockets, func(s Socket) bool { return s.Local.String() == client.LocalAddr().String() }) {
+	if !slices.ContainsFunc(sockets, func(s proc.Socket) bool { return s.Local.String() == client.LocalAddr().String() }) {
 		t.Errorf("a half-closed connection is not in %+v (%v)", sockets, err)
 	}
 

@@ -130,7 +130,7 @@ func (s *Scanner) noteYoungAmongListed() {
 	youngThen := proc.SettleTime + time.Since(s.listedAt)
 	old := 0
 	for chunk := range slices.Chunk(s.listed, oldInARow) {
-		guardedEach(s.guard, "stat", chunk, s.system().Stat, func(pid int, process Process, err error) {
+		guardedEach(s.guard, "stat", chunk, s.system().Stat, func(pid int, process proc.Process, err error) {
 			old++
 			if err == nil && process.Age < youngThen {
 				s.unsettled[pid] = time.Now().Add(proc.SettleTime - process.Age)
@@ -168,7 +168,7 @@ func (s *Scanner) noteBorn(born []int) (found []int) {
 				toRead = append(toRead, pid)
 			}
 		}
-		guardedEach(s.guard, "stat", toRead, s.system().Stat, func(pid int, process Process, err error) {
+		guardedEach(s.guard, "stat", toRead, s.system().Stat, func(pid int, process proc.Process, err error) {
 			switch {
 			case errors.Is(err, ErrGone), errors.Is(err, ErrDenied):
 				missing = append(missing, pid)

@@ -20,7 +20,7 @@ const (
 type entry struct {
 	// generation is that of the scan that last brought it up to date.
 	generation uint64
-	process    Process
+	process    proc.Process
 	err        error
 	hasOwner   bool
 	ran        runTime
@@ -47,9 +47,9 @@ type facts struct {
 	directory kept[string]
 	network   kept[uint64]
 	traced    kept[bool]
-	streams   kept[[3]Stream]
-	sockets   kept[[]Socket]
-	files     kept[FileUse]
+	streams   kept[[3]proc.Stream]
+	sockets   kept[[]proc.Socket]
+	files     kept[proc.FileUse]
 	datagrams kept[[]netip.AddrPort]
 	briefFrom moment // This is when the sockets were read, which alone can be kept briefly.
 }
@@ -126,7 +126,7 @@ func (s *Scanner) expireFacts() {
 	}
 	s.userNames = map[uint32]userName{}
 	s.groups = nil
-	maps.DeleteFunc(s.holdings, func(_ End, h *holding) bool { return time.Since(h.found.time) > listEvery })
+	maps.DeleteFunc(s.holdings, func(_ proc.End, h *holding) bool { return time.Since(h.found.time) > listEvery })
 }
 
 func (s *Scanner) remembersChildren() bool {
@@ -144,7 +144,7 @@ func (s *Scanner) forgetChildren() {
 	}
 }
 
-func (s *Scanner) noteChild(process Process) {
+func (s *Scanner) noteChild(process proc.Process) {
 	parent := s.entries[process.PPID]
 	if parent == nil || !parent.knowsChildren {
 		return
@@ -168,7 +168,7 @@ func (s *Snapshot) readWatched() {
 	}
 	// Some have just been read as the parents of others, and every call during one scan gives the same answer.
 	changed = slices.DeleteFunc(changed, func(pid int) bool { return s.isCurrent(s.entries[pid]) })
-	guardedEach(scanner.guard, "stat", changed, scanner.system().Stat, func(pid int, process Process, err error) {
+	guardedEach(scanner.guard, "stat", changed, scanner.system().Stat, func(pid int, process proc.Process, err error) {
 		s.store(pid, ranBefore[pid], process, err)
 	})
 	s.watched = scanner.watchedInOrder()
@@ -200,7 +200,7 @@ func (s *Snapshot) carryOver(pid int, ran runTime) bool {
 }
 
 // store takes in a row that has just been read, and keeps what earlier scans learnt of the process if that still holds.
-func (s *Snapshot) store(pid int, ran runTime, process Process, err error) *entry {
+func (s *Snapshot) store(pid int, ran runTime, process proc.Process, err error) *entry {
 	s.count(err)
 	e := s.entries[pid]
 	if err == nil && e.stillDescribes(process, ran) {
@@ -229,7 +229,7 @@ func (s *Snapshot) store(pid int, ran runTime, process Process, err error) *entr
 }
 
 // stillDescribes reports whether this is the same settled process, still running the same program. The entry may be nil.
-func (e *entry) stillDescribes(process Process, ran runTime) bool {
+func (e *entry) stillDescribes(process proc.Process, ran runTime) bool {
 	if e == nil || e.err != nil || e.process.Age < proc.SettleTime {
 		return false
 	}

@@ -2,16 +2,9 @@ package scan
 
 import "github.com/reaperd/reaperd/pkg/scan/proc"
 
-type (
-	// ExitStatus says how a process ended: by which signal, or else with which exit code.
-	ExitStatus = proc.ExitStatus
-	// ExitWatch learns how a process ends, although that process is not the caller's child.
-	ExitWatch = proc.ExitWatch
-)
-
 // WatchExit must be called while the process lives, and returns ErrGone otherwise. Each watch holds a descriptor until it is
 // closed, so the caller limits their number. On macOS only root may watch another user's process.
-func (s *Scanner) WatchExit(id ID) (ExitWatch, error) {
+func (s *Scanner) WatchExit(id proc.ID) (proc.ExitWatch, error) {
 	watch, err := s.system().WatchExit(id.PID)
 	if err != nil {
 		return nil, err

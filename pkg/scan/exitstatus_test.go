@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 func kernelTellsExitStatus(t *testing.T) bool {
@@ -31,7 +33,7 @@ func TestWatchExitTellsHowAProcessEnded(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for ending, want := range map[string]ExitStatus{
+	for ending, want := range map[string]proc.ExitStatus{
 		"exit 0":        {},
 		"exit 255":      {Code: 255},
 		"kill -KILL $$": {Signal: syscall.SIGKILL},
@@ -48,7 +50,7 @@ func TestWatchExitTellsHowAProcessEnded(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := scanner.WatchExit(ID{PID: process.PID, Start: process.Start - 1}); !errors.Is(err, ErrGone) {
+		if _, err := scanner.WatchExit(proc.ID{PID: process.PID, Start: process.Start - 1}); !errors.Is(err, ErrGone) {
 			t.Errorf("a watch on an earlier process with that pid gave %v", err)
 		}
 		watch, err := scanner.WatchExit(process.ID)

@@ -7,9 +7,11 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-func ownFileUse(t *testing.T) FileUse {
+func ownFileUse(t *testing.T) proc.FileUse {
 	t.Helper()
 	use, err := freshSnapshot(t).FileUse(os.Getpid())
 	if err != nil {
@@ -76,12 +78,12 @@ func TestEndsOfPipesLeadToEachOther(t *testing.T) {
 	defer read.Close()
 	defer write.Close()
 
-	added := slices.DeleteFunc(slices.Clone(ownFileUse(t).Pipes), func(p Pipe) bool { return slices.Contains(before, p) })
+	added := slices.DeleteFunc(slices.Clone(ownFileUse(t).Pipes), func(p proc.Pipe) bool { return slices.Contains(before, p) })
 	if len(added) != 4 || !added[0].Named || added[3].Named {
 		t.Fatalf("two pipes were read as %+v", added)
 	}
 	for _, pipe := range added {
-		if pipe.End == pipe.Far || !slices.ContainsFunc(added, func(far Pipe) bool { return far.End == pipe.Far && far.Far == pipe.End }) {
+		if pipe.End == pipe.Far || !slices.ContainsFunc(added, func(far proc.Pipe) bool { return far.End == pipe.Far && far.Far == pipe.End }) {
 			t.Errorf("%+v has no far end in %+v", pipe, added)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // likelyAncestors bounds the search for a holder among the ancestors. An engine is two or three steps up.
@@ -20,12 +22,12 @@ type holding struct {
 // heldEnds are the ends of one process. It can gain none without running.
 type heldEnds struct {
 	ran  runTime
-	ends []End
+	ends []proc.End
 }
 
 // holderIndex is the result of reading the descriptors of every process.
 type holderIndex struct {
-	holders map[End][]int
+	holders map[proc.End][]int
 	failed  map[int]error
 }
 
@@ -35,7 +37,7 @@ type holderIndex struct {
 //
 // Processes that the caller has no right to inspect are left out. An error ends the sequence, and means that a holder
 // may be missing.
-func (s *Snapshot) Holders(end End, near int) iter.Seq2[int, error] {
+func (s *Snapshot) Holders(end proc.End, near int) iter.Seq2[int, error] {
 	return func(yield func(int, error) bool) {
 		if end == 0 {
 			return
@@ -103,12 +105,12 @@ func (s *Snapshot) likelyHolders(last *holding, near int) []int {
 }
 
 // endsOf can drop errors: it only looks for a shortcut, and the full walk meets them again.
-func (s *Snapshot) endsOf(pid int) []End {
+func (s *Snapshot) endsOf(pid int) []proc.End {
 	ends, ok := s.ends[pid]
 	if !ok {
-		s.scanner.eachEnds([]int{pid}, func(_ int, held []End, _ error) { ends = held })
+		s.scanner.eachEnds([]int{pid}, func(_ int, held []proc.End, _ error) { ends = held })
 		if s.ends == nil {
-			s.ends = map[int][]End{}
+			s.ends = map[int][]proc.End{}
 		}
 		s.ends[pid] = ends
 	}
@@ -116,7 +118,7 @@ func (s *Snapshot) endsOf(pid int) []End {
 }
 
 // eachEnds hands use the ends that each process holds now.
-func (s *Scanner) eachEnds(pids []int, use func(pid int, ends []End, err error)) {
+func (s *Scanner) eachEnds(pids []int, use func(pid int, ends []proc.End, err error)) {
 	var changed []int
 	ranBefore := map[int]runTime{}
 	for _, pid := range pids {
@@ -129,7 +131,7 @@ func (s *Scanner) eachEnds(pids []int, use func(pid int, ends []End, err error))
 			ranBefore[pid] = ran
 		}
 	}
-	guardedEach(s.guard, "ends", changed, s.system().Ends, func(pid int, ends []End, err error) {
+	guardedEach(s.guard, "ends", changed, s.system().Ends, func(pid int, ends []proc.End, err error) {
 		delete(s.held, pid)
 		if ranBefore[pid] != 0 && (err == nil || errors.Is(err, ErrDenied)) {
 			s.held[pid] = heldEnds{ran: ranBefore[pid], ends: ends}
@@ -146,8 +148,8 @@ func (s *Snapshot) indexHolders() (*holderIndex, error) {
 	if err != nil {
 		return nil, err
 	}
-	index := &holderIndex{holders: map[End][]int{}, failed: map[int]error{}}
-	s.scanner.eachEnds(pids, func(pid int, ends []End, err error) {
+	index := &holderIndex{holders: map[proc.End][]int{}, failed: map[int]error{}}
+	s.scanner.eachEnds(pids, func(pid int, ends []proc.End, err error) {
 		if err != nil && !errors.Is(err, ErrGone) && !errors.Is(err, ErrDenied) {
 			s.count(err)
 			index.failed[pid] = err

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 type portQuery struct {
@@ -14,7 +16,7 @@ type portQuery struct {
 
 // Listeners returns the TCP listeners that a connection from the process to the address could reach.
 // Where the system has no socket table to trust, finding none takes a connection attempt, which mayDial allows.
-func (s *Snapshot) Listeners(pid int, address netip.AddrPort, mayDial bool) ([]Socket, error) {
+func (s *Snapshot) Listeners(pid int, address netip.AddrPort, mayDial bool) ([]proc.Socket, error) {
 	network, err := s.Network(pid)
 	if err != nil {
 		return nil, err
@@ -25,13 +27,13 @@ func (s *Snapshot) Listeners(pid int, address netip.AddrPort, mayDial bool) ([]S
 	}
 	// Asking through the same process each time saves the system from finding its network again.
 	through := cmp.Or(s.askedThrough[network], pid)
-	onPort, err := ask(s, "listeners", through, func(pid int) ([]Socket, error) {
+	onPort, err := ask(s, "listeners", through, func(pid int) ([]proc.Socket, error) {
 		return s.scanner.system().Listeners(pid, address, mayDial)
 	})
 	if err != nil {
 		return nil, err
 	}
-	reachable := slices.DeleteFunc(slices.Clone(onPort), func(socket Socket) bool {
+	reachable := slices.DeleteFunc(slices.Clone(onPort), func(socket proc.Socket) bool {
 		return socket.Local.IsValid() && !Covers(socket.Local, address)
 	})
 	s.listeners[query] = reachable

@@ -16,24 +16,6 @@ var (
 	ErrWithheld = proc.ErrWithheld
 )
 
-// The facts are defined, field by field, where the readers of each system can reach them.
-type (
-	// ID names one process for the length of a boot. A pid alone does not: it is given out again.
-	ID = proc.ID
-	// State is what the scheduler does with a process.
-	State = proc.State
-	// Process is one row of the process table.
-	Process = proc.Process
-	// End is an opaque name for one end of a pipe or for a socket, equal in every process that holds it. Zero is unknown.
-	End = proc.End
-	// Socket is a TCP or Unix socket that listens or has an established connection.
-	Socket = proc.Socket
-	// StreamKind says what a stream is attached to.
-	StreamKind = proc.StreamKind
-	// Stream is a descriptor of a process, such as stdin, stdout or stderr.
-	Stream = proc.Stream
-)
-
 // The states of a process.
 const (
 	Running = proc.Running // or sleeping

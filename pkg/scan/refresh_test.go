@@ -67,7 +67,7 @@ func TestScanShowsAnExitAndAnAdoptionAtOnce(t *testing.T) {
 	parent, _ := lastingShell(t, func(cmd *exec.Cmd) { cmd.ExtraFiles = []*os.File{hold} },
 		`(echo; read <&3) & read`, mark)
 	_ = hold.Close()
-	var child Process
+	var child proc.Process
 	for range 3 {
 		snapshot := must(scanner.Scan())
 		child = must(snapshot.Process(must(snapshot.Children(parent))[0]))
@@ -153,7 +153,7 @@ func awaitRest(t *testing.T, scanner *Scanner, pid int) {
 
 type failingStat struct{ proc.System }
 
-func (failingStat) Stat(int) (Process, error) { return Process{}, syscall.EMFILE }
+func (failingStat) Stat(int) (proc.Process, error) { return proc.Process{}, syscall.EMFILE }
 
 func TestScanFindsAChildThatItDidNotSeeBorn(t *testing.T) {
 	for name, miss := range map[string]func(*Scanner){

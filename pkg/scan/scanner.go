@@ -24,7 +24,7 @@ type Scanner struct {
 	entries   map[int]*entry
 	userNames map[uint32]userName
 	held      map[int]heldEnds
-	holdings  map[End]*holding
+	holdings  map[proc.End]*holding
 	groups    groupIndex
 }
 
@@ -54,7 +54,7 @@ func (s *Scanner) forgetEverything() {
 	s.entries = map[int]*entry{}
 	s.userNames = map[uint32]userName{}
 	s.held = map[int]heldEnds{}
-	s.holdings = map[End]*holding{}
+	s.holdings = map[proc.End]*holding{}
 	s.groups = nil
 }
 
@@ -140,13 +140,13 @@ func (s *Scanner) newSnapshot() *Snapshot {
 		scanner:      s,
 		began:        time.Now(),
 		entries:      map[int]*entry{},
-		listeners:    map[portQuery][]Socket{},
+		listeners:    map[portQuery][]proc.Socket{},
 		askedThrough: map[uint64]int{},
 	}
 }
 
 // State reads a process afresh. It returns ErrGone if the process has exited or its pid now names another.
-func (s *Scanner) State(id ID) (State, error) {
+func (s *Scanner) State(id proc.ID) (proc.State, error) {
 	process, err := guarded(s.guard, "stat", id.PID, s.system().Stat)
 	if err == nil && (process.ID != id || process.State == Zombie) {
 		err = ErrGone
@@ -155,14 +155,14 @@ func (s *Scanner) State(id ID) (State, error) {
 }
 
 // Read reads one process afresh, without a scan. It may leave out the UID, the EUID and Init.
-func (s *Scanner) Read(pid int) (Process, error) {
+func (s *Scanner) Read(pid int) (proc.Process, error) {
 	return guarded(s.guard, "stat", pid, s.system().Stat)
 }
 
 // Exits replaces the set of processes whose exit is awaited. It always returns the same channel, which becomes ready
 // when one of them exits. That is a reason to scan now, and no substitute for scanning: only the first few hundred are
 // watched, and none on a system that cannot.
-func (s *Scanner) Exits(ids []ID) <-chan struct{} { return s.system().Exits(ids) }
+func (s *Scanner) Exits(ids []proc.ID) <-chan struct{} { return s.system().Exits(ids) }
 
 // BootID returns a text that differs between boots. With an ID it names a process for good.
 func (s *Scanner) BootID() (string, error) {

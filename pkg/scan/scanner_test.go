@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/shirou/gopsutil/v3/process"
+
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 func waitUntil(t *testing.T, what string, condition func() bool) {
@@ -132,7 +134,7 @@ func TestScanFindsWhatIsBornAndForgetsWhatDies(t *testing.T) {
 		t.Fatalf("watching %v", snapshot.Watched())
 	}
 	id := must(snapshot.Process(cmd.Process.Pid)).ID
-	if _, err := scanner.State(ID{PID: id.PID, Start: id.Start + 1}); !errors.Is(err, ErrGone) {
+	if _, err := scanner.State(proc.ID{PID: id.PID, Start: id.Start + 1}); !errors.Is(err, ErrGone) {
 		t.Errorf("another start time: got %v", err)
 	}
 	_ = stdin.Close()

@@ -11,47 +11,47 @@ import (
 
 // SelfTest checks the readers against what the caller knows of itself, and returns its ID. A kernel that has changed
 // or a sandbox that hides sockets would otherwise make every engine look dead.
-func (s *Scanner) SelfTest() (ID, error) {
+func (s *Scanner) SelfTest() (proc.ID, error) {
 	// A scanner of its own, so that the test leaves no trace in this one.
 	probe := newScanner(s.system())
 	proc.Impersonate(probe, proc.CallerOf(s))
 	self, err := probe.testOwnProcess()
 	if err != nil {
-		return ID{}, fmt.Errorf("reading its own process: %w", err)
+		return proc.ID{}, fmt.Errorf("reading its own process: %w", err)
 	}
 	if err := probe.testOwnListener(); err != nil {
-		return ID{}, fmt.Errorf("finding its own listener: %w", err)
+		return proc.ID{}, fmt.Errorf("finding its own listener: %w", err)
 	}
 	if err := probe.testOwnPipe(); err != nil {
-		return ID{}, fmt.Errorf("reading its own pipe: %w", err)
+		return proc.ID{}, fmt.Errorf("reading its own pipe: %w", err)
 	}
 	return self, nil
 }
 
-func (s *Scanner) testOwnProcess() (ID, error) {
+func (s *Scanner) testOwnProcess() (proc.ID, error) {
 	caller := proc.CallerOf(s)
 	snapshot := s.newSnapshot()
 	parentBefore := caller.Parent()
 	self, err := snapshot.Process(caller.PID())
 	if err != nil {
-		return ID{}, err
+		return proc.ID{}, err
 	}
 	args, err := snapshot.Args(self.PID)
 	if err != nil {
-		return ID{}, err
+		return proc.ID{}, err
 	}
 	otherParent, err := caller.ParentByAnotherReader()
 	if err != nil {
-		return ID{}, err
+		return proc.ID{}, err
 	}
 	parentStayed := parentBefore == caller.Parent()
 	switch {
 	case self.PID != caller.PID() || self.EUID != caller.EUID() || self.State != Running:
-		return ID{}, fmt.Errorf("read pid %d and user %d, which are not its own", self.PID, self.EUID)
+		return proc.ID{}, fmt.Errorf("read pid %d and user %d, which are not its own", self.PID, self.EUID)
 	case parentStayed && (self.PPID != parentBefore || otherParent != parentBefore):
-		return ID{}, fmt.Errorf("read the parent as %d and %d, but it is %d", self.PPID, otherParent, parentBefore)
+		return proc.ID{}, fmt.Errorf("read the parent as %d and %d, but it is %d", self.PPID, otherParent, parentBefore)
 	case !slices.Equal(args, caller.Args()):
-		return ID{}, errors.New("read arguments that are not its own")
+		return proc.ID{}, errors.New("read arguments that are not its own")
 	}
 	return self.ID, nil
 }
@@ -88,7 +88,7 @@ func (s *Scanner) testOwnListener() error {
 	if err := errors.Join(err, closeListener()); err != nil {
 		return err
 	}
-	isOurs := func(socket Socket) bool { return slices.Contains(held, socket.End) }
+	isOurs := func(socket proc.Socket) bool { return slices.Contains(held, socket.End) }
 	if !slices.ContainsFunc(open, isOurs) {
 		return fmt.Errorf("the listener on %s, or its holder, is invisible", address)
 	}

@@ -30,10 +30,10 @@ type Snapshot struct {
 
 	unread, failed, denied int
 
-	ends     map[int][]End
+	ends     map[int][]proc.End
 	everyEnd *holderIndex
 
-	listeners map[portQuery][]Socket
+	listeners map[portQuery][]proc.Socket
 	// askedThrough holds a pid in each network.
 	askedThrough map[uint64]int
 }
@@ -84,9 +84,9 @@ func ask[T any](s *Snapshot, fact string, pid int, read func(int) (T, error)) (T
 }
 
 // Process returns the process's row of the table. Every call during one scan gives the same answer.
-func (s *Snapshot) Process(pid int) (Process, error) {
+func (s *Snapshot) Process(pid int) (proc.Process, error) {
 	if pid <= 0 {
-		return Process{}, ErrGone
+		return proc.Process{}, ErrGone
 	}
 	e := s.entry(pid)
 	return e.process, e.err
@@ -210,37 +210,37 @@ func (s *Snapshot) PIDs() ([]int, error) {
 }
 
 // Streams describes stdin, stdout and stderr. It neither reads from them nor writes to them.
-func (s *Snapshot) Streams(pid int) ([3]Stream, error) {
-	keep := func(streams [3]Stream) lifetime {
-		if slices.ContainsFunc(streams[:], func(s Stream) bool { return s.Kind != Inert && !s.Lost && !s.HungUp }) {
+func (s *Snapshot) Streams(pid int) ([3]proc.Stream, error) {
+	keep := func(streams [3]proc.Stream) lifetime {
+		if slices.ContainsFunc(streams[:], func(s proc.Stream) bool { return s.Kind != Inert && !s.Lost && !s.HungUp }) {
 			return notKept // Its far end can close at any time.
 		}
 		return keptUntilItRuns
 	}
-	return recall(s, pid, func(f *facts) *kept[[3]Stream] { return &f.streams }, keep,
-		func() ([3]Stream, error) { return ask(s, "streams", pid, s.scanner.system().Streams) })
+	return recall(s, pid, func(f *facts) *kept[[3]proc.Stream] { return &f.streams }, keep,
+		func() ([3]proc.Stream, error) { return ask(s, "streams", pid, s.scanner.system().Streams) })
 }
 
 // Stream describes one descriptor, as Streams does the first three. A closed one is Inert.
-func (s *Snapshot) Stream(pid, fd int) (Stream, error) {
+func (s *Snapshot) Stream(pid, fd int) (proc.Stream, error) {
 	if fd < 0 {
-		return Stream{}, fmt.Errorf("%d is no descriptor", fd)
+		return proc.Stream{}, fmt.Errorf("%d is no descriptor", fd)
 	}
-	return ask(s, "streams", pid, func(pid int) (Stream, error) { return s.scanner.system().Stream(pid, fd) })
+	return ask(s, "streams", pid, func(pid int) (proc.Stream, error) { return s.scanner.system().Stream(pid, fd) })
 }
 
 // FoldsPathCase reports whether this system usually takes paths that differ only in case for one file.
 func (s *Snapshot) FoldsPathCase() bool { return s.scanner.system().FoldsPathCase() }
 
 // Sockets returns the process's listeners and established connections.
-func (s *Snapshot) Sockets(pid int) ([]Socket, error) {
-	keep := func(sockets []Socket) lifetime {
-		if slices.ContainsFunc(sockets, func(s Socket) bool { return !s.Listening }) {
+func (s *Snapshot) Sockets(pid int) ([]proc.Socket, error) {
+	keep := func(sockets []proc.Socket) lifetime {
+		if slices.ContainsFunc(sockets, func(s proc.Socket) bool { return !s.Listening }) {
 			return keptBriefly
 		}
 		return keptUntilItRuns
 	}
-	sockets, err := recall(s, pid, func(f *facts) *kept[[]Socket] { return &f.sockets }, keep,
-		func() ([]Socket, error) { return ask(s, "sockets", pid, s.scanner.system().Sockets) })
+	sockets, err := recall(s, pid, func(f *facts) *kept[[]proc.Socket] { return &f.sockets }, keep,
+		func() ([]proc.Socket, error) { return ask(s, "sockets", pid, s.scanner.system().Sockets) })
 	return slices.Clone(sockets), err
 }

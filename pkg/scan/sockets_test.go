@@ -8,9 +8,11 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-func holdersOf(t *testing.T, snapshot *Snapshot, end End) []int {
+func holdersOf(t *testing.T, snapshot *Snapshot, end proc.End) []int {
 	t.Helper()
 	var pids []int
 	for pid, err := range snapshot.Holders(end, os.Getpid()) {
@@ -34,7 +36,7 @@ func TestSocketsHaveBothEndsOfAConnection(t *testing.T) {
 	snapshot := must(newTestScanner(t, nil).Rescan())
 	sockets := must(snapshot.Sockets(os.Getpid()))
 	for _, pair := range [][2]netip.AddrPort{{address, from}, {from, address}} {
-		if !slices.ContainsFunc(sockets, func(s Socket) bool { return s.Local == pair[0] && s.Remote == pair[1] && !s.Listening }) {
+		if !slices.ContainsFunc(sockets, func(s proc.Socket) bool { return s.Local == pair[0] && s.Remote == pair[1] && !s.Listening }) {
 			t.Errorf("no connection %v in %+v", pair, sockets)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // There is no subreaper, so exec knows what launchd adopts only from a look that it took while the command ran.
@@ -32,7 +33,7 @@ func TestExecTellsWorkAndSharedDaemonsFromLeftovers(t *testing.T) {
 			findings = judge.Look(policy.Default(), m.snapshot(), options)
 		}
 
-		want := map[int]policy.Verdict{
+		want := map[int]verdict.Verdict{
 			tmux.PID: policy.Live, xz.PID: policy.Protected, server.PID: policy.Orphaned, idle.PID: policy.Orphaned,
 		}
 		for _, f := range findings.Processes {

@@ -83,13 +83,13 @@ func readEveryFact(o options) error {
 	m.MoveWallClock(time.Hour)
 	p.Stop()
 
-	same("the row", note(system.Stat(p.PID)), scan.Process{
-		ID: scan.ID{PID: p.PID, Start: uint64(started.UnixMicro())}, PPID: job.PID, Group: job.PID, Session: shell.PID,
+	same("the row", note(system.Stat(p.PID)), proc.Process{
+		ID: proc.ID{PID: p.PID, Start: uint64(started.UnixMicro())}, PPID: job.PID, Group: job.PID, Session: shell.PID,
 		UID: me, EUID: neighbour, Name: "a-name-of-more-t", State: scan.Stopped, Age: time.Hour + time.Minute, Awake: time.Minute,
 		CPU: 5 * time.Second, ChildWork: 24_000 * (1000 + 59_999), RSS: 43 << 20, Image: 70006, Serial: 1<<32 + 3,
 		IgnoresHangup: true, OriginalParent: true,
 	})
-	same("launchd's job", note(system.Stat(shell.PID)).(scan.Process).OriginalParent, true)
+	same("launchd's job", note(system.Stat(shell.PID)).(proc.Process).OriginalParent, true)
 	same("the directory", note(system.Directory(p.PID)), "/Users/me/Code")
 	same("the spelling", m.resolve("/users/ME/code"), "/Users/me/Code")
 
@@ -98,26 +98,26 @@ func readEveryFact(o options) error {
 	if len(ends) != 8 || len(far) != 1 {
 		return fmt.Errorf("read the ends %v and %v", ends, far)
 	}
-	for fd, want := range []scan.Stream{
+	for fd, want := range []proc.Stream{
 		{}, {Kind: scan.Channel, Lost: true, End: ends[0]}, {Kind: scan.Channel, Lost: true, End: ends[1]},
 		{Kind: scan.Channel, Far: far[0], End: ends[2]}, {}, {Kind: scan.Device},
 	} {
 		same(fmt.Sprint("descriptor ", fd), note(system.Stream(p.PID, fd)), want)
 	}
 	const resolver = "/var/run/mDNSResponder"
-	same("the sockets", note(system.Sockets(p.PID)), []scan.Socket{
+	same("the sockets", note(system.Sockets(p.PID)), []proc.Socket{
 		{End: ends[3], Listening: true, Local: netip.MustParseAddrPort("[::]:8080")},
 		{End: ends[4], Local: out.Address(), Remote: netip.MustParseAddrPort("198.51.100.9:443")},
 		{End: ends[5], Unix: true, Listening: true, Name: resolver},
 		{End: ends[6], Unix: true, Name: resolver, Peer: ends[7]},
 		{End: ends[7], Unix: true, PeerName: resolver, Peer: ends[6]},
 	})
-	same("the traffic", note(m.snapshot().Traffic(p.PID)), map[scan.End]uint64{ends[4]: 1234 + 1}) // with the SYN
+	same("the traffic", note(m.snapshot().Traffic(p.PID)), map[proc.End]uint64{ends[4]: 1234 + 1}) // with the SYN
 	fifo, _ := m.NamedPipe(900)
 	p.Hold(fifo, m.ConnectUDP("198.51.100.9:69"))
-	same("the file use", note(system.FileUse(p.PID)), scan.FileUse{
+	same("the file use", note(system.FileUse(p.PID)), proc.FileUse{
 		Written: 4096 + 70, Progress: 70 + 5,
-		Pipes: []scan.Pipe{{Descriptor: 1, End: ends[0]}, {Descriptor: 3, End: ends[2], Far: far[0]}, proc.NamedPipe(12, 900, false)},
+		Pipes: []proc.Pipe{{Descriptor: 1, End: ends[0]}, {Descriptor: 3, End: ends[2], Far: far[0]}, proc.NamedPipe(12, 900, false)},
 	})
 	same("a process that sleeps", note(system.Busy(p.PID)), false)
 	p.Starve()
@@ -128,15 +128,15 @@ func readEveryFact(o options) error {
 	shell.Attach(p)
 	same("the debugger", note(system.Credentials(p.PID)), proc.Credentials{UID: me, EUID: neighbour, Traced: true})
 	same("no debugger", note(system.Credentials(1)), proc.Credentials{Init: true})
-	same("the program", note(m.snapshot().Program(p.PID)), scan.Program{Path: "/opt/bin/a-name-of-more-than-16-bytes"})
+	same("the program", note(m.snapshot().Program(p.PID)), proc.Program{Path: "/opt/bin/a-name-of-more-than-16-bytes"})
 	const sigusr1 = 30 // on macOS
 	p.Catch(sigusr1)
 	p.Ignore(syscall.SIGPIPE)
-	program := note(m.snapshot().Program(p.PID)).(scan.Program)
+	program := note(m.snapshot().Program(p.PID)).(proc.Program)
 	same("its signals", program.CatchesUSR1 && program.IgnoresPipe, true)
 	p.Catch(syscall.SIGTERM)
 	if sender, err := kill.New(m.scanner); note(nil, err) == nil && err == nil {
-		note(nil, sender.Send(scan.ID{PID: p.PID, Start: uint64(started.UnixMicro())}, kill.Term))
+		note(nil, sender.Send(proc.ID{PID: p.PID, Start: uint64(started.UnixMicro())}, kill.Term))
 	}
 	same("the signals", m.Signals(), []simulated.Signal{
 		{PID: p.PID, Number: syscall.SIGTERM, ByToken: true}, {PID: p.PID, Number: syscall.SIGCONT, ByToken: true},

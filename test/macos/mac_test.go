@@ -49,7 +49,7 @@ func (m *mac) newScanner() *scan.Scanner {
 
 func (m *mac) snapshot() *scan.Snapshot { return must(m.scanner.Rescan()) }
 
-func (m *mac) read(p *process) scan.Process { return must(m.snapshot().Process(p.PID)) }
+func (m *mac) read(p *process) proc.Process { return must(m.snapshot().Process(p.PID)) }
 
 func (m *mac) resolve(path string) string { return macos.TrueSpelling(m.Kernel, path) }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 const interruptStalls = "stalled: {after: 5m, action: interrupt}"
@@ -33,7 +34,7 @@ func TestAConnectionToTheCloudIsNeverInterrupted(t *testing.T) {
 	for name, test := range map[string]struct {
 		options         options
 		sends, receives uint64
-		verdict         policy.Verdict
+		verdict         verdict.Verdict
 		reason          string
 	}{
 		"only keep-alives": {options: options{UID: me}, verdict: policy.Stalled, reason: "silent connection to 198.51.100.9:443"},

@@ -16,6 +16,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/test/macos/simulated"
 )
 
@@ -155,7 +156,7 @@ func (d *daemon) run(duration time.Duration) {
 	}
 }
 
-func (d *daemon) expect(p *process, verdict policy.Verdict, reason string) report.Process {
+func (d *daemon) expect(p *process, verdict verdict.Verdict, reason string) report.Process {
 	d.t.Helper()
 	listed := d.Status().Processes
 	i := slices.IndexFunc(listed, func(row report.Process) bool { return row.PID == p.PID })
@@ -165,7 +166,7 @@ func (d *daemon) expect(p *process, verdict policy.Verdict, reason string) repor
 	return listed[i]
 }
 
-func (d *daemon) expectUpdate(verdict policy.Verdict, reason string) report.Update {
+func (d *daemon) expectUpdate(verdict verdict.Verdict, reason string) report.Update {
 	d.t.Helper()
 	updates := d.Status().Updates
 	if len(updates) != 1 || updates[0].Verdict != string(verdict) || !strings.Contains(updates[0].Reason, reason) {

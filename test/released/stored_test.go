@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 	h "github.com/reaperd/reaperd/test/internal/harness"
 )
 
@@ -43,7 +44,7 @@ func values(t *testing.T, prefix, text string) (lines []string) {
 }
 
 // identify returns the boot and the process as the names of stored files have them.
-func identify(t *testing.T, p *h.Process) (boot string, process scan.Process) {
+func identify(t *testing.T, p *h.Process) (boot string, process proc.Process) {
 	scanner, err := scan.New()
 	must(t, err)
 	boot, err = scanner.BootID()

@@ -9,12 +9,13 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 	"github.com/reaperd/reaperd/test/internal/harness"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-func setUp(t *testing.T, spec harness.Spec) (*kill.Sender, *harness.Process, scan.ID) {
+func setUp(t *testing.T, spec harness.Spec) (*kill.Sender, *harness.Process, proc.ID) {
 	t.Helper()
 	spec.Argv = []string{"target"}
 	target := harness.New(t).Start(spec)
@@ -67,7 +68,7 @@ func TestAStoppedProcessIsWokenToHandleSIGTERM(t *testing.T) {
 
 func TestAPIDThatChangedHandsIsNotSignalled(t *testing.T) {
 	sender, newcomer, id := setUp(t, harness.Spec{})
-	judged := scan.ID{PID: id.PID, Start: id.Start - 1}
+	judged := proc.ID{PID: id.PID, Start: id.Start - 1}
 	for _, signal := range []kill.Signal{kill.Term, kill.Kill, kill.Interrupt} {
 		if err := sender.Send(judged, signal); !errors.Is(err, scan.ErrGone) {
 			t.Errorf("%s: got %v", signal, err)
@@ -91,7 +92,7 @@ func TestRefusals(t *testing.T) {
 	// Should a refusal ever fail, the dry run keeps these from reaching anything.
 	sender.DryRun = true
 	for _, pid := range []int{-target.PID, -1, 0, 1, os.Getpid()} {
-		errs = append(errs, sender.Send(scan.ID{PID: pid}, kill.Term))
+		errs = append(errs, sender.Send(proc.ID{PID: pid}, kill.Term))
 	}
 	for i, err := range errs {
 		if err == nil || !strings.HasPrefix(err.Error(), "refusing") {

@@ -11,6 +11,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/updates"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // A drain is a process that reads and discards output which has lost its reader.
@@ -22,18 +23,18 @@ import (
 // DrainFlag is the hidden flag of `reaperd interrupt` that makes the command call Drain with its argument.
 const DrainFlag = "drain"
 
-func drainArgs(writer scan.ID) []string {
+func drainArgs(writer proc.ID) []string {
 	return []string{"reaperd", "interrupt", "--" + DrainFlag, fmt.Sprintf(idFormat, writer.PID, writer.Start)}
 }
 
 // IsDrain reports whether a command line is that of a drain, which exits by itself.
 func IsDrain(args []string) bool {
 	const beforeID = 3
-	return len(args) == beforeID+1 && slices.Equal(args[:beforeID], drainArgs(scan.ID{})[:beforeID])
+	return len(args) == beforeID+1 && slices.Equal(args[:beforeID], drainArgs(proc.ID{})[:beforeID])
 }
 
 // startDrains makes sure that the process's stdout and stderr have readers until it exits.
-func startDrains(writer scan.ID, streams [3]scan.Stream) error {
+func startDrains(writer proc.ID, streams [3]proc.Stream) error {
 	if !updates.CanKeepReaders(streams) {
 		return policy.ErrNoReader
 	}
@@ -54,7 +55,7 @@ const idFormat = "%d:%d"
 // Drain is the main function of a drain. It discards stdin until the writer has exited, even if other processes still
 // write to the pipe, since reaperd has no reason to keep those alive.
 func Drain(writer string) error {
-	var id scan.ID
+	var id proc.ID
 	if _, err := fmt.Sscanf(writer, idFormat, &id.PID, &id.Start); err != nil {
 		return err
 	}

@@ -1,6 +1,6 @@
 package interrupt
 
-import "github.com/reaperd/reaperd/pkg/scan"
+import "github.com/reaperd/reaperd/pkg/scan/proc"
 
 // startDrain has nothing to do, since macOS offers no way to open another process's pipe.
-func startDrain(scan.ID, int, scan.Stream) error { return nil }
+func startDrain(proc.ID, int, proc.Stream) error { return nil }

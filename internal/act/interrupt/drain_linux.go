@@ -10,10 +10,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // startDrain does nothing for a stream that needs no reader.
-func startDrain(writer scan.ID, fd int, stream scan.Stream) error {
+func startDrain(writer proc.ID, fd int, stream proc.Stream) error {
 	if !stream.Lost && stream.Kind != scan.Device {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // ErrTryAgain means that nothing was sent, and that the next look will tell whether there is still a need.
@@ -31,7 +32,7 @@ func (s Sender) Cancel(look *reaper.Look, u *policy.Update) error {
 
 // NoteInterrupted records that a CLI has had a signal from elsewhere, so that no reaperd with this state folder sends
 // it a second one.
-func (s Sender) NoteInterrupted(cli scan.ID) {
+func (s Sender) NoteInterrupted(cli proc.ID) {
 	_, _ = s.claim(cli, sendOptions{mayGoUnrecorded: true}) // It can only fail for being on record already.
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // recordingTime is how stale a look may become while the interrupt's record is written to disk, which can be slow.
@@ -95,7 +96,7 @@ func (s Sender) claimAndSend(look *reaper.Look, u *policy.Update, how sendOption
 }
 
 // claim records the SIGINT in each state folder. It returns the records that it wrote, also with an error.
-func (s Sender) claim(cli scan.ID, how sendOptions) (claims []state.Interrupts, err error) {
+func (s Sender) claim(cli proc.ID, how sendOptions) (claims []state.Interrupts, err error) {
 	boot, bootErr := s.Reaper.BootID()
 	dirs := append([]string{s.Reaper.StateDir()}, how.alsoRecordIn...)
 	for i, dir := range dirs {
@@ -127,7 +128,7 @@ func sameFolder(a, b string) bool {
 }
 
 func (s Sender) drainAndSend(look *reaper.Look, u *policy.Update, how sendOptions) error {
-	writers := []scan.ID{u.Process.ID}
+	writers := []proc.ID{u.Process.ID}
 	// A driver such as sst needs a drain too, because it prints before it unlocks the stage.
 	if u.Starter != nil && rules.DriverOf(look.Run(u.Run).Tool) != nil {
 		writers = append(writers, u.Starter.Process.ID)

@@ -10,7 +10,7 @@ import (
 	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // retryFailedAfter is how long the daemon waits before it tries again an interrupt that failed.
@@ -21,7 +21,7 @@ const retryFailedAfter = time.Minute
 type Stalls struct {
 	watch *reaper.Watch
 	log   *slog.Logger
-	known map[scan.ID]*stall
+	known map[proc.ID]*stall
 }
 
 // stall is kept from when an update first needs a person until its CLI has gone.
@@ -39,7 +39,7 @@ type stall struct {
 
 // NewStalls returns a Stalls that knows of no update yet.
 func NewStalls(watch *reaper.Watch, log *slog.Logger) *Stalls {
-	return &Stalls{watch: watch, log: log, known: map[scan.ID]*stall{}}
+	return &Stalls{watch: watch, log: log, known: map[proc.ID]*stall{}}
 }
 
 // Attend logs and interrupts stalled updates. Call it after each successful cycle of the Watch. An update is
@@ -65,7 +65,7 @@ func (s *Stalls) Attend() error {
 }
 
 func (s *Stalls) track(updates []policy.Update) {
-	running := make(map[scan.ID]bool, len(updates))
+	running := make(map[proc.ID]bool, len(updates))
 	for i := range updates {
 		running[updates[i].Process.ID] = true
 		s.trackOne(&updates[i])

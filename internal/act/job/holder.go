@@ -14,6 +14,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/state"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // holder holds the output of the job's updates open, and keeps what they write once their step has gone.
@@ -29,12 +30,12 @@ type holder struct {
 // hold is the output of one process.
 type hold struct {
 	*output.Held
-	streams [3]scan.Stream
+	streams [3]proc.Stream
 	// writers are the processes that need it.
-	writers []scan.ID
+	writers []proc.ID
 	// readUntil is the process after whose exit nobody reads it. Until then nothing is taken from it, however slow the
 	// reader is.
-	readUntil scan.ID
+	readUntil proc.ID
 	isKept    bool
 }
 
@@ -44,10 +45,10 @@ func newHolder(looker *reaper.Looker, runnerPID int) *holder {
 
 // hold takes a CLI followed by its ancestors. It holds each output that the runner or one of those ancestors reads, since
 // a cancel takes only such readers away.
-func (h *holder) hold(facts *scan.Snapshot, chain []scan.Process, reachesRunner bool) error {
+func (h *holder) hold(facts *scan.Snapshot, chain []proc.Process, reachesRunner bool) error {
 	var failures []error
 	for i, p := range slices.Backward(chain) {
-		var writers []scan.ID
+		var writers []proc.ID
 		for _, writer := range chain[:i+1] {
 			writers = append(writers, writer.ID)
 		}
@@ -73,7 +74,7 @@ func (h *holder) hold(facts *scan.Snapshot, chain []scan.Process, reachesRunner 
 }
 
 // addWriters reports whether the stream is held already.
-func (h *holder) addWriters(stream scan.Stream, writers []scan.ID) bool {
+func (h *holder) addWriters(stream proc.Stream, writers []proc.ID) bool {
 	for _, held := range h.holds {
 		if held.streams[1].End == stream.End || held.streams[2].End == stream.End {
 			held.writers = append(slices.DeleteFunc(held.writers, h.looker.HasExited), writers...)
@@ -85,9 +86,9 @@ func (h *holder) addWriters(stream scan.Stream, writers []scan.ID) bool {
 
 // readerOf takes a stream of the chain's first process. It returns the process with whose exit the reading ends, which is
 // zero if it has ended already.
-func (h *holder) readerOf(facts *scan.Snapshot, stream scan.Stream, chain []scan.Process, reachesRunner bool) (readUntil scan.ID, isAtRisk bool) {
+func (h *holder) readerOf(facts *scan.Snapshot, stream proc.Stream, chain []proc.Process, reachesRunner bool) (readUntil proc.ID, isAtRisk bool) {
 	// The runner stops reading when the step's first process has exited.
-	var step scan.ID
+	var step proc.ID
 	if reachesRunner {
 		step = chain[len(chain)-1].ID
 	}
@@ -101,11 +102,11 @@ func (h *holder) readerOf(facts *scan.Snapshot, stream scan.Stream, chain []scan
 		if reader == h.runnerPID {
 			return step, true
 		}
-		if at := slices.IndexFunc(chain, func(p scan.Process) bool { return p.PID == reader }); at > 0 {
+		if at := slices.IndexFunc(chain, func(p proc.Process) bool { return p.PID == reader }); at > 0 {
 			return chain[at].ID, true
 		}
 	}
-	return scan.ID{}, false
+	return proc.ID{}, false
 }
 
 // tend starts to keep the output that has lost its reader, and lets go of what is no longer needed.
@@ -115,7 +116,7 @@ func (h *holder) tend(status *report.Status, jobIsOver bool) {
 	}
 	var remaining []*hold
 	for _, held := range h.holds {
-		isWritten := slices.ContainsFunc(held.writers, func(id scan.ID) bool { return !h.looker.HasExited(id) })
+		isWritten := slices.ContainsFunc(held.writers, func(id proc.ID) bool { return !h.looker.HasExited(id) })
 		// In a container no signal arrives, so the step outlives its reader.
 		hasLostReader := held.readUntil.PID == 0 || h.looker.HasExited(held.readUntil) || (jobIsOver && h.runnerPID == 0)
 		// sst and Automation API apps still print after their CLI has exited.

@@ -11,7 +11,7 @@ import (
 	"github.com/reaperd/reaperd/internal/view"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -30,7 +30,7 @@ func (f *finisher) interruptUpdates() error {
 		return err
 	}
 	// undecided holds the last time at which each CLI was seen to run a program.
-	undecided := map[scan.ID]time.Time{}
+	undecided := map[proc.ID]time.Time{}
 	for _, u := range first.Updates {
 		undecided[u.Process.ID] = time.Now()
 	}

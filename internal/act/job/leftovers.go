@@ -10,7 +10,7 @@ import (
 	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -34,7 +34,7 @@ func (f *finisher) endLeftovers(ctx context.Context) error {
 		return err
 	}
 	// tried holds the processes that no later round is to take again, with the reason if one stayed.
-	tried := map[scan.ID]string{}
+	tried := map[proc.ID]string{}
 	announceWait := sync.OnceFunc(func() { f.Log.Linef("reaperd: waiting for leftovers that may be working") })
 	for rounds := 0; ; {
 		look, err := f.look()
@@ -113,13 +113,13 @@ func (f *finisher) whenProvidersGo(waitOver time.Time) (time.Time, error) {
 	return time.Time{}, nil
 }
 
-func (f *finisher) endRound(ctx context.Context, scope reaper.Scope, tried map[scan.ID]string) error {
+func (f *finisher) endRound(ctx context.Context, scope reaper.Scope, tried map[proc.ID]string) error {
 	reaping, err := f.reaper.Once(ctx, scope)
 	if err != nil {
 		return err
 	}
 	for _, action := range reaping.Actions {
-		id := scan.ID{PID: action.PID, Start: action.Start}
+		id := proc.ID{PID: action.PID, Start: action.Start}
 		tried[id] = cmp.Or(action.Detail, string(action.Outcome))
 		switch action.Outcome {
 		case report.Ended:
@@ -131,7 +131,7 @@ func (f *finisher) endRound(ctx context.Context, scope reaper.Scope, tried map[s
 	return nil
 }
 
-func (f *finisher) listLeft(look *reaper.Look, tried map[scan.ID]string) {
+func (f *finisher) listLeft(look *reaper.Look, tried map[proc.ID]string) {
 	isLeft := map[int]bool{}
 	for i := range look.Processes {
 		p := &look.Processes[i]

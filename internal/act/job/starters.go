@@ -12,6 +12,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/policy/updates"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // A runner signals the first process of a step, and no other. Whether that reaches the CLI depends on what stands between
@@ -20,7 +21,7 @@ import (
 
 // ancestorsInJob returns those that are younger than the job, the nearest first. It reports whether the last of them is the
 // first process of a step.
-func ancestorsInJob(facts *scan.Snapshot, p scan.Process, notes state.JobNotes) (ancestors []scan.Process, reachesRunner bool) {
+func ancestorsInJob(facts *scan.Snapshot, p proc.Process, notes state.JobNotes) (ancestors []proc.Process, reachesRunner bool) {
 	for range table.MaxDepth {
 		if p.PPID == notes.Runner.PID {
 			// A runner that is pid 1 also adopts orphans.
@@ -37,7 +38,7 @@ func ancestorsInJob(facts *scan.Snapshot, p scan.Process, notes state.JobNotes) 
 }
 
 // isPlainShell reports whether the process is a shell that passes no signal on.
-func isPlainShell(facts *scan.Snapshot, p scan.Process) bool {
+func isPlainShell(facts *scan.Snapshot, p proc.Process) bool {
 	args, err := facts.Args(p.PID)
 	if err != nil || len(args) == 0 || !slices.Contains([]string{"bash", "sh", "dash"}, filepath.Base(args[0])) {
 		return false
@@ -64,14 +65,14 @@ func mentionsTrap(arg string) bool {
 }
 
 // isUnderExec reports whether `reaperd exec` has started the process, or may have.
-func isUnderExec(facts *scan.Snapshot, p scan.Process) bool {
+func isUnderExec(facts *scan.Snapshot, p proc.Process) bool {
 	values, _ := facts.Env(p.PID, []string{updates.ExecVariable}) // If it cannot be read, a guard spares the process.
 	_, found := execAbove(facts, p)
 	return found || values[updates.ExecVariable] != ""
 }
 
 // execAbove returns the nearest `reaperd exec` among the process's ancestors.
-func execAbove(facts *scan.Snapshot, p scan.Process) (exec scan.ID, found bool) {
+func execAbove(facts *scan.Snapshot, p proc.Process) (exec proc.ID, found bool) {
 	for range table.MaxDepth {
 		var err error
 		p, err = facts.Process(p.PPID)
@@ -82,11 +83,11 @@ func execAbove(facts *scan.Snapshot, p scan.Process) (exec scan.ID, found bool) 
 			return p.ID, true
 		}
 	}
-	return scan.ID{}, false
+	return proc.ID{}, false
 }
 
 // whyMaybeSignalled is empty if the update cannot have had a signal from its step.
-func whyMaybeSignalled(note *state.JobUpdate, hasExited func(scan.ID) bool) string {
+func whyMaybeSignalled(note *state.JobUpdate, hasExited func(proc.ID) bool) string {
 	switch {
 	case note == nil || !note.StartSeen:
 		return "reaperd did not see what started it, so it may have had a signal"

@@ -11,6 +11,7 @@ import (
 	"github.com/reaperd/reaperd/internal/state"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // justStarted is an age before which a CLI has no step in flight, so that an earlier signal would not matter.
@@ -115,7 +116,7 @@ func (w *watcher) noteUpdate(facts *scan.Snapshot, u *policy.Update) {
 		}
 		// exec holds the output itself.
 		if !isUnderExec(facts, u.Process) {
-			note.OutputNotHeld = w.holder.hold(facts, append([]scan.Process{u.Process}, ancestors...), reachesRunner) != nil
+			note.OutputNotHeld = w.holder.hold(facts, append([]proc.Process{u.Process}, ancestors...), reachesRunner) != nil
 		}
 	}
 	// A shell can set a trap later, or become another program.

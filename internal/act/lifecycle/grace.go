@@ -6,7 +6,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // applyLook brings the graces up to date. The verdict "orphaned" starts or continues a grace, "unknown" or a failed
@@ -18,7 +18,7 @@ func (s *step) applyLook(look *Look) {
 	}
 	covers := func(run string) bool { return look.Runs == nil || focus[run] }
 
-	found := make(map[scan.ID]*policy.Finding, len(look.Findings))
+	found := make(map[proc.ID]*policy.Finding, len(look.Findings))
 	ruleChanged := map[string]bool{}
 	for i := range look.Findings {
 		f := &look.Findings[i]
@@ -40,7 +40,7 @@ func (s *step) applyLook(look *Look) {
 	waiting := s.updateTrees()
 
 	spared := maps.Clone(s.spared)
-	maps.DeleteFunc(spared, func(id scan.ID, run string) bool {
+	maps.DeleteFunc(spared, func(id proc.ID, run string) bool {
 		return covers(run) && !look.Failed && (found[id] == nil || found[id].Verdict != policy.Unknown)
 	})
 	// wholeGrace holds the pids whose grace begins at this look. The findings list parents before their children.
@@ -52,7 +52,7 @@ func (s *step) applyLook(look *Look) {
 			wholeGrace[f.Process.PID] = s.admit(f, waiting[f.Owner], wholeGrace[f.Process.PPID])
 		case isSpared(f) || s.dropped[f.Process.ID]:
 			if spared == nil {
-				spared = map[scan.ID]string{}
+				spared = map[proc.ID]string{}
 			}
 			spared[f.Process.ID] = f.Run
 		}
@@ -113,9 +113,9 @@ func (s *step) rejudge(o *orphan, f *policy.Finding, lookFailed, ruleChanged boo
 // updateTrees sets each tree's start to that of its longest-waiting member, and forgets the trees that are over. It
 // returns the trees in which a member has not had SIGTERM yet. Such a member is still working normally, so a child that
 // it forks is not treated as late.
-func (s *step) updateTrees() map[scan.ID]bool {
-	occupied := map[scan.ID]bool{}
-	waiting := map[scan.ID]bool{}
+func (s *step) updateTrees() map[proc.ID]bool {
+	occupied := map[proc.ID]bool{}
+	waiting := map[proc.ID]bool{}
 	for _, o := range s.orphans {
 		if s.dropped[o.finding.Process.ID] {
 			continue
@@ -136,7 +136,7 @@ func (s *step) updateTrees() map[scan.ID]bool {
 		s.trees[owner] = t
 		occupied[owner] = true
 	}
-	maps.DeleteFunc(s.trees, func(owner scan.ID, t tree) bool {
+	maps.DeleteFunc(s.trees, func(owner proc.ID, t tree) bool {
 		return !occupied[owner] && (!t.ending || s.Now > t.signalledAt+s.TermTimeout+treeMemory)
 	})
 	return waiting

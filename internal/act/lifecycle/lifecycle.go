@@ -14,7 +14,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -34,8 +34,8 @@ const (
 // State is all that the life cycle remembers. The zero value is the start.
 type State struct {
 	orphans []orphan           // in the order in which they were found
-	trees   map[scan.ID]tree   // by owner
-	spared  map[scan.ID]string // the run of each process that was live or protected at its latest look
+	trees   map[proc.ID]tree   // by owner
+	spared  map[proc.ID]string // the run of each process that was live or protected at its latest look
 	recent  []admission        // the first signals of the last minute, oldest first
 }
 
@@ -105,7 +105,7 @@ type Look struct {
 
 // Result is what became of a signal, or of a process that had one.
 type Result struct {
-	ID     scan.ID
+	ID     proc.ID
 	Kind   ResultKind
 	Signal kill.Signal
 	Detail string
@@ -180,18 +180,18 @@ type step struct {
 	State
 	Input
 	out     Output
-	index   map[scan.ID]int
-	dropped map[scan.ID]bool
+	index   map[proc.ID]int
+	dropped map[proc.ID]bool
 }
 
 // Step returns the next state, and what to do. It leaves the given state as it was.
 func Step(state State, in Input) (State, Output) {
 	s := &step{
 		State: State{orphans: slices.Clone(state.orphans), trees: maps.Clone(state.trees), spared: state.spared, recent: slices.Clone(state.recent)},
-		Input: in, index: make(map[scan.ID]int, len(state.orphans)), dropped: map[scan.ID]bool{},
+		Input: in, index: make(map[proc.ID]int, len(state.orphans)), dropped: map[proc.ID]bool{},
 	}
 	if s.trees == nil {
-		s.trees = map[scan.ID]tree{}
+		s.trees = map[proc.ID]tree{}
 	}
 	for i, o := range s.orphans {
 		s.index[o.finding.Process.ID] = i
@@ -210,7 +210,7 @@ func Step(state State, in Input) (State, Output) {
 	return s.State, s.out
 }
 
-func (s *step) orphan(id scan.ID) *orphan {
+func (s *step) orphan(id proc.ID) *orphan {
 	i, known := s.index[id]
 	if known && !s.dropped[id] {
 		return &s.orphans[i]
@@ -232,8 +232,8 @@ func (s *step) emit(kind EventKind, o *orphan, signal kill.Signal, detail string
 }
 
 // Countdowns says where each orphan stands.
-func (s State) Countdowns(now time.Duration) map[scan.ID]*report.Countdown {
-	countdowns := make(map[scan.ID]*report.Countdown, len(s.orphans))
+func (s State) Countdowns(now time.Duration) map[proc.ID]*report.Countdown {
+	countdowns := make(map[proc.ID]*report.Countdown, len(s.orphans))
 	for _, o := range s.orphans {
 		countdowns[o.finding.Process.ID] = &report.Countdown{
 			Phase:            o.phase,
@@ -245,8 +245,8 @@ func (s State) Countdowns(now time.Duration) map[scan.ID]*report.Countdown {
 }
 
 // Signalled returns the processes that have had a signal, and are not known to have gone.
-func (s State) Signalled() []scan.ID {
-	var ids []scan.ID
+func (s State) Signalled() []proc.ID {
+	var ids []proc.ID
 	for _, o := range s.orphans {
 		if o.signal != "" {
 			ids = append(ids, o.finding.Process.ID)

@@ -8,20 +8,21 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const grace = 10 * time.Second
 
 func orphanOf(uid uint32, pid int) policy.Finding {
-	id := scan.ID{PID: pid, Start: 1}
+	id := proc.ID{PID: pid, Start: 1}
 	return policy.Finding{
-		Process: scan.Process{ID: id, UID: uid, Age: time.Hour}, Owner: id, Run: "run", Rule: "rule", Basis: "a",
+		Process: proc.Process{ID: id, UID: uid, Age: time.Hour}, Owner: id, Run: "run", Rule: "rule", Basis: "a",
 		Verdict: policy.Orphaned, Action: policy.Terminate, Grace: grace,
 	}
 }
 
-func with(f policy.Finding, verdict policy.Verdict) policy.Finding {
+func with(f policy.Finding, verdict verdict.Verdict) policy.Finding {
 	f.Verdict = verdict
 	return f
 }

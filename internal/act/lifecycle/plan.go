@@ -8,7 +8,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // plan finds the orphans whose time has come, and notes why the others wait.
@@ -62,7 +62,7 @@ func (s *step) deadline(o *orphan) time.Duration {
 
 // busiestFirst puts the trees that use the most CPU first. The rest keep their order.
 func (s *step) busiestFirst(waiting []*orphan) []*orphan {
-	cores := make(map[scan.ID]float64, len(waiting))
+	cores := make(map[proc.ID]float64, len(waiting))
 	for _, o := range waiting {
 		cores[o.finding.Owner] += o.finding.Cores
 	}

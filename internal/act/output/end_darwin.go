@@ -1,7 +1,10 @@
 package output
 
-import "github.com/reaperd/reaperd/pkg/scan"
+import (
+	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
+)
 
-func openReadingEnd(*scan.Snapshot, int, int, scan.Stream) (readingEnd, error) {
+func openReadingEnd(*scan.Snapshot, int, int, proc.Stream) (readingEnd, error) {
 	return nil, ErrCannotHold
 }

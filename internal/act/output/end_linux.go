@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // pipeEnd is opened without blocking, and is the holder's own.
@@ -29,7 +30,7 @@ func (s socketEnd) Read(buffer []byte) (int, error) {
 	return size, err
 }
 
-func openReadingEnd(facts *scan.Snapshot, pid, fd int, stream scan.Stream) (readingEnd, error) {
+func openReadingEnd(facts *scan.Snapshot, pid, fd int, stream proc.Stream) (readingEnd, error) {
 	// The file is pinned and checked before it is opened, so that a process cannot make root open a device in its place.
 	pinned, err := unix.Open(fmt.Sprintf("/proc/%d/fd/%d", pid, fd), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -53,7 +54,7 @@ func isOn(fd int, filesystem int64) bool {
 
 // copyFromAncestor is for a socket, which is what Node gives its children in place of a pipe. A socket cannot be opened
 // again. Only the process's ancestors are searched, which leaves a service such as the system's logger alone.
-func copyFromAncestor(facts *scan.Snapshot, pid int, far scan.End) (readingEnd, error) {
+func copyFromAncestor(facts *scan.Snapshot, pid int, far proc.End) (readingEnd, error) {
 	const mostAncestors = 16
 	process, err := facts.Process(pid)
 	for range mostAncestors {
@@ -70,7 +71,7 @@ func copyFromAncestor(facts *scan.Snapshot, pid int, far scan.End) (readingEnd, 
 	return nil, ErrCannotHold
 }
 
-func descriptorOf(facts *scan.Snapshot, pid int, end scan.End) (fd int, found bool) {
+func descriptorOf(facts *scan.Snapshot, pid int, end proc.End) (fd int, found bool) {
 	entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid)) // What cannot be listed cannot be copied either.
 	for _, entry := range entries {
 		fd, err := strconv.Atoi(entry.Name())

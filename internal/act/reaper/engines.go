@@ -3,6 +3,7 @@ package reaper
 import (
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // maxEngineWatches bounds the descriptors that a flood of updates can make reaperd hold.
@@ -12,8 +13,8 @@ const maxEngineWatches = 128
 type engineWatches map[string]engineWatch
 
 type engineWatch struct {
-	scan.ExitWatch
-	engine scan.ID
+	proc.ExitWatch
+	engine proc.ID
 }
 
 // tell passes on which engines a signal has killed. That proves a crash even if it has left no plugin.

@@ -10,6 +10,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Host is all that this package knows of the machine.
@@ -73,7 +74,7 @@ func (l *Looker) BootID() (string, error) { return l.host.Scanner.BootID() }
 func (l *Looker) Elapsed() time.Duration { return l.clock.advanceTo(l.host.Now(), l.policy.Interval) }
 
 // HasExited is false of a process that is still there, and of one that cannot be read.
-func (l *Looker) HasExited(id scan.ID) bool {
+func (l *Looker) HasExited(id proc.ID) bool {
 	_, err := l.host.Scanner.State(id)
 	return errors.Is(err, scan.ErrGone)
 }
@@ -167,7 +168,7 @@ func (l *Looker) dateInterrupts(updates []policy.Update) {
 	if len(updates) == 0 {
 		return
 	}
-	clis := make([]scan.ID, len(updates))
+	clis := make([]proc.ID, len(updates))
 	for i := range updates {
 		clis[i] = updates[i].Process.ID
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/reaperd/reaperd/internal/act/lifecycle"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // betweenLooks takes the place of the grace in a single reaping.
@@ -19,14 +19,14 @@ type reaping struct {
 	Scope
 	ender ender
 	// chosen says of each process of the first look whether it is to be ended.
-	chosen map[scan.ID]bool
+	chosen map[proc.ID]bool
 	// owners holds the orphans whose new children are ended too.
-	owners map[scan.ID]bool
+	owners map[proc.ID]bool
 	// signalledRuns holds the runs whose records it writes. The others are a daemon's to keep.
 	signalledRuns map[string]bool
 	// actions holds the latest action on each process, and place its index there.
 	actions []report.Action
-	place   map[scan.ID]int
+	place   map[proc.ID]int
 }
 
 // Once ends what two looks a second apart both prove, and returns when nothing is left to wait for.
@@ -34,7 +34,7 @@ func (r *Reaper) Once(ctx context.Context, scope Scope) (*report.Reaping, error)
 	if err := r.SelfTest(); err != nil {
 		return nil, err
 	}
-	o := &reaping{Scope: scope, signalledRuns: map[string]bool{}, actions: []report.Action{}, place: map[scan.ID]int{}}
+	o := &reaping{Scope: scope, signalledRuns: map[string]bool{}, actions: []report.Action{}, place: map[proc.ID]int{}}
 	o.ender = ender{Reaper: r, driver: o}
 
 	first, err := r.LookAfresh(o.lookOptions())
@@ -118,8 +118,8 @@ func (o *reaping) lookAndSignal() error {
 
 // choose notes which processes of the first look are to be ended.
 func (o *reaping) choose(all, inScope []policy.Finding) {
-	o.chosen = make(map[scan.ID]bool, len(all))
-	o.owners = map[scan.ID]bool{}
+	o.chosen = make(map[proc.ID]bool, len(all))
+	o.owners = map[proc.ID]bool{}
 	for _, f := range all {
 		o.chosen[f.Process.ID] = false
 	}
@@ -169,7 +169,7 @@ func (o *reaping) storeRuns(about []lifecycle.Signal) {
 
 // note keeps the latest action on each process.
 func (o *reaping) note(action report.Action) {
-	id := scan.ID{PID: action.PID, Start: action.Start}
+	id := proc.ID{PID: action.PID, Start: action.Start}
 	if at, acted := o.place[id]; acted {
 		o.actions[at] = action
 		return

@@ -14,7 +14,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Events hears what a Reaper does, on the goroutine that drives it.
@@ -81,4 +81,4 @@ func (r *Reaper) SelfTest() error {
 func (r *Reaper) Armed() bool { return r.sender != nil }
 
 // Send signals a process, as [kill.Sender.Send] does. The caller must have a look that allows it and is not stale.
-func (r *Reaper) Send(id scan.ID, signal kill.Signal) error { return r.sender.Send(id, signal) }
+func (r *Reaper) Send(id proc.ID, signal kill.Signal) error { return r.sender.Send(id, signal) }

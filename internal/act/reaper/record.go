@@ -9,10 +9,11 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
 // NewAction describes a signal for the history. The finding's reason is its proof.
-func NewAction(kind policy.Action, f *policy.Finding, outcome report.Outcome, signal kill.Signal) report.Action {
+func NewAction(kind rules.Action, f *policy.Finding, outcome report.Outcome, signal kill.Signal) report.Action {
 	return report.Action{
 		Version: report.ActionVersion, Time: time.Now().UTC(), Action: string(kind), Outcome: outcome,
 		Signal: string(signal), DryRun: outcome == report.DryRun, Subject: report.NewSubject(f),
@@ -20,7 +21,7 @@ func NewAction(kind policy.Action, f *policy.Finding, outcome report.Outcome, si
 	}
 }
 
-var messages = map[policy.Action]map[report.Outcome]string{
+var messages = map[rules.Action]map[report.Outcome]string{
 	policy.Terminate: {
 		report.Sent:   "signalled an orphan; it has not gone yet",
 		report.Ended:  "ended an orphan",
@@ -103,7 +104,7 @@ func (r *Reaper) logAction(action report.Action) {
 	if action.Outcome == report.Failed {
 		level = slog.LevelError
 	}
-	r.log.Log(context.Background(), level, messages[policy.Action(action.Action)][action.Outcome], attrs...)
+	r.log.Log(context.Background(), level, messages[rules.Action(action.Action)][action.Outcome], attrs...)
 }
 
 // LogAttrs names a process in the log. It returns slog's alternating keys and values.

@@ -10,6 +10,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // roundSize is about how many processes one last look covers. A run is never split.
@@ -69,7 +70,7 @@ func (e *ender) send(look *Look, signals []lifecycle.Signal) int {
 	}
 	if !e.policy.DryRun {
 		// Once a tree's root has gone, only the record knows the rest. So it is written first.
-		owners := make([]scan.ID, len(signals))
+		owners := make([]proc.ID, len(signals))
 		for i, s := range signals {
 			owners[i] = s.Finding.Owner
 		}

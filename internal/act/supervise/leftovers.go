@@ -10,7 +10,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // leftovers is what one clean-up has learnt so far.
 type leftovers struct {
 	// settled holds the processes that no later round is to try again.
-	settled map[scan.ID]bool
+	settled map[proc.ID]bool
 	// reasons says, by pid, why a process that nothing spares was not ended.
 	reasons map[int]string
 	// doubtedSince is when a look first had a process that it could not read.
@@ -34,7 +34,7 @@ type leftovers struct {
 
 // cleanUp ends what is left, in rounds, until two looks in a row find nothing new to end or to wait for.
 func (s *supervisor) cleanUp() error {
-	l := &leftovers{settled: map[scan.ID]bool{}, reasons: map[int]string{}}
+	l := &leftovers{settled: map[proc.ID]bool{}, reasons: map[int]string{}}
 	rounds := 0
 	wasQuiet := false
 	for {
@@ -112,7 +112,7 @@ func (s *supervisor) endRound(scope reaper.Scope, l *leftovers) error {
 		return err
 	}
 	for _, action := range reaping.Actions {
-		l.settled[scan.ID{PID: action.PID, Start: action.Start}] = true
+		l.settled[proc.ID{PID: action.PID, Start: action.Start}] = true
 		switch action.Outcome {
 		case report.Ended:
 			s.say("ended %s with %s", describe(action.Subject), action.Signal)

@@ -11,6 +11,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // machine is the real [host].
@@ -55,13 +56,13 @@ func (m *machine) beginCancel(t tree) { m.keeper.begin(t.look.Snapshot, m.journa
 
 func (m *machine) interrupt(t tree, u *policy.Update) error { return m.sender.Cancel(t.look, u) }
 
-func (m *machine) noteInterrupted(cli scan.ID) { m.sender.NoteInterrupted(cli) }
+func (m *machine) noteInterrupted(cli proc.ID) { m.sender.NoteInterrupted(cli) }
 
 func (m *machine) askToStop(t tree, f *policy.Finding, signal kill.Signal) error {
 	return m.sender.AskToStopWith(t.look, f, signal)
 }
 
-func (m *machine) send(id scan.ID, signal kill.Signal) error { return m.reaper.Send(id, signal) }
+func (m *machine) send(id proc.ID, signal kill.Signal) error { return m.reaper.Send(id, signal) }
 
 func (m *machine) end(scope reaper.Scope) (*report.Reaping, error) {
 	return m.reaper.Once(context.Background(), scope)

@@ -11,6 +11,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // After a cancel, a script must run its traps and nothing else. No signal alone achieves that. Sent while the CLI is
@@ -28,11 +29,11 @@ const (
 
 // script is what exec remembers of the command's shells during a cancel.
 type script struct {
-	shells map[scan.ID]*shell
+	shells map[proc.ID]*shell
 	// told holds the processes that have had the signal to stop. What they start after it is their clean-up.
-	told map[scan.ID]bool
+	told map[proc.ID]bool
 	// beforeTraps holds every process that was there before the first was told.
-	beforeTraps map[scan.ID]bool
+	beforeTraps map[proc.ID]bool
 }
 
 type shell struct {
@@ -40,7 +41,7 @@ type shell struct {
 	// signalledAt is when the shell, or the program that it waits for, last got a signal.
 	signalledAt time.Time
 	// awaited is that program, once it has had one.
-	awaited scan.ID
+	awaited proc.ID
 	inTrap  bool
 	// announced is set once exec has said that it waits for the trap.
 	announced bool
@@ -49,7 +50,7 @@ type shell struct {
 }
 
 func newScript() script {
-	return script{shells: map[scan.ID]*shell{}, told: map[scan.ID]bool{}, beforeTraps: map[scan.ID]bool{}}
+	return script{shells: map[proc.ID]*shell{}, told: map[proc.ID]bool{}, beforeTraps: map[proc.ID]bool{}}
 }
 
 func (sc script) isPaused() bool {
@@ -62,7 +63,7 @@ func (sc script) isPaused() bool {
 }
 
 // isOfTrap goes by the nearest process above it that is older than the traps: that is who started it.
-func (sc script) isOfTrap(t tree, p scan.Process) bool {
+func (sc script) isOfTrap(t tree, p proc.Process) bool {
 	for above := range t.lineage(p) {
 		if sc.beforeTraps[above.ID] {
 			return sc.told[above.ID]
@@ -72,7 +73,7 @@ func (sc script) isOfTrap(t tree, p scan.Process) bool {
 }
 
 // noteTold gives the traps a wait of their own when the first process is told, unless the waiting was called off.
-func (s *supervisor) noteTold(t tree, id scan.ID) {
+func (s *supervisor) noteTold(t tree, id proc.ID) {
 	if len(s.script.told) == 0 {
 		for _, p := range t.all() {
 			s.script.beforeTraps[p.ID] = true

@@ -12,7 +12,7 @@ import (
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -31,12 +31,12 @@ type host interface {
 	look(ending bool) (tree, error)
 	// interrupt sends a CLI its one SIGINT, and noteInterrupted records that it has had a signal from elsewhere.
 	interrupt(tree, *policy.Update) error
-	noteInterrupted(cli scan.ID)
+	noteInterrupted(cli proc.ID)
 	// interruptedByDaemon lists the pids of CLIs. A daemon with another state folder shares no record of them.
 	interruptedByDaemon() []int
 	// askToStop signals a process that ends in its own time.
 	askToStop(tree, *policy.Finding, kill.Signal) error
-	send(scan.ID, kill.Signal) error
+	send(proc.ID, kill.Signal) error
 	// end returns when the processes of the scope have gone, or cannot be ended.
 	end(reaper.Scope) (*report.Reaping, error)
 
@@ -104,12 +104,12 @@ type supervisor struct {
 
 	hasLooked bool
 	// cancelled holds the processes that the cancel was meant for. It is nil until a look has followed one.
-	cancelled map[scan.ID]bool
+	cancelled map[proc.ID]bool
 	// byDaemon lists the CLIs that a daemon had interrupted at the time of the cancel.
 	byDaemon []int
-	clis     map[scan.ID]*cli
+	clis     map[proc.ID]*cli
 	// asked holds the drivers and inner execs that were asked to stop.
-	asked  map[scan.ID]bool
+	asked  map[proc.ID]bool
 	script script
 	// leftUnfinished is set if the last clean-up left an update or its driver running.
 	leftUnfinished bool
@@ -120,8 +120,8 @@ func newSupervisor(host host, options Options, mark string) *supervisor {
 		Options: options,
 		mark:    mark,
 		host:    host,
-		clis:    map[scan.ID]*cli{},
-		asked:   map[scan.ID]bool{},
+		clis:    map[proc.ID]*cli{},
+		asked:   map[proc.ID]bool{},
 		script:  newScript(),
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -58,12 +59,12 @@ func (s *stage) note(what string, pid int) {
 	s.events = append(s.events, fmt.Sprintf("%v %s %s", s.now().Truncate(time.Second), what, s.actor(pid).name))
 }
 
-func (s *stage) Process(pid int) (scan.Process, error) {
+func (s *stage) Process(pid int) (proc.Process, error) {
 	a := s.actor(pid)
 	if a == nil {
-		return scan.Process{}, scan.ErrGone
+		return proc.Process{}, scan.ErrGone
 	}
-	p := scan.Process{ID: scan.ID{PID: pid}, PPID: a.parent, Group: commandPID}
+	p := proc.Process{ID: proc.ID{PID: pid}, PPID: a.parent, Group: commandPID}
 	if pid == commandPID && s.paused {
 		p.State = scan.Stopped
 	}
@@ -115,7 +116,7 @@ func (s *stage) askToStop(_ tree, f *policy.Finding, signal kill.Signal) error {
 	return s.send(f.Process.ID, signal)
 }
 
-func (s *stage) send(id scan.ID, signal kill.Signal) error {
+func (s *stage) send(id proc.ID, signal kill.Signal) error {
 	s.note(string(signal), id.PID)
 	return nil
 }
@@ -135,8 +136,8 @@ func (*stage) leftNothing() bool                            { return false }
 func (*stage) Self() int                                    { return supervisorPID }
 func (*stage) Args(int) ([]string, error)                   { return nil, nil }
 func (*stage) Env(int, []string) (map[string]string, error) { return nil, nil }
-func (*stage) Stream(int, int) (scan.Stream, error)         { return scan.Stream{}, nil }
-func (*stage) noteInterrupted(scan.ID)                      {}
+func (*stage) Stream(int, int) (proc.Stream, error)         { return proc.Stream{}, nil }
+func (*stage) noteInterrupted(proc.ID)                      {}
 func (*stage) interruptedByDaemon() []int                   { return nil }
 func (*stage) beginCancel(tree)                             {}
 func (*stage) holdStdout(tree, int) bool                    { return true }

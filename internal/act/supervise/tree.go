@@ -11,6 +11,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/updates"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // markVariable is in the command's environment, with a value that no other exec has. An inner exec adds to it.
@@ -19,10 +20,10 @@ const markVariable = updates.ExecVariable
 // facts is the part of a [scan.Snapshot] that a tree reads.
 type facts interface {
 	Self() int
-	Process(pid int) (scan.Process, error)
+	Process(pid int) (proc.Process, error)
 	Args(pid int) ([]string, error)
 	Env(pid int, names []string) (map[string]string, error)
-	Stream(pid, fd int) (scan.Stream, error)
+	Stream(pid, fd int) (proc.Stream, error)
 }
 
 // tree is the judge's findings on the command's processes. Orphaned means that nothing spares the process.
@@ -42,8 +43,8 @@ func (t tree) without(pid int) tree {
 }
 
 // all lists the CLIs and the other processes.
-func (t tree) all() []scan.Process {
-	var all []scan.Process
+func (t tree) all() []proc.Process {
+	var all []proc.Process
 	for i := range t.updates {
 		all = append(all, t.updates[i].Process)
 	}
@@ -53,7 +54,7 @@ func (t tree) all() []scan.Process {
 	return all
 }
 
-func (t tree) finding(id scan.ID) *policy.Finding {
+func (t tree) finding(id proc.ID) *policy.Finding {
 	f := t.findingOf(id.PID)
 	if f != nil && f.Process.ID == id {
 		return f
@@ -79,8 +80,8 @@ func (t tree) children(pid int) (children []*policy.Finding) {
 }
 
 // lineage yields the process and its ancestors, up to but without the supervisor.
-func (t tree) lineage(p scan.Process) iter.Seq[scan.Process] {
-	return func(yield func(scan.Process) bool) {
+func (t tree) lineage(p proc.Process) iter.Seq[proc.Process] {
+	return func(yield func(proc.Process) bool) {
 		seen := map[int]bool{1: true, t.facts.Self(): true}
 		next := p
 		var err error
@@ -92,7 +93,7 @@ func (t tree) lineage(p scan.Process) iter.Seq[scan.Process] {
 }
 
 // descendsFrom is also true of the ancestor itself.
-func (t tree) descendsFrom(p scan.Process, ancestor scan.ID) bool {
+func (t tree) descendsFrom(p proc.Process, ancestor proc.ID) bool {
 	for above := range t.lineage(p) {
 		if above.ID == ancestor {
 			return true
@@ -102,7 +103,7 @@ func (t tree) descendsFrom(p scan.Process, ancestor scan.ID) bool {
 }
 
 // nearestAbove returns nil if no ancestor is of the kind.
-func (t tree) nearestAbove(p scan.Process, isOfKind func(*policy.Finding) bool) *policy.Finding {
+func (t tree) nearestAbove(p proc.Process, isOfKind func(*policy.Finding) bool) *policy.Finding {
 	for above := range t.lineage(p) {
 		f := t.finding(above.ID)
 		if f != nil && above.ID != p.ID && isOfKind(f) {
@@ -112,11 +113,11 @@ func (t tree) nearestAbove(p scan.Process, isOfKind func(*policy.Finding) bool) 
 	return nil
 }
 
-func (t tree) isBelow(p scan.Process, isOfKind func(*policy.Finding) bool) bool {
+func (t tree) isBelow(p proc.Process, isOfKind func(*policy.Finding) bool) bool {
 	return t.nearestAbove(p, isOfKind) != nil
 }
 
-func (t tree) updatesBelow(id scan.ID) []policy.Update {
+func (t tree) updatesBelow(id proc.ID) []policy.Update {
 	return slices.DeleteFunc(slices.Clone(t.updates), func(u policy.Update) bool { return !t.descendsFrom(u.Process, id) })
 }
 
@@ -128,7 +129,7 @@ func (t tree) isSupervisor(f *policy.Finding) bool {
 }
 
 // innerExec returns the supervisor of the exec that runs the process, or nil if that is this one or has gone.
-func (t tree) innerExec(p scan.Process) *policy.Finding { return t.nearestAbove(p, t.isSupervisor) }
+func (t tree) innerExec(p proc.Process) *policy.Finding { return t.nearestAbove(p, t.isSupervisor) }
 
 // mark is empty if the process has none, or if it cannot be read. In that case the guards spare the process.
 func (t tree) mark(pid int) string {
@@ -155,7 +156,7 @@ func (t tree) writersTo(shell int) (writers []int) {
 		firstFree  = 3
 		lastLikely = 19
 	)
-	ends := map[scan.End]bool{}
+	ends := map[proc.End]bool{}
 	for fd := firstFree; fd <= lastLikely; fd++ {
 		stream, err := t.facts.Stream(shell, fd)
 		if err == nil && stream.End != 0 {

@@ -12,7 +12,7 @@ import (
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // handlerWait is how long a CLI gets to start its program. Until then SIGINT kills it, and leaves the stack locked.
@@ -174,7 +174,7 @@ func (s *supervisor) askToStop(t tree, f *policy.Finding, signal kill.Signal) er
 
 // neededByUpdates returns the drivers and the readers of pipes while a CLI runs, or a driver may be saving its state.
 // Their ancestors are among them, since a process is ended with all that is below it.
-func (s *supervisor) neededByUpdates(t tree) (needed []scan.Process) {
+func (s *supervisor) neededByUpdates(t tree) (needed []proc.Process) {
 	if !s.hasUnfinishedUpdate(t) {
 		return nil
 	}

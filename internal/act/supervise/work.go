@@ -7,7 +7,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // workWait is how long exec waits for the leftovers that are working, before it leaves them running.
@@ -34,7 +34,7 @@ func (s *supervisor) noteCancelled(t tree) {
 	if s.cancelled != nil {
 		return
 	}
-	s.cancelled = map[scan.ID]bool{}
+	s.cancelled = map[proc.ID]bool{}
 	for _, f := range t.processes {
 		if f.Update == 0 && s.isBelowCommand(t, f.Process) {
 			s.cancelled[f.Process.ID] = true
@@ -43,7 +43,7 @@ func (s *supervisor) noteCancelled(t tree) {
 }
 
 // isBelowCommand is also true of the command itself. Once that has exited, its pid proves nothing.
-func (s *supervisor) isBelowCommand(t tree, p scan.Process) bool {
+func (s *supervisor) isBelowCommand(t tree, p proc.Process) bool {
 	for above := range t.lineage(p) {
 		if above.PID == s.command.pid() {
 			return !s.command.hasExited()

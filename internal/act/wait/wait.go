@@ -14,7 +14,7 @@ import (
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/rules"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -41,7 +41,7 @@ type waiter struct {
 	looker *reaper.Looker
 	kept   keptOutput
 	// drivers holds those that were seen above an update, with the last time that they were.
-	drivers map[scan.ID]driver
+	drivers map[proc.ID]driver
 }
 
 type driver struct {
@@ -51,7 +51,7 @@ type driver struct {
 
 // Until returns when nothing that matches remains, or when the context ends. It then describes what does remain.
 func Until(ctx context.Context, looker *reaper.Looker, options Options) (remaining []string, err error) {
-	w := &waiter{Options: options, looker: looker, drivers: map[scan.ID]driver{}}
+	w := &waiter{Options: options, looker: looker, drivers: map[proc.ID]driver{}}
 	w.kept = keptOutput{cancels: state.OpenCancels(looker.StateDir()), printed: map[string]int64{}}
 	announced := map[string]bool{}
 	for {

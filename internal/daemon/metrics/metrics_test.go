@@ -14,6 +14,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
 const (
@@ -87,7 +88,7 @@ func TestSeriesStartAtZero(t *testing.T) {
 }
 
 func TestGaugesFollowTheLastScan(t *testing.T) {
-	process := func(rule, verdict string, action policy.Action, grace float64, countdown *report.Countdown) report.Process {
+	process := func(rule, verdict string, action rules.Action, grace float64, countdown *report.Countdown) report.Process {
 		return report.Process{
 			Subject: report.Subject{Rule: rule, Stack: "secret", AgeSeconds: 100 + grace, CPUCores: .5, MemoryBytes: 1000},
 			Verdict: verdict, Action: string(action), GraceSeconds: grace, Countdown: countdown,

@@ -7,11 +7,12 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 var (
-	processVerdicts = []policy.Verdict{policy.Live, policy.Orphaned, policy.Unknown, policy.Protected, policy.Stalled, policy.Zombie}
-	updateVerdicts  = []policy.Verdict{policy.Live, policy.Stalled}
+	processVerdicts = []verdict.Verdict{policy.Live, policy.Orphaned, policy.Unknown, policy.Protected, policy.Stalled, policy.Zombie}
+	updateVerdicts  = []verdict.Verdict{policy.Live, policy.Stalled}
 )
 
 // scanCollector computes the gauges from the last scan when it is scraped. A scan then only has to store a pointer, and
@@ -84,11 +85,11 @@ func (c *scanCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	gauge(c.waiting, waiting)
 
-	updates := map[policy.Verdict]float64{}
+	updates := map[verdict.Verdict]float64{}
 	var abandoned float64
 	for i := range status.Updates {
 		abandoned += oneIf(status.Updates[i].Abandoned != "")
-		updates[policy.Verdict(status.Updates[i].Verdict)]++
+		updates[verdict.Verdict(status.Updates[i].Verdict)]++
 	}
 	for _, verdict := range updateVerdicts {
 		gauge(c.updates, updates[verdict], string(verdict))
@@ -106,19 +107,19 @@ func (c *scanCollector) Collect(out chan<- prometheus.Metric) {
 
 // ruleSum adds up the processes of one rule.
 type ruleSum struct {
-	byVerdict                             map[policy.Verdict]float64
+	byVerdict                             map[verdict.Verdict]float64
 	unjudged                              float64
 	memory, cpu, oldest, overdue, waiting float64 // of its orphans
 }
 
 func sumUp(processes []report.Process, rule string) ruleSum {
-	sum := ruleSum{byVerdict: map[policy.Verdict]float64{}}
+	sum := ruleSum{byVerdict: map[verdict.Verdict]float64{}}
 	for i := range processes {
 		p := &processes[i]
 		if p.Rule != rule {
 			continue
 		}
-		verdict := policy.Verdict(p.Verdict)
+		verdict := verdict.Verdict(p.Verdict)
 		sum.byVerdict[verdict]++
 		// What is only reported stays out of every series that an alert reads.
 		reportOnly := p.Advisory || p.Action == string(policy.Report)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 // port follows the inspector of one process by the kernel's list of that process's sockets. The program may have changed
 // the port from the one that its options give, so any new listener is a candidate.
 type port struct {
-	Process  scan.ID
+	Process  proc.ID
 	Expected uint16
 	// Earlier holds the addresses that the process listened on before it got SIGUSR1. None of them can be the
 	// inspector.
@@ -42,7 +43,7 @@ func newPort() (*port, error) {
 }
 
 // sockets returns scan.ErrGone once the process has exited.
-func (p *port) sockets() ([]scan.Socket, error) {
+func (p *port) sockets() ([]proc.Socket, error) {
 	snapshot, err := p.scanner.Refresh()
 	if err != nil {
 		return nil, err
@@ -93,7 +94,7 @@ func (p *port) connect(ctx context.Context, listeners []netip.AddrPort) *session
 // differs in another PID namespace.
 func (p *port) accepted(s *session) bool {
 	sockets, _ := p.sockets() // if they cannot be read, nothing is proved
-	return slices.ContainsFunc(sockets, func(socket scan.Socket) bool { return socket.Remote == s.local })
+	return slices.ContainsFunc(sockets, func(socket proc.Socket) bool { return socket.Remote == s.local })
 }
 
 func reachable(listener netip.AddrPort) netip.AddrPort {

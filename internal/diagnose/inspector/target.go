@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // ErrNotNode means that the process has no inspector to open. SIGUSR1 would kill Python, a shell or a version manager's shim.
@@ -16,7 +17,7 @@ var ErrNotNode = errors.New("only a Node program can be asked")
 
 // Target is a process whose inspector can be opened on loopback. Whether it may be signalled is for the caller to prove.
 type Target struct {
-	Process scan.ID
+	Process proc.ID
 	// Address is where the inspector will listen. Port zero means that the kernel chooses.
 	Address netip.AddrPort
 
@@ -25,7 +26,7 @@ type Target struct {
 
 // Examine checks that SIGUSR1 would safely open the process's inspector, and returns the reason as an error if not.
 // script is the argument that names the JavaScript file. The arguments before it are Node's own options.
-func Examine(snapshot *scan.Snapshot, process scan.Process, script string) (Target, error) {
+func Examine(snapshot *scan.Snapshot, process proc.Process, script string) (Target, error) {
 	pid := process.PID
 	program, err := snapshot.Program(pid)
 	switch {

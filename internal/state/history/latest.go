@@ -7,7 +7,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Latest returns the actions without those that a later line supersedes, such as a SIGTERM whose outcome is known. A
@@ -26,7 +26,7 @@ type digest struct {
 	total   report.Tally
 	byRun   map[string]*report.Tally
 	kept    list.List // of *report.Action, oldest first
-	orphans map[scan.ID]ending
+	orphans map[proc.ID]ending
 }
 
 // ending is how far an orphan has got: signalled, or gone.
@@ -37,10 +37,10 @@ type ending struct {
 }
 
 func newDigest(limit int) *digest {
-	return &digest{limit: limit, byRun: map[string]*report.Tally{}, orphans: map[scan.ID]ending{}}
+	return &digest{limit: limit, byRun: map[string]*report.Tally{}, orphans: map[proc.ID]ending{}}
 }
 
-func idOf(action *report.Action) scan.ID { return scan.ID{PID: action.PID, Start: action.Start} }
+func idOf(action *report.Action) proc.ID { return proc.ID{PID: action.PID, Start: action.Start} }
 
 func (d *digest) add(action report.Action) {
 	id := idOf(&action)

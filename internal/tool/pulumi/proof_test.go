@@ -9,16 +9,17 @@ import (
 	"github.com/reaperd/reaperd/internal/tool"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // processes is a machine with these processes, by their pids.
-type processes map[int]scan.Process
+type processes map[int]proc.Process
 
-func (p processes) Process(pid int) (scan.Process, error) {
+func (p processes) Process(pid int) (proc.Process, error) {
 	if process, found := p[pid]; found {
 		return process, nil
 	}
-	return scan.Process{}, scan.ErrGone
+	return proc.Process{}, scan.ErrGone
 }
 
 func (processes) Drivers() ([]tool.Driver, error) { return nil, nil }
@@ -60,7 +61,7 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		"the record fits":         {func(*trial) {}, stale},
 		"the host was renamed":    {func(c *trial) { c.lock.Hostname, c.run.Self.Host = "old", "old" }, stale},
 		"it ran in a container":   {func(c *trial) { c.run.EnginePID, c.run.Self.Host, c.lock.Hostname = 9000, "", "3f2a" }, stale},
-		"its pid has been reused": {func(c *trial) { c.run.Exit, c.processes[304] = tool.Exit{}, scan.Process{Name: "pulumi"} }, stale},
+		"its pid has been reused": {func(c *trial) { c.run.Exit, c.processes[304] = tool.Exit{}, proc.Process{Name: "pulumi"} }, stale},
 		"another host":            {func(c *trial) { c.lock.Hostname = "other" }, unknown},
 		"another pid":             {func(c *trial) { c.lock.PID++ }, unknown},
 		"taken before the run":    {func(c *trial) { c.lock.Timestamp = c.run.Started.Add(-time.Minute) }, unknown},
@@ -69,9 +70,9 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		"it may run on, unseen":   {func(c *trial) { c.run.OutOfSight = true }, unknown},
 		"turned away by its twin": {func(c *trial) { c.run.Executed, c.run.Exit = false, tool.Exit{Known: true, Code: 255} }, unknown},
 		"alive, though not listed": {func(c *trial) {
-			c.run.Exit, c.processes[304] = tool.Exit{}, scan.Process{Name: "cli", Age: 2 * time.Hour}
+			c.run.Exit, c.processes[304] = tool.Exit{}, proc.Process{Name: "cli", Age: 2 * time.Hour}
 		}, unknown},
-		"a live CLI has the pid": {func(c *trial) { c.processes[304] = scan.Process{Name: "pulumi", Age: 2 * time.Hour} }, held},
+		"a live CLI has the pid": {func(c *trial) { c.processes[304] = proc.Process{Name: "pulumi", Age: 2 * time.Hour} }, held},
 		"a live twin in a container": {func(c *trial) {
 			twin := c.run
 			twin.EnginePID = 9000
@@ -85,7 +86,7 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		}, held},
 		"its own CLI, after the clock has jumped": {func(c *trial) {
 			c.run.Exit, c.run.EngineStart = tool.Exit{}, 77
-			c.processes[304] = scan.Process{ID: scan.ID{PID: 304, Start: 77}, Name: "pulumi"}
+			c.processes[304] = proc.Process{ID: proc.ID{PID: 304, Start: 77}, Name: "pulumi"}
 		}, unknown},
 		"killed before it executed": {(*trial).neverExecute, stale},
 		"turned away by its twin, on a kernel that does not tell": {func(c *trial) {

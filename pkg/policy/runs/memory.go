@@ -7,7 +7,7 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Memory is everything that earlier looks have learnt about runs and their members.
@@ -121,7 +121,7 @@ func (m *Memory) recall(set *rules.Set, pid int) (table.Earlier, bool) {
 	if member == nil {
 		return table.Earlier{}, false
 	}
-	earlier := table.Earlier{Executable: member.Executable, Row: scan.Process{
+	earlier := table.Earlier{Executable: member.Executable, Row: proc.Process{
 		ID: member.ID, PPID: member.Parent, Group: member.Group, Image: member.Image,
 		Session: member.Login.Session, UID: member.Login.UID, EUID: member.Login.EUID,
 	}}
@@ -144,7 +144,7 @@ func (m *Memory) recall(set *rules.Set, pid int) (table.Earlier, bool) {
 // Outcome is what a verdict adds to the memory of a process. The verdict "unknown" adds nothing, and has no Outcome.
 type Outcome struct {
 	Orphaned bool
-	// Working is set on a child that has done some work of late.
+	// Working is set on a leftover process with no rule of its own, such as a migration, if it has done some work of late.
 	Working bool
 	// Detached is set when only the verdicts show that the process was detached: it was adopted while its leader was
 	// live, or its parent is left alone as detached.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // ExecTool is the tool of the run that holds what `reaperd exec` started.
@@ -29,7 +29,7 @@ func idOf(founder *table.Process) ID {
 type Run struct {
 	ID ID `json:"id"`
 	// Engine is zero if no look saw it.
-	Engine     scan.ID `json:"engine,omitzero"`
+	Engine     proc.ID `json:"engine,omitzero"`
 	EngineGone bool    `json:"engine_gone,omitempty"`
 	// Pack is that of its engine or its founder's rule, or the name of a user's rule.
 	Pack      string       `json:"pack"`
@@ -71,13 +71,13 @@ type Crash struct {
 // Leader describes a matched process or an engine. Its descendants that match no rule are judged by its rule, and may
 // outlive it, so this holds what their verdicts need. A Leader never changes once a look has made it.
 type Leader struct {
-	ID    scan.ID     `json:"id"`
+	ID    proc.ID     `json:"id"`
 	Order uint64      `json:"order"`
 	Login table.Login `json:"login"`
 	// Owner is the process whose timers it shares: itself, or the orphan that forked it as a copy.
-	Owner scan.ID `json:"owner"`
+	Owner proc.ID `json:"owner"`
 	// Root is the topmost matched process of its tree, such as the host above a program.
-	Root scan.ID `json:"root"`
+	Root proc.ID `json:"root"`
 
 	Rule      string          `json:"rule"`
 	Basis     string          `json:"basis"`
@@ -109,7 +109,7 @@ func unchangedRule(set *rules.Set, name, basis string) *rules.Rule {
 
 // Member is what is known of one process of a run.
 type Member struct {
-	ID          scan.ID      `json:"id"`
+	ID          proc.ID      `json:"id"`
 	Run         ID           `json:"-"`
 	Executable  string       `json:"executable"`
 	Image       uint64       `json:"image,omitempty"`

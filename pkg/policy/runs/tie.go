@@ -7,6 +7,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Tie is what a process has to do with the command of `reaperd exec`.
@@ -62,7 +63,7 @@ func (a *advance) isSharedDaemon(p *table.Process) bool {
 	}
 	// A helper that listens on a TCP port is only a tunnel. One with a Unix control socket is an ssh master, which
 	// others may use.
-	listens := slices.ContainsFunc(sockets, func(s scan.Socket) bool { return s.Listening && (s.Unix || !p.Helper) })
+	listens := slices.ContainsFunc(sockets, func(s proc.Socket) bool { return s.Listening && (s.Unix || !p.Helper) })
 	// mosh-server, and the screen of macOS, serve their terminals without a stream socket.
 	hostsTerminals := p.Parent == a.table.Reaperd && a.servesTerminals(p)
 	return hostsTerminals || (listens && !a.hostsInlineProgram(p))

@@ -7,7 +7,7 @@ import (
 	"net/netip"
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Facts is [scan.Snapshot], as an interface so that tests can judge hosts that they made up.
@@ -15,7 +15,7 @@ type Facts interface {
 	Self() int
 	Watched() []int
 	FoldsPathCase() bool
-	Process(pid int) (scan.Process, error)
+	Process(pid int) (proc.Process, error)
 	Args(pid int) ([]string, error)
 	Env(pid int, names []string) (map[string]string, error)
 	Directory(pid int) (string, error)
@@ -24,22 +24,22 @@ type Facts interface {
 	Network(pid int) (uint64, error)
 	Children(pid int) ([]int, error)
 	Group(pgid int) ([]int, error)
-	Streams(pid int) ([3]scan.Stream, error)
-	Stream(pid, fd int) (scan.Stream, error)
-	Sockets(pid int) ([]scan.Socket, error)
-	Listeners(pid int, address netip.AddrPort, mayDial bool) ([]scan.Socket, error)
-	Holders(end scan.End, near int) iter.Seq2[int, error]
-	Traffic(pid int) (map[scan.End]uint64, error)
-	FileUse(pid int) (scan.FileUse, error)
+	Streams(pid int) ([3]proc.Stream, error)
+	Stream(pid, fd int) (proc.Stream, error)
+	Sockets(pid int) ([]proc.Socket, error)
+	Listeners(pid int, address netip.AddrPort, mayDial bool) ([]proc.Socket, error)
+	Holders(end proc.End, near int) iter.Seq2[int, error]
+	Traffic(pid int) (map[proc.End]uint64, error)
+	FileUse(pid int) (proc.FileUse, error)
 	Busy(pid int) (bool, error)
 	DatagramPeers(pid int) ([]netip.AddrPort, error)
-	WriteCount(pid int) (scan.WriteCount, error)
+	WriteCount(pid int) (proc.WriteCount, error)
 	HoldsFile(pid int, suffix string) (bool, error)
 }
 
 // ListenersOn returns the listeners that a connection from the process to the address could reach.
-func (t *Table) ListenersOn(p *Process, address rules.Address, mayDial bool) ([]scan.Socket, error) {
-	var all []scan.Socket
+func (t *Table) ListenersOn(p *Process, address rules.Address, mayDial bool) ([]proc.Socket, error) {
+	var all []proc.Socket
 	for _, target := range address.Targets() {
 		some, err := t.Listeners(p.PID, target, mayDial)
 		if err != nil {

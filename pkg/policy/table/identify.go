@@ -7,12 +7,13 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Earlier is what an earlier look knew of a process.
 type Earlier struct {
 	// Row is used in place of the process's row if that cannot be read now.
-	Row        scan.Process
+	Row        proc.Process
 	Executable string
 	// Match is nil if it had none, or if that rule has changed since.
 	Match            *rules.Match
@@ -32,12 +33,12 @@ func (t *Table) readRow(pid int) *Process {
 	case err == nil:
 		return &Process{Process: row}
 	case errors.Is(err, scan.ErrGone):
-		return &Process{Process: scan.Process{ID: scan.ID{PID: pid}}, Gone: true}
+		return &Process{Process: proc.Process{ID: proc.ID{PID: pid}}, Gone: true}
 	}
 	if earlier, known := t.recall(pid); known {
 		return &Process{Process: earlier.Row, Err: err}
 	}
-	return &Process{Process: scan.Process{ID: scan.ID{PID: pid}, Name: "unreadable process"}, Err: err}
+	return &Process{Process: proc.Process{ID: proc.ID{PID: pid}, Name: "unreadable process"}, Err: err}
 }
 
 // identify works out what the process is. Its parent must have been identified already.

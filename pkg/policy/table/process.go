@@ -8,11 +8,12 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Process is one process during one look.
 type Process struct {
-	scan.Process
+	proc.Process
 	rules.Identity
 	// ByRole is set when Match comes from its place below a language host, and not from its command line.
 	ByRole bool

@@ -5,23 +5,24 @@ import (
 	"slices"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // SocketSet is a set of processes, with the sockets by which a connection can be traced to one of them.
 type SocketSet struct {
 	pids  map[int]bool
-	ends  map[scan.End]bool
+	ends  map[proc.End]bool
 	tcp   map[[2]netip.AddrPort]bool  // local, remote
 	bound map[uint16][]netip.AddrPort // where it listens, by port
 }
 
 // NewSocketSet returns an empty set.
 func NewSocketSet() *SocketSet {
-	return &SocketSet{pids: map[int]bool{}, ends: map[scan.End]bool{}, tcp: map[[2]netip.AddrPort]bool{}, bound: map[uint16][]netip.AddrPort{}}
+	return &SocketSet{pids: map[int]bool{}, ends: map[proc.End]bool{}, tcp: map[[2]netip.AddrPort]bool{}, bound: map[uint16][]netip.AddrPort{}}
 }
 
 // Add puts a process and its sockets into the set.
-func (s *SocketSet) Add(pid int, sockets []scan.Socket) {
+func (s *SocketSet) Add(pid int, sockets []proc.Socket) {
 	s.pids[pid] = true
 	for _, socket := range sockets {
 		switch {
@@ -39,7 +40,7 @@ func (s *SocketSet) Add(pid int, sockets []scan.Socket) {
 func (s *SocketSet) Has(pid int) bool { return s.pids[pid] }
 
 // HoldsFarEnd reports whether the other end of a connection is in the set.
-func (s *SocketSet) HoldsFarEnd(connection scan.Socket) bool {
+func (s *SocketSet) HoldsFarEnd(connection proc.Socket) bool {
 	switch {
 	case !connection.Unix:
 		return s.tcp[[2]netip.AddrPort{connection.Remote, connection.Local}]
@@ -50,7 +51,7 @@ func (s *SocketSet) HoldsFarEnd(connection scan.Socket) bool {
 }
 
 // IsCalledBy reports whether a connection leads to one of the set's listeners, which may not have accepted it.
-func (s *SocketSet) IsCalledBy(connection scan.Socket) bool {
+func (s *SocketSet) IsCalledBy(connection proc.Socket) bool {
 	called := connection.Remote
 	return called.Addr().IsLoopback() &&
 		slices.ContainsFunc(s.bound[called.Port()], func(bound netip.AddrPort) bool { return scan.Covers(bound, called) })
@@ -61,7 +62,7 @@ func (s *SocketSet) ListensOn(port uint16) bool { return len(s.bound[port]) > 0 
 
 // Serves reports whether the set is the server's side of a connection. For TCP that is the side whose port one of them
 // listens on, since a worker can serve on its parent's. A Unix connection has a name on the server's side only.
-func (s *SocketSet) Serves(connection scan.Socket) bool {
+func (s *SocketSet) Serves(connection proc.Socket) bool {
 	if connection.Unix {
 		return connection.Name != ""
 	}

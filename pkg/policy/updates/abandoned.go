@@ -8,6 +8,7 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // streamsEvery is how often an update's streams are read, which is costly. They are also read at once when a parent
@@ -24,19 +25,19 @@ const (
 
 // attendance holds the facts that show whether anybody still waits for an update.
 type attendance struct {
-	ownerID  scan.ID
+	ownerID  proc.ID
 	ownerErr error // there may be an owner that could not be recognised
 
 	// starters are the CLI and the wrappers and launchers above it, as they were at the last look.
 	starters   []link
 	lostParent bool
 
-	streams   [3]scan.Stream // all Inert if they cannot be read
+	streams   [3]proc.Stream // all Inert if they cannot be read
 	streamsAt time.Duration
 }
 
 type link struct {
-	scan.ID
+	proc.ID
 	parent int
 }
 

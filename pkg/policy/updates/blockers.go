@@ -6,6 +6,7 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Blockers are the processes that an update may be waiting for. One look shows them, however briefly it has waited.
@@ -24,7 +25,7 @@ type Blockers struct {
 }
 
 // helperFiles remembers what each of the driver's helpers loads, since a dead one has no arguments.
-type helperFiles map[scan.ID]string
+type helperFiles map[proc.ID]string
 
 func (a *assessment) findBlockers() {
 	a.Asking = a.findAsking()

@@ -9,6 +9,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // connections is what one sample found.
@@ -17,7 +18,7 @@ type connections struct {
 	busy string
 	// traffic holds the counters of the connections that leave the update, and zero for each call to the driver. silent
 	// describes one of the connections that leave it.
-	traffic map[scan.End]uint64
+	traffic map[proc.End]uint64
 	silent  string
 	// caller is the member that has a call to the driver open.
 	caller string
@@ -28,7 +29,7 @@ type connections struct {
 func (a *assessment) sampleConnections(before connections) connections {
 	inside := table.NewSocketSet()
 	owner := table.NewSocketSet()
-	held := map[*table.Process][]scan.Socket{}
+	held := map[*table.Process][]proc.Socket{}
 	ownerSide := a.ownerSide()
 	for _, p := range slices.Concat(a.withCLI(), ownerSide) {
 		if p.Dead() {
@@ -61,9 +62,9 @@ func (a *assessment) sampleConnections(before connections) connections {
 		owner.Add(a.Owner.PID, held[a.Owner])
 	}
 
-	found := connections{traffic: map[scan.End]uint64{}}
+	found := connections{traffic: map[proc.End]uint64{}}
 	for _, p := range slices.Concat(a.Members, a.workingOwnerSide()) {
-		var outside []scan.Socket
+		var outside []proc.Socket
 		for _, socket := range held[p] {
 			switch {
 			case socket.Listening, verdict.IsSystemService(socket):
@@ -90,15 +91,15 @@ func (a *assessment) sampleConnections(before connections) connections {
 }
 
 // isOwnersStream is true of the socket pair that Node, for one, gives a child in place of a pipe.
-func (a *assessment) isOwnersStream(socket scan.Socket) bool {
+func (a *assessment) isOwnersStream(socket proc.Socket) bool {
 	if a.Owner == nil || !socket.Unix {
 		return false
 	}
 	streams, _ := a.Streams(a.Owner.PID)
-	return slices.ContainsFunc(streams[:], func(stream scan.Stream) bool { return stream.End == socket.End })
+	return slices.ContainsFunc(streams[:], func(stream proc.Stream) bool { return stream.End == socket.End })
 }
 
-func (c *connections) count(p *table.Process, outside []scan.Socket, counters map[scan.End]uint64, before connections) {
+func (c *connections) count(p *table.Process, outside []proc.Socket, counters map[proc.End]uint64, before connections) {
 	for _, socket := range outside {
 		now, told := counters[socket.End]
 		then, known := before.traffic[socket.End]

@@ -9,6 +9,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // checkGuards tests the guards that apply to an interrupt. It stops at the first that objects, unless all is set.
@@ -55,7 +56,7 @@ func (a *assessment) checkGuards(all bool) {
 
 // CanKeepReaders reports whether a process's stdout and stderr each have a reader, or can be given one. Only Linux lets
 // another process reopen a pipe, and no system a socket.
-func CanKeepReaders(streams [3]scan.Stream) bool {
+func CanKeepReaders(streams [3]proc.Stream) bool {
 	for _, stream := range streams[1:] {
 		canBeReopened := runtime.GOOS == "linux" && stream.Far != 0
 		if stream.Lost && !canBeReopened {
@@ -121,7 +122,7 @@ func (a *assessment) subject(p *table.Process) rules.Subject {
 
 // runsEngine checks that the CLI really runs an engine, as it must before it is signalled. A matching name alone is
 // only enough to protect other processes.
-func (a *assessment) runsEngine(sockets []scan.Socket) verdict.Condition {
+func (a *assessment) runsEngine(sockets []proc.Socket) verdict.Condition {
 	engine := a.CLI.Engine
 	if engine != nil && engine.Exact && engine.Operation != "" {
 		return verdict.Held("it is pulumi " + engine.Operation)

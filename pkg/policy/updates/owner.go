@@ -9,6 +9,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // ownerDistance allows for a version manager's shim and npm's wrapper between an owner and its CLI.
@@ -38,8 +39,8 @@ func (a *assessment) findOwner(search bool) {
 		candidates = append(candidates, above)
 	}
 	at := slices.IndexFunc(candidates, func(p *table.Process) bool { return p.ID == a.ownerID })
-	if at < 0 && (search || a.ownerID != scan.ID{}) {
-		a.ownerID = scan.ID{}
+	if at < 0 && (search || a.ownerID != proc.ID{}) {
+		a.ownerID = proc.ID{}
 		a.ownerErr = nil
 		at = slices.IndexFunc(candidates, func(p *table.Process) bool {
 			owns, err := a.owns(p)
@@ -66,7 +67,7 @@ func (a *assessment) owns(p *table.Process) (bool, error) {
 		return a.HoldsFile(p.PID, "/"+filepath.Base(filepath.Dir(log))+"/"+filepath.Base(log))
 	}
 	sockets, err := a.Sockets(p.PID)
-	return slices.ContainsFunc(sockets, func(s scan.Socket) bool { return s.Listening && s.Local.Port() == a.inlinePort }), err
+	return slices.ContainsFunc(sockets, func(s proc.Socket) bool { return s.Listening && s.Local.Port() == a.inlinePort }), err
 }
 
 // gatherHelpers collects the owner's descendants. It leaves out every update, because what another update does is no

@@ -12,7 +12,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Input is all that the state of the updates depends on.
@@ -187,7 +187,7 @@ func isProgram(p *table.Process) bool {
 	return !p.Dead() && p.Parent != nil && p.Parent.Role() == rules.Host
 }
 
-func isAlive(p *table.Process, id scan.ID) bool { return p.ID == id && !p.Dead() }
+func isAlive(p *table.Process, id proc.ID) bool { return p.ID == id && !p.Dead() }
 
 // mayWorkOnResources covers a provider that is loaded by its path, which can have any name.
 func mayWorkOnResources(p *table.Process) bool {

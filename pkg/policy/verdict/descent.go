@@ -8,7 +8,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -79,7 +79,7 @@ func (e *evaluation) isDevServer(p *table.Process) bool {
 	}
 	// An error is ignored here, because the guards make the same read and report it.
 	sockets, _ := e.Sockets(p.PID)
-	hasPort := slices.ContainsFunc(sockets, func(socket scan.Socket) bool { return socket.Listening && !socket.Unix })
+	hasPort := slices.ContainsFunc(sockets, func(socket proc.Socket) bool { return socket.Listening && !socket.Unix })
 	return hasPort && e.InCommandsSession(p)
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -264,7 +265,7 @@ func (s *subject) noClient(p *table.Process) Condition {
 
 // servesWithoutListener recognises the client of a server that has closed its listener, and is finishing its answers.
 // The kernel does not say which side made a TCP connection, so the ports have to show it.
-func (s *subject) servesWithoutListener(p *table.Process, connection scan.Socket) bool {
+func (s *subject) servesWithoutListener(p *table.Process, connection proc.Socket) bool {
 	// Linux gives clients their ports from here up, and macOS from higher still.
 	const firstClientPort = 32768
 	local := connection.Local.Port()

@@ -9,6 +9,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // systemServices are the sockets of resolvers and loggers. A process connects to one once, and stays connected.
@@ -19,7 +20,7 @@ var systemServices = []string{
 }
 
 // IsSystemService reports whether a connection leads to the resolver or the system logger, and so is no sign of work.
-func IsSystemService(connection scan.Socket) bool {
+func IsSystemService(connection proc.Socket) bool {
 	return slices.Contains(systemServices, connection.PeerName)
 }
 
@@ -32,14 +33,14 @@ type leftovers struct {
 	members []*table.Process
 	has     map[*table.Process]bool
 
-	sockets    map[*table.Process][]scan.Socket
+	sockets    map[*table.Process][]proc.Socket
 	socketsErr map[*table.Process]error
-	unixEnds   map[scan.End][]*table.Process
+	unixEnds   map[proc.End][]*table.Process
 	tcpEnds    map[[2]netip.AddrPort][]*table.Process // by local and remote address
 
-	files    map[*table.Process]scan.FileUse
+	files    map[*table.Process]proc.FileUse
 	filesErr map[*table.Process]error
-	pipeEnds map[scan.End][]*table.Process
+	pipeEnds map[proc.End][]*table.Process
 }
 
 // spareWorkAndUse applies the guards not-working and not-in-use, and returns what the next look should know. It reads
@@ -111,9 +112,9 @@ func (l *leftovers) willBeEnded(p *table.Process) bool {
 }
 
 func (l *leftovers) readSockets() {
-	l.sockets = map[*table.Process][]scan.Socket{}
+	l.sockets = map[*table.Process][]proc.Socket{}
 	l.socketsErr = map[*table.Process]error{}
-	l.unixEnds = map[scan.End][]*table.Process{}
+	l.unixEnds = map[proc.End][]*table.Process{}
 	l.tcpEnds = map[[2]netip.AddrPort][]*table.Process{}
 	for _, p := range l.members {
 		sockets, err := l.Sockets(p.PID)
@@ -133,9 +134,9 @@ func (l *leftovers) readSockets() {
 }
 
 func (l *leftovers) readFiles() {
-	l.files = map[*table.Process]scan.FileUse{}
+	l.files = map[*table.Process]proc.FileUse{}
 	l.filesErr = map[*table.Process]error{}
-	l.pipeEnds = map[scan.End][]*table.Process{}
+	l.pipeEnds = map[proc.End][]*table.Process{}
 	for _, p := range l.members {
 		l.files[p], l.filesErr[p] = l.FileUse(p.PID)
 		for _, pipe := range l.files[p].Pipes {
@@ -145,7 +146,7 @@ func (l *leftovers) readFiles() {
 }
 
 // peers returns the leftovers that hold the far end of a connection.
-func (l *leftovers) peers(connection scan.Socket) []*table.Process {
+func (l *leftovers) peers(connection proc.Socket) []*table.Process {
 	switch {
 	case !connection.Unix:
 		return l.tcpEnds[[2]netip.AddrPort{connection.Remote, connection.Local}]
@@ -159,8 +160,8 @@ func (l *leftovers) peers(connection scan.Socket) []*table.Process {
 
 // connections returns the process's sockets that are connected to an address. It leaves out listeners, connections to
 // the resolver and the logger, and socket pairs, which programs use in place of pipes.
-func (l *leftovers) connections(p *table.Process) []scan.Socket {
-	var connections []scan.Socket
+func (l *leftovers) connections(p *table.Process) []proc.Socket {
+	var connections []proc.Socket
 	for _, socket := range l.sockets[p] {
 		if socket.Listening || IsSystemService(socket) {
 			continue
@@ -176,15 +177,15 @@ func (l *leftovers) connections(p *table.Process) []scan.Socket {
 }
 
 // isStream reports whether the end is stdin, stdout or stderr of the process.
-func (l *leftovers) isStream(pid int, end scan.End) bool {
+func (l *leftovers) isStream(pid int, end proc.End) bool {
 	// An error is ignored, because the socket then counts as a connection, which only protects more.
 	streams, _ := l.Streams(pid)
-	return end != 0 && slices.ContainsFunc(streams[:], func(stream scan.Stream) bool { return stream.End == end })
+	return end != 0 && slices.ContainsFunc(streams[:], func(stream proc.Stream) bool { return stream.End == end })
 }
 
 // accepted reports whether the process listens where the connection arrived.
-func (l *leftovers) accepted(p *table.Process, connection scan.Socket) bool {
-	return slices.ContainsFunc(l.sockets[p], func(listener scan.Socket) bool {
+func (l *leftovers) accepted(p *table.Process, connection proc.Socket) bool {
+	return slices.ContainsFunc(l.sockets[p], func(listener proc.Socket) bool {
 		if !listener.Listening || listener.Unix != connection.Unix {
 			return false
 		}
@@ -196,5 +197,5 @@ func (l *leftovers) accepted(p *table.Process, connection scan.Socket) bool {
 }
 
 func (l *leftovers) listens(p *table.Process) bool {
-	return slices.ContainsFunc(l.sockets[p], func(socket scan.Socket) bool { return socket.Listening })
+	return slices.ContainsFunc(l.sockets[p], func(socket proc.Socket) bool { return socket.Listening })
 }

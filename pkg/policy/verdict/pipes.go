@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // provedBeforeSignal replaces the check of the pipes after the first signal. A process that is shutting down closes or
@@ -70,7 +71,7 @@ func (s *subject) streamLeadsNowhere(fd int) Condition {
 }
 
 // leadsNowhere holds for a pipe or a socket whose far end is closed, or held only inside the orphaned tree.
-func (s *subject) leadsNowhere(fd int, stream scan.Stream) Condition {
+func (s *subject) leadsNowhere(fd int, stream proc.Stream) Condition {
 	name := streamName(fd)
 	switch {
 	case stream.Kind == scan.Device:

@@ -7,7 +7,7 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // ports checks that nothing outside the orphaned tree listens on any address of the process, or of its leader.
@@ -41,7 +41,7 @@ func (s *subject) ports() Condition {
 }
 
 // notTheEngine holds if each holder of a listener is in the orphaned tree, or came too late to be the engine.
-func (s *subject) notTheEngine(address rules.Address, listener scan.Socket) Condition {
+func (s *subject) notTheEngine(address rules.Address, listener proc.Socket) Condition {
 	var insider, newcomer *table.Process
 	for pid, err := range s.Holders(listener.End, s.process.PID) {
 		if err != nil {

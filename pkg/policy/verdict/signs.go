@@ -8,6 +8,7 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // This file decides whether a child (see isChild) is still working. A function that returns a string describes the
@@ -35,7 +36,7 @@ var servicePorts = []uint16{53, 514}
 type counters struct {
 	written   uint64
 	progress  uint64
-	writes    scan.WriteCount
+	writes    proc.WriteCount
 	collected uint64
 	// newestChild is the start of the latest child that any look saw it have.
 	newestChild uint64
@@ -114,7 +115,7 @@ func (l *leftovers) hasOutsideNamedPipe(p *table.Process) bool {
 			continue
 		}
 		own, _ := l.FileUse(l.Reaperd.PID) // if it cannot be read, that only spares more
-		if !slices.ContainsFunc(own.Pipes, func(held scan.Pipe) bool { return held.End == pipe.End }) {
+		if !slices.ContainsFunc(own.Pipes, func(held proc.Pipe) bool { return held.End == pipe.End }) {
 			return true
 		}
 	}
@@ -149,7 +150,7 @@ func (l *leftovers) isDraining(p *table.Process) bool {
 		return false
 	}
 	// Node gives every child a socket pair for its stdin, whether it has anything to send or not.
-	return slices.ContainsFunc(l.files[p].Pipes, func(pipe scan.Pipe) bool { return pipe.End == stdin.End })
+	return slices.ContainsFunc(l.files[p].Pipes, func(pipe proc.Pipe) bool { return pipe.End == stdin.End })
 }
 
 // parseSleep reads an argument of sleep, such as 3, 0.5 or 10s.
@@ -179,7 +180,7 @@ func (l *leftovers) change(p *table.Process, before, now counters) string {
 
 // wroteData catches an append to a file that is closed again at once, which Linux shows nowhere but in the count of all
 // writes. That count does not say where they went, so a child that prints its progress is working too.
-func wroteData(p *table.Process, before, now scan.WriteCount) bool {
+func wroteData(p *table.Process, before, now proc.WriteCount) bool {
 	floods := float64(now.Calls) > floodRate*p.Age.Seconds()
 	return !floods && now.Bytes-before.Bytes > wakeUpSize*(now.Calls-before.Calls)
 }

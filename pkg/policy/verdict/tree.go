@@ -6,6 +6,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // tree is an orphan with the descendants that follow it. A port, a pipe or a client inside the tree does not show that
@@ -13,7 +14,7 @@ import (
 type tree struct {
 	leader *runs.Leader
 	// root is its top, which lies above the leader when a host is orphaned together with its program.
-	root      scan.ID
+	root      proc.ID
 	signalled bool
 }
 
@@ -36,9 +37,9 @@ func (in Input) inside(p *table.Process, t *tree) bool {
 }
 
 // rootOfAdopted returns the root that a follower was below before it lost its parent. It is zero for any other process.
-func rootOfAdopted(member *runs.Member) scan.ID {
+func rootOfAdopted(member *runs.Member) proc.ID {
 	if member == nil || !member.Reparented || member.Own != nil || member.Leader == nil || member.Detached {
-		return scan.ID{}
+		return proc.ID{}
 	}
 	return member.Leader.Root
 }
@@ -53,12 +54,12 @@ type socketsOfTree struct {
 // treeSockets reads the sockets of each tree once in a pass, however many processes ask.
 type treeSockets struct {
 	Input
-	adopted map[scan.ID][]*table.Process // by the root that they were below
-	read    map[scan.ID]*socketsOfTree
+	adopted map[proc.ID][]*table.Process // by the root that they were below
+	read    map[proc.ID]*socketsOfTree
 }
 
 func newTreeSockets(in Input) *treeSockets {
-	s := &treeSockets{Input: in, adopted: map[scan.ID][]*table.Process{}, read: map[scan.ID]*socketsOfTree{}}
+	s := &treeSockets{Input: in, adopted: map[proc.ID][]*table.Process{}, read: map[proc.ID]*socketsOfTree{}}
 	for _, p := range in.Processes {
 		member := in.Members[p.PID]
 		root := rootOfAdopted(member)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const notInUse = "not-in-use"
@@ -150,11 +151,11 @@ func (k *keeping) noteStreams(p *table.Process) Condition {
 // isInherited reports whether the stream was only handed down to the child: it leads to the system logger, or is shared
 // with reaperd or with the nearest program or plugin above the child. Whoever holds its far end, such as a CI runner
 // that collects the log, is not using this child in particular.
-func (k *keeping) isInherited(p *table.Process, stream scan.Stream) bool {
+func (k *keeping) isInherited(p *table.Process, stream proc.Stream) bool {
 	if stream.Kind != scan.Channel || stream.Lost {
 		return false
 	}
-	isLog := func(socket scan.Socket) bool { return socket.End == stream.End && IsSystemService(socket) }
+	isLog := func(socket proc.Socket) bool { return socket.End == stream.End && IsSystemService(socket) }
 	if slices.ContainsFunc(k.sockets[p], isLog) || k.isStream(k.Reaperd.PID, stream.End) {
 		return true
 	}
@@ -169,7 +170,7 @@ func (k *keeping) isInherited(p *table.Process, stream scan.Stream) bool {
 var errHiddenHolder = errors.New("it is open, in a process that reaperd may not inspect")
 
 // farEnds returns the other living processes that hold the far end of a stream.
-func (l *leftovers) farEnds(p *table.Process, stream scan.Stream) ([]*table.Process, error) {
+func (l *leftovers) farEnds(p *table.Process, stream proc.Stream) ([]*table.Process, error) {
 	if stream.Kind != scan.Channel || stream.Lost {
 		return nil, nil
 	}
@@ -304,7 +305,7 @@ func (k *keeping) pipePeers(p *table.Process) []need {
 	}
 	var needs []need
 	for _, other := range k.members {
-		holdsFarEnd := func(pipe scan.Pipe) bool { return slices.Contains(k.pipeEnds[pipe.Far], other) }
+		holdsFarEnd := func(pipe proc.Pipe) bool { return slices.Contains(k.pipeEnds[pipe.Far], other) }
 		err := k.filesErr[other]
 		switch {
 		case other == p:

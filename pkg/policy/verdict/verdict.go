@@ -27,6 +27,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Verdict is what the facts show about a process.
@@ -68,7 +69,7 @@ type Decision struct {
 	Conditions []Condition
 	// Rule is the rule that it matches or follows, and Owner the process whose timers it shares.
 	Rule  *rules.Rule
-	Owner scan.ID
+	Owner proc.ID
 	Grace time.Duration
 	// Outcome is what the next look should know of this decision.
 	Outcome runs.Outcome

@@ -8,7 +8,7 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 )
 
 // Activities is what looks have seen the children of crashed runs do.
-type Activities map[scan.ID]activity
+type Activities map[proc.ID]activity
 
 // activity is the history of one child, without its descendants.
 type activity struct {
@@ -34,7 +34,7 @@ type activity struct {
 
 // NoteEnding records that a child has had SIGTERM. From then on its activity does not count as work. Otherwise a child
 // that keeps busy while it shuts down would never get SIGKILL.
-func (a Activities) NoteEnding(id scan.ID) {
+func (a Activities) NoteEnding(id proc.ID) {
 	a[id] = activity{ending: true}
 }
 

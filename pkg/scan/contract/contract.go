@@ -11,6 +11,7 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Stage creates the processes, files and sockets that the checks look for, on the system that the scanner reads. It
@@ -146,7 +147,7 @@ func readFact[T any](t *trial, pid int, fact func(*scan.Snapshot, int) (T, error
 	return read(t, func(s *scan.Snapshot) (T, error) { return fact(s, pid) })
 }
 
-func (t *trial) process(pid int) scan.Process { return readFact(t, pid, (*scan.Snapshot).Process) }
+func (t *trial) process(pid int) proc.Process { return readFact(t, pid, (*scan.Snapshot).Process) }
 
 func (t *trial) self() int {
 	return read(t, func(s *scan.Snapshot) (int, error) { return s.Self(), nil })
@@ -159,7 +160,7 @@ func (t *trial) close(files ...File) {
 }
 
 // send sends SIGTERM to the ID. It refuses any pid but the child's, in case a faulty reader produced the ID.
-func (t *trial) send(child Child, id scan.ID) error {
+func (t *trial) send(child Child, id proc.ID) error {
 	sender, err := kill.New(t.scanner)
 	t.recordError(err)
 	t.expect(id.PID == child.PID(), "read pid %d for %d", id.PID, child.PID())

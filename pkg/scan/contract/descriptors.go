@@ -5,18 +5,19 @@ import (
 	"slices"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // firstFile is the descriptor of the first file that a child is given.
 const firstFile = 3
 
-func (t *trial) stream(pid, fd int) scan.Stream {
-	return read(t, func(s *scan.Snapshot) (scan.Stream, error) { return s.Stream(pid, fd) })
+func (t *trial) stream(pid, fd int) proc.Stream {
+	return read(t, func(s *scan.Snapshot) (proc.Stream, error) { return s.Stream(pid, fd) })
 }
 
 // holds reports whether the process holds the end. Like the policy, it stops as soon as it finds that holder, since a
 // later process may be unreadable.
-func (t *trial) holds(pid int, end scan.End) bool {
+func (t *trial) holds(pid int, end proc.End) bool {
 	return read(t, func(s *scan.Snapshot) (bool, error) {
 		for holder, err := range s.Holders(end, pid) {
 			if holder == pid || err != nil {
@@ -27,12 +28,12 @@ func (t *trial) holds(pid int, end scan.End) bool {
 	})
 }
 
-func (t *trial) socket(pid int, what string, is func(scan.Socket) bool) scan.Socket {
+func (t *trial) socket(pid int, what string, is func(proc.Socket) bool) proc.Socket {
 	sockets := readFact(t, pid, (*scan.Snapshot).Sockets)
 	i := slices.IndexFunc(sockets, is)
 	t.expect(i >= 0, "%s is not among %+v", what, sockets)
 	if i < 0 {
-		return scan.Socket{}
+		return proc.Socket{}
 	}
 	return sockets[i]
 }
@@ -55,9 +56,9 @@ func checkFiles(t *trial) {
 	const closed = 200
 	pid := t.Start(nil, nil, t.Create("open.log")).PID()
 	streams := readFact(t, pid, (*scan.Snapshot).Streams)
-	t.expect(streams[0].Kind == scan.Channel && streams[1].Kind == scan.Channel && streams[2] == scan.Stream{},
+	t.expect(streams[0].Kind == scan.Channel && streams[1].Kind == scan.Channel && streams[2] == proc.Stream{},
 		"read %+v for two pipes and the null device", streams)
-	t.expect(t.stream(pid, firstFile) == scan.Stream{} && t.stream(pid, closed) == scan.Stream{}, "a file or a closed descriptor is not inert")
+	t.expect(t.stream(pid, firstFile) == proc.Stream{} && t.stream(pid, closed) == proc.Stream{}, "a file or a closed descriptor is not inert")
 	holdsFile := func(suffix string) bool {
 		return read(t, func(s *scan.Snapshot) (bool, error) { return s.HoldsFile(pid, suffix) })
 	}
@@ -83,7 +84,7 @@ func checkTerminal(t *trial) {
 	terminal, window := t.Terminal()
 	pid := t.Start(nil, nil, terminal).PID()
 	open := t.stream(pid, firstFile)
-	t.expect(open == scan.Stream{Kind: scan.Device}, "read %+v while it is open", open)
+	t.expect(open == proc.Stream{Kind: scan.Device}, "read %+v while it is open", open)
 	t.close(window)
 	t.await("the hang-up", func() bool { return t.stream(pid, firstFile).HungUp })
 }
@@ -94,13 +95,13 @@ func checkTCP(t *trial) {
 	address, _ := netip.ParseAddrPort(c.Address)
 	client := t.Start(nil, nil, c.Client).PID()
 	server := t.Start(nil, nil, c.Server).PID()
-	listeners := func() []scan.Socket {
-		return read(t, func(s *scan.Snapshot) ([]scan.Socket, error) { return s.Listeners(client, address, true) })
+	listeners := func() []proc.Socket {
+		return read(t, func(s *scan.Snapshot) ([]proc.Socket, error) { return s.Listeners(client, address, true) })
 	}
 	open := listeners()
 	t.expect(len(open) == 1 && open[0].Local == address && t.holds(t.self(), open[0].End), "read the listeners %+v, or not their holder", open)
-	from := t.socket(client, "the client's end", func(s scan.Socket) bool { return s.Remote == address }).Local
-	t.socket(server, "the server's end", func(s scan.Socket) bool { return s.Local == address && s.Remote == from && !s.Listening })
+	from := t.socket(client, "the client's end", func(s proc.Socket) bool { return s.Remote == address }).Local
+	t.socket(server, "the server's end", func(s proc.Socket) bool { return s.Local == address && s.Remote == from && !s.Listening })
 	t.close(c.Listener)
 	t.await("the port closed", func() bool { return len(listeners()) == 0 })
 }
@@ -108,7 +109,7 @@ func checkTCP(t *trial) {
 func checkTraffic(t *trial) {
 	c := t.Connect("tcp")
 	pid := t.Start(nil, nil, c.Client).PID()
-	end := t.socket(pid, "the connection", func(s scan.Socket) bool { return !s.Unix }).End
+	end := t.socket(pid, "the connection", func(s proc.Socket) bool { return !s.Unix }).End
 	c.Send()
 	before, counted := readFact(t, pid, (*scan.Snapshot).Traffic)[end]
 	if !counted {
@@ -124,9 +125,9 @@ func checkUnix(t *trial) {
 	c := t.Connect("unix")
 	client := t.Start(nil, nil, c.Client).PID()
 	server := t.Start(nil, nil, c.Listener, c.Server).PID()
-	t.socket(server, "the listener", func(s scan.Socket) bool { return s.Unix && s.Listening && s.Name == c.Address })
-	accepted := t.socket(server, "the server's end", func(s scan.Socket) bool { return s.Unix && !s.Listening && s.Name == c.Address })
-	t.socket(client, "the client's end", func(s scan.Socket) bool {
+	t.socket(server, "the listener", func(s proc.Socket) bool { return s.Unix && s.Listening && s.Name == c.Address })
+	accepted := t.socket(server, "the server's end", func(s proc.Socket) bool { return s.Unix && !s.Listening && s.Name == c.Address })
+	t.socket(client, "the client's end", func(s proc.Socket) bool {
 		return s.PeerName == c.Address && s.Peer == accepted.End && s.End == accepted.Peer
 	})
 }

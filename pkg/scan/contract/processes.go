@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 func checkTable(t *trial) {
@@ -99,7 +100,7 @@ func checkAdoption(t *trial) {
 func checkSignal(t *trial) {
 	child := t.Start(nil, nil)
 	id := t.process(child.PID()).ID
-	err := t.send(child, scan.ID{PID: id.PID, Start: id.Start - 1})
+	err := t.send(child, proc.ID{PID: id.PID, Start: id.Start - 1})
 	t.expect(errors.Is(err, scan.ErrGone), "a signal to an earlier process with its pid gave: %v", err)
 	// The child could not do this if the signal had reached it.
 	child.Do(Exec)
@@ -111,7 +112,7 @@ func checkSignal(t *trial) {
 func checkExit(t *trial) {
 	child := t.Start(nil, nil)
 	id := t.process(child.PID()).ID
-	exits := t.scanner.Exits([]scan.ID{id})
+	exits := t.scanner.Exits([]proc.ID{id})
 	defer t.scanner.Exits(nil)
 	t.expect(len(exits) == 0, "it was announced while the process ran")
 	// Where the kernel cannot tell how a process ended, reaperd does without. What it does tell must be true.

@@ -1,6 +1,5 @@
 // Package proc defines the facts that reaperd reads about a process, and System, the interface through which it reads
-// them. The linux and macos packages implement System, and pkg/scan builds on it. pkg/scan exports the types of this
-// file under the same names.
+// them. The linux and macos packages implement System, and pkg/scan builds on it.
 package proc
 
 import (
