@@ -82,3 +82,39 @@ func TestOnlyANestedCLIThatChangesThingsIsASlowStep(t *testing.T) {
 		}
 	}
 }
+
+// A process that goes on may be quiet at first, as sudo is while it waits for the password.
+func TestTimeSpentBlockedNeverCountsTowardsAnInterrupt(t *testing.T) {
+	for name, block := range map[string]func(w *watched) (release func()){
+		"a stopped group goes on": func(w *watched) func() {
+			sudo := w.askForPassword()
+			return func() {
+				sudo.State = scan.Running
+				w.provider.State = scan.Running
+			}
+		},
+		"a nested CLI becomes another program": func(w *watched) func() {
+			nested := w.spawn(w.provider, "tofu", "init")
+			return func() {
+				nested.Name = "fetch"
+				nested.args = []string{"fetch"}
+				nested.Image++
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := watch(t, interruptStalls)
+			release := block(w)
+			if u := w.after(2 * stallTime); u.Verdict != Stalled {
+				t.Fatalf("while it is blocked: %+v", u)
+			}
+			release()
+			if u := w.after(stallTime / 2); u.Verdict != Live || u.Unattended {
+				t.Errorf("soon afterwards it is %s, and unattended is %t", u.Verdict, u.Unattended)
+			}
+			if u := w.after(stallTime); !u.Unattended {
+				t.Errorf("after a whole stall of its own: %+v", u)
+			}
+		})
+	}
+}

@@ -36,6 +36,8 @@ type idleness struct {
 	cliCPU         time.Duration
 	stalled        bool
 	prompting      bool
+	// blocked is set if the latest look found a process that asks for a password, or a nested CLI.
+	blocked bool
 
 	connections
 	sampledAt time.Duration
@@ -82,6 +84,13 @@ func (a *assessment) judgeProgress() {
 	a.lastLook = a.Now
 	a.cliCPU = a.CLI.CPU
 	a.Verdict = verdict.Live
+
+	// The time that it spent blocked must not count towards an interrupt, or that would come just as it goes on.
+	wasBlocked := a.blocked
+	a.blocked = a.Asking != nil || a.Nested != nil
+	if wasBlocked && !a.blocked {
+		doing = cmp.Or(doing, running)
+	}
 
 	wasPrompting := a.prompting
 	a.prompting = a.isAtPrompt(cliCores)
