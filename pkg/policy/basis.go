@@ -36,6 +36,8 @@ type memberRow struct {
 	children []int
 	// isOrphan is set if any use of the CPU calls for a look. It has to run in order to accept a client or a debugger.
 	isOrphan bool
+	// runTime shows such use where it is too brief for the row's CPU time.
+	runTime uint64
 }
 
 // closedPort is an address that an orphan names, and on which nothing listens.
@@ -65,7 +67,7 @@ func (b *basis) hasProcessEvent(facts table.Facts) bool {
 		if err != nil || withoutUsage(row) != withoutUsage(before.row) || row.ChildWork != before.row.ChildWork {
 			return true
 		}
-		if before.isOrphan && row.CPU != before.row.CPU {
+		if before.isOrphan && (row.CPU != before.row.CPU || facts.RunTime(row.PID) != before.runTime) {
 			return true
 		}
 		if row.State == scan.Zombie {
@@ -115,7 +117,9 @@ func (b *basis) hasGroupChanged(facts table.Facts) bool {
 func (b *basis) addMember(l *look, p *table.Process, member *runs.Member) {
 	d := l.decisions.Of[p]
 	isOrphan := d != nil && d.Verdict == Orphaned
-	b.members = append(b.members, memberRow{row: p.Process, children: pidsInOrder(p.Children), isOrphan: isOrphan})
+	b.members = append(b.members, memberRow{
+		row: p.Process, children: pidsInOrder(p.Children), isOrphan: isOrphan, runTime: l.table.RunTime(p.PID),
+	})
 	b.addAncestors(l, p, member.Run)
 	if p.Role() == rules.Host && p.Group == p.PID {
 		members, _ := l.table.Group(p.Group) // If it cannot be read, the comparison asks for a look.

@@ -39,7 +39,8 @@ func without(lines, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) })
 }
 
-// asAKernelWould makes a change, and charges CPU to each process that would have had to run for it.
+// asAKernelWould makes a change, and moves the run time of each process that would have had to run for it. That takes
+// far less than a tick of its CPU time.
 func (h *history) asAKernelWould(change func()) {
 	insides := func(r *row) string { return fmt.Sprint(r.traced, r.env, r.sockets, r.streams) }
 	before := map[*row]string{}
@@ -49,7 +50,7 @@ func (h *history) asAKernelWould(change func()) {
 	change()
 	for r, was := range before {
 		if insides(r) != was {
-			r.CPU += 10 * time.Millisecond
+			r.runTime++
 		}
 	}
 }
@@ -200,6 +201,25 @@ func TestAChildThatStartsToWorkIsSparedAtTheNextInterval(t *testing.T) {
 	child.written++
 	scanAfter(w.policy.Interval)
 	w.expectGuarded(child, "not-working")
+}
+
+// A guard that objects starts the grace anew, so a look must see it even if it is over before the next full pass.
+func TestAnOrphanThatRanForLessThanATickIsJudgedAtTheNextInterval(t *testing.T) {
+	w, d, scanAfter := followedWorld(t, "")
+	for _, r := range []*row{d.cli, d.esbuild, d.program, d.host, d.dynamic, d.wrapper} {
+		w.kill(r)
+	}
+	for range 3 {
+		scanAfter(w.policy.Interval)
+	}
+	w.expect(Orphaned, d.provider)
+	if changes := scanAfter(w.policy.Interval); changes.Runs == nil || len(changes.Runs) > 0 {
+		t.Fatalf("nothing happened, and these were judged: %v", changes.Runs)
+	}
+	d.provider.traced = true
+	d.provider.runTime++
+	scanAfter(w.policy.Interval)
+	w.expectGuarded(d.provider, "not-debugged")
 }
 
 func TestAChildAdoptedWhileItsRunLivesIsSeenBeforeTheCrash(t *testing.T) {

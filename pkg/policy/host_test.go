@@ -34,6 +34,7 @@ type row struct {
 	openFile  string
 	traced    bool
 	busy      bool
+	runTime   uint64
 	written   uint64
 	progress  uint64
 	writes    proc.WriteCount
@@ -352,6 +353,14 @@ func (tb *host) FileUse(pid int) (proc.FileUse, error) {
 
 func (tb *host) Busy(pid int) (bool, error) {
 	return inspect(tb, "Busy", pid, func(r *row) bool { return r.busy })
+}
+
+func (tb *host) RunTime(pid int) uint64 {
+	r := tb.rows[pid]
+	if r == nil {
+		return 0
+	}
+	return r.runTime
 }
 
 func (tb *host) DatagramPeers(pid int) ([]netip.AddrPort, error) {

@@ -32,6 +32,7 @@ type Facts interface {
 	Traffic(pid int) (map[proc.End]uint64, error)
 	FileUse(pid int) (proc.FileUse, error)
 	Busy(pid int) (bool, error)
+	RunTime(pid int) uint64
 	DatagramPeers(pid int) ([]netip.AddrPort, error)
 	WriteCount(pid int) (proc.WriteCount, error)
 	HoldsFile(pid int, suffix string) (bool, error)
