@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // CloserFlag is the hidden flag of `reaperd diagnose` that makes the command call RunCloser.
@@ -132,7 +133,13 @@ func hasLaterCloser(scanner *scan.Scanner, programPID int) bool {
 	}
 	return slices.ContainsFunc(snapshot.Watched(), func(pid int) bool {
 		other, err := snapshot.Process(pid)
-		trusted := other.UID == 0 || other.UID == program.UID
-		return err == nil && trusted && other.State == scan.Running && other.Start > self.Start
+		return err == nil && takesTurnFrom(other, self, program)
 	})
+}
+
+// takesTurnFrom reports whether the other closer's inspection may be using the port. Its turn ends with that inspection.
+// It never closes a port that was open before it began, so to wait for its exit could leave that port open for good.
+func takesTurnFrom(other, self, program proc.Process) bool {
+	trusted := other.UID == 0 || other.UID == program.UID
+	return trusted && other.State == scan.Running && other.Start > self.Start && other.Age < closerPatience
 }
