@@ -87,7 +87,7 @@ func runDiagnose(cmd *cobra.Command, flags *globalFlags, own diagnoseFlags, want
 	if err != nil {
 		return err
 	}
-	host := diagnose.Host{Looker: looker}
+	host := diagnose.Host{Looker: looker, Config: loaded}
 	host.Daemon, _ = askDaemon(cmd, loaded)
 	found, err := host.Watch(cmd.Context(), wanted)
 	if err != nil {

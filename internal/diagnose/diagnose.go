@@ -9,6 +9,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/internal/tool/tools"
 	"github.com/reaperd/reaperd/pkg/policy"
 )
@@ -26,6 +27,8 @@ type Host struct {
 	Looker *reaper.Looker
 	// Daemon is the status of a running daemon, or nil.
 	Daemon *report.Status
+	// Config leads to the daemons that have a say before a signal.
+	Config config.Loaded
 }
 
 // Watch follows the wanted run for a few seconds.
@@ -70,7 +73,8 @@ func (h Host) Watch(ctx context.Context, wanted Wanted) (*report.Diagnosis, erro
 	progressed := hasTurnover(samples) || d.LastStep.After(began)
 	d.Cause, d.PID = findCause(d, progressed)
 	if d.Askable != 0 {
-		if _, _, err := h.proveAskable(d.Askable); err != nil {
+		// This only informs, so it does not wait for every daemon.
+		if _, _, err := h.proveAskable(d.Askable, h.Daemon); err != nil {
 			d.Refusal = err.Error()
 		}
 	}

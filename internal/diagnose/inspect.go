@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/reaperd/reaperd/internal/act/interrupt"
 	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/internal/diagnose/inspector"
 	"github.com/reaperd/reaperd/internal/report"
@@ -35,8 +36,21 @@ func findAskable(snapshot *scan.Snapshot, g *report.Group, named int) int {
 	return found
 }
 
+// proveToEveryDaemon asks the running daemons anew, whatever their configuration, and then proves the diagnosis's program.
+func (h Host) proveToEveryDaemon(ctx context.Context, d *report.Diagnosis) (inspector.Target, *reaper.Look, error) {
+	var clis []int
+	if d.Update != nil {
+		clis = []int{d.Update.PID}
+	}
+	daemons, err := interrupt.DaemonsOver(ctx, h.Config, d.Run.UID, clis)
+	if err != nil {
+		return inspector.Target{}, nil, fmt.Errorf("look for a running daemon: %w", err)
+	}
+	return h.proveAskable(d.Askable, daemons...)
+}
+
 // proveAskable takes a fresh look, and returns the process only if that look allows the signal.
-func (h Host) proveAskable(pid int) (inspector.Target, *reaper.Look, error) {
+func (h Host) proveAskable(pid int, daemons ...*report.Status) (inspector.Target, *reaper.Look, error) {
 	look, err := h.Looker.LookAfresh(policy.Options{Explain: pid})
 	if err != nil {
 		return inspector.Target{}, nil, err
@@ -51,8 +65,10 @@ func (h Host) proveAskable(pid int) (inspector.Target, *reaper.Look, error) {
 	} else {
 		err = proveOrphan(f)
 	}
-	if err == nil {
-		err = h.daemonsObjection(f)
+	for _, daemon := range daemons {
+		if err == nil {
+			err = h.daemonsObjection(daemon, f)
+		}
 	}
 	if err != nil {
 		return inspector.Target{}, nil, err
@@ -98,14 +114,14 @@ func proveOrphan(f *policy.Finding) error {
 
 // daemonsObjection returns an error if a running daemon protects the process, or is in a dry run. Without it, a command
 // that reads another configuration could signal what the daemon is told to leave alone.
-func (h Host) daemonsObjection(f *policy.Finding) error {
-	if h.Daemon == nil || h.Daemon.Daemon == nil {
+func (h Host) daemonsObjection(status *report.Status, f *policy.Finding) error {
+	if status == nil || status.Daemon == nil {
 		return nil
 	}
-	daemon := h.Daemon.Daemon
+	daemon := status.Daemon
 	var sparedBy string
-	update := h.Daemon.UpdateOf(f.Process.PID)
-	process := h.Daemon.Process(f.Process.PID)
+	update := status.UpdateOf(f.Process.PID)
+	process := status.Process(f.Process.PID)
 	if update != nil {
 		sparedBy = update.SparedBy
 	} else if process != nil {
@@ -145,7 +161,7 @@ func (h Host) inspect(ctx context.Context, d *report.Diagnosis, confirm func(por
 		return report.Inspection{}, err
 	}
 	sender.DryRun = h.Looker.Policy().DryRun
-	shown, _, err := h.proveAskable(d.Askable)
+	shown, _, err := h.proveToEveryDaemon(ctx, d)
 	if err != nil {
 		return report.Inspection{}, err
 	}
@@ -156,7 +172,7 @@ func (h Host) inspect(ctx context.Context, d *report.Diagnosis, confirm func(por
 	}
 	return inspector.Inspect(ctx, shown, func() error {
 		// The person may have taken long to confirm, so everything is checked again just before the signal.
-		target, look, err := h.proveAskable(d.Askable)
+		target, look, err := h.proveToEveryDaemon(ctx, d)
 		switch {
 		case err != nil:
 			return err

@@ -62,6 +62,23 @@ func TestInspectHonoursARunningDaemon(t *testing.T) {
 	w.StartDaemon()
 	w.Configure()
 	assertNotAsked(t, g, 1, "the daemon")
+
+	// This config has another state folder, and so does not lead to the daemon.
+	result := w.Expect(1, "--config", otherConfig(t, w), "diagnose", g.program.Arg(), "--inspect", "--yes")
+	assertContains(t, result.Stdout, "the daemon")
+	g.program.AssertUntouched()
+}
+
+func TestInspectHonoursADaemonThatStartsDuringTheQuestion(t *testing.T) {
+	w := parallelWorld(t)
+	g := startHang(t, w, hangSpec{steps: "exit-on-usr1 timer"})
+	_, answer := askedOnTerminal(t, w, "diagnose", g.program.Arg(), "--inspect")
+	w.Configure("protect: [{stack: dev}]")
+	w.StartDaemon()
+	if answer("y\n") == nil {
+		t.Error("a refusal should be an error")
+	}
+	g.program.AssertUntouched()
 }
 
 func TestInspectRefusesWhatItCannotOpenSafely(t *testing.T) {

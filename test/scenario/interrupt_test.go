@@ -96,7 +96,12 @@ func TestInterruptLooksAgainAfterTheAnswer(t *testing.T) {
 
 // askedToInterrupt runs the command on a terminal up to its question. The answer waits for it to end.
 func askedToInterrupt(t *testing.T, w *h.World, p *h.Process) (question string, answer func(typed string) error) {
-	cmd := w.Command("interrupt", p.Arg())
+	return askedOnTerminal(t, w, "interrupt", p.Arg())
+}
+
+// askedOnTerminal runs a command as far as its question.
+func askedOnTerminal(t *testing.T, w *h.World, args ...string) (question string, answer func(typed string) error) {
+	cmd := w.Command(args...)
 	terminal := onTerminal(t, w, cmd)
 	screen := bufio.NewReader(terminal)
 	for !strings.HasSuffix(question, "[y/N]") {

@@ -13,16 +13,16 @@ import (
 // update, or if its `only` leaves the update out.
 func (p *peer) hasSay(t *target) bool {
 	seen := p.viewOf(t)
-	return p.maySignal(t) && (seen == nil || seen.SparedBy != "only")
+	return p.maySignal(t.Process.UID) && (seen == nil || seen.SparedBy != "only")
 }
 
-// maySignal reports whether the daemon runs as root or as the update's user. Any other user could block an interrupt
+// maySignal reports whether the daemon runs as root or as the given user. Any other user could block an interrupt
 // just by naming a program reaperd.
-func (p *peer) maySignal(t *target) bool { return p.UID == 0 || p.UID == t.Process.UID }
+func (p *peer) maySignal(uid uint32) bool { return p.UID == 0 || p.UID == uid }
 
 // viewOf returns the update as the daemon sees it, or nil if it does not.
 func (p *peer) viewOf(t *target) *report.Update {
-	if p.Status == nil || !p.maySignal(t) {
+	if p.Status == nil || !p.maySignal(t.Process.UID) {
 		return nil
 	}
 	// In another PID namespace the pid names another process, which is in another run.

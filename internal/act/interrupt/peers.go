@@ -78,6 +78,19 @@ func askPeers(ctx context.Context, loaded config.Loaded, clis []int) ([]peer, er
 	return all, nil
 }
 
+// DaemonsOver returns the status of each daemon that answers and that could signal the user's processes. It is for
+// another command that must not get round a daemon's policy. The CLIs are those that the daemons should have seen.
+func DaemonsOver(ctx context.Context, loaded config.Loaded, uid uint32, clis []int) ([]*report.Status, error) {
+	all, err := askPeers(ctx, loaded, clis)
+	var statuses []*report.Status
+	for _, p := range all {
+		if p.Status != nil && p.maySignal(uid) {
+			statuses = append(statuses, p.Status)
+		}
+	}
+	return statuses, err
+}
+
 func (p *peer) ask(ctx context.Context, clis []int) {
 	const waitLimit = 10 * time.Second
 	unseen := func(cli int) bool { return p.Status.UpdateOf(cli) == nil }
