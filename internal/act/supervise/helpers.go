@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/reaperd/reaperd/internal/view/terminal"
+	"github.com/reaperd/reaperd/pkg/kill"
 )
 
 // exec starts three copies of reaperd, which know their parts by their first argument.
@@ -44,8 +45,18 @@ func ownExecutable() (string, error) {
 	return os.Executable()
 }
 
-// launch starts the command by way of a launcher, since Go cannot set a child's signals between fork and exec.
+// launch starts the command. Go cannot set a child's signals between fork and exec, so a launcher comes between the two
+// if the command is to ignore some, or has the terminal and could be stopped by Ctrl-Z before its exec.
 func launch(path string, argv []string, ignored []syscall.Signal, attributes *syscall.ProcAttr) (pid int, err error) {
+	if len(ignored) == 0 && !attributes.Sys.Foreground {
+		// A Ctrl-Z from the supervisor's first moment, in the front's group, may still be pending. SIGCONT discards it.
+		if err := kill.Relay(os.Getpid(), syscall.SIGCONT); err != nil {
+			return 0, err
+		}
+		restore := unblockStops()
+		defer restore()
+		return syscall.ForkExec(path, argv, attributes)
+	}
 	self, err := ownExecutable()
 	if err != nil {
 		return 0, err

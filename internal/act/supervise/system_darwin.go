@@ -13,4 +13,4 @@ func witnessAttributes() *unix.SysProcAttr { return &unix.SysProcAttr{Setpgid: t
 // blockStops does nothing, since Go cannot block a signal here without cgo. So Ctrl-Z during a fork can still hang exec.
 func blockStops() (restore func()) { return func() {} }
 
-func unblockStops() {}
+func unblockStops() (restore func()) { return func() {} }

@@ -27,18 +27,17 @@ func stopSignals() *unix.Sigset_t {
 
 // blockStops blocks the terminal's stop signals in the children that the goroutine forks before it calls restore, and in
 // theirs. Go forks with vfork, so a child that stops before its exec leaves the parent unable to stop, or to continue it.
-func blockStops() (restore func()) {
+func blockStops() (restore func()) { return maskStops(unix.SIG_BLOCK) }
+
+// unblockStops undoes that for the program that the goroutine is about to start, or to become.
+func unblockStops() (restore func()) { return maskStops(unix.SIG_UNBLOCK) }
+
+func maskStops(how int) (restore func()) {
 	runtime.LockOSThread()
 	var before unix.Sigset_t
-	_ = unix.PthreadSigmask(unix.SIG_BLOCK, stopSignals(), &before) // It cannot fail.
+	_ = unix.PthreadSigmask(how, stopSignals(), &before) // It cannot fail.
 	return func() {
 		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
 		runtime.UnlockOSThread()
 	}
-}
-
-// unblockStops undoes that for the program that the goroutine is about to become.
-func unblockStops() {
-	runtime.LockOSThread()
-	_ = unix.PthreadSigmask(unix.SIG_UNBLOCK, stopSignals(), nil) // It cannot fail.
 }
