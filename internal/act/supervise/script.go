@@ -23,6 +23,8 @@ import (
 const (
 	// sameCancel is how close a signal to the command's group must be to exec's own to count as the same cancel.
 	sameCancel = 2 * time.Second
+	// noticeTime is how late exec may learn of such a signal.
+	noticeTime = 500 * time.Millisecond
 	// trapStartTime is how long a shell gets to start its trap, before it is taken to be waiting for a program.
 	trapStartTime = 2 * pollEvery
 )
@@ -123,14 +125,17 @@ func (s *supervisor) leavesScriptToKeyboard(t tree) bool {
 }
 
 // noteGroupTold is for a signal that has reached the script past exec. A second one would cut its traps.
+// Those have begun before this look, so what has started since the signal is theirs, in whatever group it is.
 func (s *supervisor) noteGroupTold(t tree) {
-	for _, f := range t.processes {
-		if f.Process.Group != s.command.pid() {
+	sinceSignal := time.Since(s.groupSignalledAt) + noticeTime
+	for _, p := range t.all() {
+		if p.Group != s.command.pid() && p.Age > sinceSignal {
 			continue
 		}
-		s.noteTold(t, f.Process.ID)
-		if f.Shell && s.cancelled[f.Process.ID] {
-			s.script.shells[f.Process.ID] = &shell{inTrap: true, signalledAt: time.Now()}
+		s.noteTold(t, p.ID)
+		f := t.finding(p.ID)
+		if f != nil && f.Shell && s.cancelled[p.ID] {
+			s.script.shells[p.ID] = &shell{inTrap: true, signalledAt: time.Now()}
 		}
 	}
 }

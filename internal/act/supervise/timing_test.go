@@ -33,6 +33,7 @@ type actor struct {
 	// executesFrom is when a CLI has started its program.
 	executesFrom time.Duration
 	works        bool
+	ownGroup     bool
 	ended        bool
 }
 
@@ -64,7 +65,10 @@ func (s *stage) Process(pid int) (proc.Process, error) {
 	if a == nil {
 		return proc.Process{}, scan.ErrGone
 	}
-	p := proc.Process{ID: proc.ID{PID: pid}, PPID: a.parent, Group: commandPID}
+	p := proc.Process{ID: proc.ID{PID: pid}, PPID: a.parent, Group: commandPID, Age: s.now() - a.from}
+	if a.ownGroup {
+		p.Group = pid
+	}
 	if pid == commandPID && s.paused {
 		p.State = scan.Stopped
 	}
@@ -160,9 +164,11 @@ func TestTiming(t *testing.T) {
 		actors []*actor
 		// signalAt is when exec gets SIGINT.
 		signalAt, timeout time.Duration
-		want              []string
-		takes             time.Duration
-		stays             bool
+		// groupSignalAt is when a signal kills the witness.
+		groupSignalAt time.Duration
+		want          []string
+		takes         time.Duration
+		stays         bool
 	}{
 		"a command that ignores the signal has term_timeout": {
 			actors: []*actor{theCommand("node", 0)}, signalAt: second,
@@ -183,6 +189,14 @@ func TestTiming(t *testing.T) {
 				{name: "pulumi", pid: 12, parent: commandPID, from: 4*minute + 20*second, until: 8 * minute},
 			},
 			signalAt: second, want: []string{"1s pause bash", "1s SIGINT pulumi", "4m0s SIGTERM bash"}, takes: 8 * minute,
+		},
+		"a trap that has begun before exec is signalled is not cut": {
+			actors: []*actor{
+				theCommand("bash", minute),
+				{name: "pulumi", pid: 11, parent: commandPID, from: 10500 * time.Millisecond, until: minute},
+				{name: "bash", pid: 12, parent: commandPID, from: 10500 * time.Millisecond, until: minute, ownGroup: true},
+			},
+			groupSignalAt: 10 * second, signalAt: 11 * second, takes: minute,
 		},
 		"a trap that never ends is ended after the wait": {
 			actors: []*actor{theCommand("bash", 0)}, signalAt: second,
@@ -215,6 +229,12 @@ func TestTiming(t *testing.T) {
 				s := newSupervisor(stage, Options{Timeout: c.timeout, CancelWait: 5 * minute, Out: terminal.NewPrinter(io.Discard)}, "mark")
 				s.command = stage
 				s.witness = &witness{}
+				if c.groupSignalAt > 0 {
+					gone := make(chan struct{})
+					s.witness.gone = gone
+					s.startWitness = func() (*witness, error) { return &witness{}, nil }
+					time.AfterFunc(c.groupSignalAt, func() { close(gone) })
+				}
 				s.termTimeout = 5 * second
 				s.callerHasGone = func() bool { return false }
 				cancels := make(chan syscall.Signal, 1)
