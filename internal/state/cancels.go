@@ -42,11 +42,20 @@ type CancelSubject struct {
 // OpenCancels returns the records of cancels in a state folder. It does not touch the disk.
 func OpenCancels(stateDir string) Cancels { return Cancels{folder: At(stateDir).Sub("cancels")} }
 
+// JobVariables tell one job from another on GitHub, GitLab, Buildkite, CircleCI, Jenkins, Azure Pipelines and Bitbucket.
+var JobVariables = []string{
+	"RUNNER_TRACKING_ID", "CI_JOB_ID", "BUILDKITE_JOB_ID", "CIRCLE_WORKFLOW_JOB_ID", "BUILD_TAG", "SYSTEM_JOBID", "BUILD_BUILDID",
+	"BITBUCKET_STEP_UUID",
+}
+
 // thisJob tells the jobs of a runner apart. A runner hides only a job's own secrets, so no job may print another's output.
 func thisJob() string {
-	identity := os.Getenv("RUNNER_TRACKING_ID") + os.Getenv("CI_JOB_ID")
+	identity := ""
+	for _, name := range JobVariables {
+		identity += os.Getenv(name)
+	}
 	if identity == "" {
-		identity = os.Getenv(table.JobVariable) // act sets neither, and the Action's mark then stands in.
+		identity = os.Getenv(table.JobVariable) // act sets none, and the Action's mark then stands in.
 	}
 	if identity == "" {
 		return ""
@@ -54,6 +63,9 @@ func thisJob() string {
 	digest := sha256.Sum256([]byte(identity))
 	return hex.EncodeToString(digest[:8])
 }
+
+// Prune removes the output that nobody has asked for in a day, since it may hold secrets.
+func (c Cancels) Prune() { c.folder.Prune(keepCancelsFor, func(string) bool { return false }) }
 
 // CancelWriter is the record of a cancel, for the process that carries it out. Its Write keeps output.
 type CancelWriter struct {
@@ -67,7 +79,6 @@ type CancelWriter struct {
 
 // Begin records a cancel that `reaperd wait` is to wait for, until it is closed or its process ends.
 func (c Cancels) Begin(subject CancelSubject) (*CancelWriter, error) {
-	c.folder.Prune(keepCancelsFor, func(string) bool { return false })
 	// The names sort by time, so that several outputs are printed in their order.
 	w := &CancelWriter{folder: c.folder, name: time.Now().UTC().Format("20060102T150405_") + rand.Text()}
 	var err error

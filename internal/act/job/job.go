@@ -79,7 +79,7 @@ func firstNotes(runnerPID int) (state.JobNotes, error) {
 
 // watcherEnvironment leaves out the step's credentials. RUNNER_TRACKING_ID lets the runner end a watcher that stays.
 func watcherEnvironment(mark string) []string {
-	kept := []string{"HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "REAPERD_CONFIG", "RUNNER_TRACKING_ID"}
+	kept := append([]string{"HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "REAPERD_CONFIG"}, state.JobVariables...)
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return !slices.Contains(kept, name)

@@ -24,6 +24,7 @@ func (r *Reaper) openStore() {
 		r.store.runs = state.OpenRuns(r.stateDir, boot)
 		r.store.claims = state.OpenClaims(r.stateDir, boot)
 		r.store.claims.Prune()
+		state.OpenCancels(r.stateDir).Prune()
 		err = r.store.runs.Load(r.judge.Restore, true)
 	}
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/reaperd/reaperd/internal/state"
@@ -18,10 +19,12 @@ type keptOutput struct {
 	cancels state.Cancels
 	// printed counts the bytes that are done with, by the name of the cancel.
 	printed map[string]int64
+	// secrets holds the values that the output has asked the runner to hide.
+	secrets []string
 }
 
 // print writes what is new in the wanted cancels, and describes those that are still under way.
-func (k keptOutput) print(out *terminal.Printer, wants func(state.Cancel) bool) (underWay []string, err error) {
+func (k *keptOutput) print(out *terminal.Printer, wants func(state.Cancel) bool) (underWay []string, err error) {
 	cancels, err := k.cancels.List()
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, nil // The folder is another user's, so none of the caller's cancels is in it.
@@ -41,13 +44,13 @@ func (k keptOutput) print(out *terminal.Printer, wants func(state.Cancel) bool) 
 			return nil, err
 		}
 		if isUnderWay {
-			underWay = append(underWay, "the cancel in "+cancel.Runs[0].Directory)
+			underWay = append(underWay, describeCancel(cancel))
 			output = output[:bytes.LastIndexByte(output, '\n')+1]
 		}
 		if !cancel.IsOfThisJob() {
 			continue
 		}
-		printAsText(out, string(output))
+		printAsText(out, k.hideSecrets(string(output)))
 		if err := out.Err(); err != nil {
 			return nil, err
 		}
@@ -57,6 +60,28 @@ func (k keptOutput) print(out *terminal.Printer, wants func(state.Cancel) bool) 
 		}
 	}
 	return underWay, nil
+}
+
+func describeCancel(cancel state.Cancel) string {
+	if len(cancel.Runs) == 0 {
+		return "the output of a cancelled step"
+	}
+	return "the cancel in " + cancel.Runs[0].Directory
+}
+
+// hideSecrets does what GitHub's runner would have done for an `::add-mask::` line, had it still been reading.
+func (k *keptOutput) hideSecrets(output string) string {
+	for line := range strings.Lines(output) {
+		if value, isMask := strings.CutPrefix(strings.TrimSpace(line), "::add-mask::"); isMask {
+			// The runner hides each word too. A value of several lines comes with its line ends escaped.
+			unescaped := strings.NewReplacer("%0A", "\n", "%0D", "\n", "%25", "%").Replace(value)
+			k.secrets = slices.Concat(k.secrets, strings.Fields(value), strings.Fields(unescaped))
+		}
+	}
+	for _, secret := range k.secrets {
+		output = strings.ReplaceAll(output, secret, "***")
+	}
+	return strings.ReplaceAll(output, "::add-mask::", "")
 }
 
 // isAboveCaller is true in a trap of the cancelled script, where each would wait for the other.

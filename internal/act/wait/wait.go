@@ -27,8 +27,8 @@ const (
 type Options struct {
 	// Filter selects the runs and the cancels.
 	Filter report.Filter
-	// Narrow may take more runs out of each look's status, such as those of other CI jobs. With it, other jobs' cancels are
-	// not waited for either.
+	// Narrow may take more runs out of each look's status, such as those of other CI jobs. With it, the cancels are those of
+	// this job, whatever the filter.
 	Narrow func(*reaper.Look, *report.Status)
 	// Output gets the output that was kept during the cancels.
 	Output *terminal.Printer
@@ -53,6 +53,7 @@ type driver struct {
 func Until(ctx context.Context, looker *reaper.Looker, options Options) (remaining []string, err error) {
 	w := &waiter{Options: options, looker: looker, drivers: map[proc.ID]driver{}}
 	w.kept = keptOutput{cancels: state.OpenCancels(looker.StateDir()), printed: map[string]int64{}}
+	w.kept.cancels.Prune()
 	announced := map[string]bool{}
 	for {
 		remaining, err = w.look()
@@ -89,7 +90,10 @@ func (w *waiter) look() ([]string, error) {
 }
 
 func (w *waiter) wants(cancel state.Cancel) bool {
-	return slices.ContainsFunc(cancel.Runs, w.Filter.SelectsRun) && (w.Narrow == nil || cancel.IsOfThisJob())
+	if w.Narrow != nil {
+		return cancel.IsOfThisJob() // Output that lost its reader after its CLI had exited names no run.
+	}
+	return slices.ContainsFunc(cancel.Runs, w.Filter.SelectsRun)
 }
 
 // runningUpdates goes by the runs, which cover every tool's engine. It names no stack, which is learnt only by and by.
