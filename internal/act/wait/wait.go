@@ -19,6 +19,9 @@ import (
 
 const (
 	lookEvery = 500 * time.Millisecond
+	// looksToBeSure is how many looks in a row must find no work among a run's processes. While a CLI dies, it is no
+	// update any more and its children are no leftovers yet. And some work shows only between two looks.
+	looksToBeSure = 4
 	// SaveTime is how long a driver, such as sst, is waited for after its CLI. That of `sst dev` would stay for ever.
 	SaveTime = 30 * time.Second
 )
@@ -42,6 +45,8 @@ type waiter struct {
 	kept   keptOutput
 	// drivers holds those that were seen above an update, with the last time that they were.
 	drivers map[proc.ID]driver
+	// seesProcesses is set if the latest look had any that match.
+	seesProcesses bool
 }
 
 type driver struct {
@@ -55,9 +60,16 @@ func Until(ctx context.Context, looker *reaper.Looker, options Options) (remaini
 	w.kept = keptOutput{cancels: state.OpenCancels(looker.StateDir()), printed: map[string]int64{}}
 	w.kept.cancels.Prune()
 	announced := map[string]bool{}
+	quietLooks := 0
 	for {
 		remaining, err = w.look()
-		if err != nil || len(remaining) == 0 {
+		if len(remaining) == 0 {
+			quietLooks++
+		} else {
+			quietLooks = 0
+		}
+		isOver := len(remaining) == 0 && (!w.seesProcesses || quietLooks >= looksToBeSure)
+		if err != nil || isOver {
 			return nil, err
 		}
 		for _, description := range remaining {
@@ -85,6 +97,7 @@ func (w *waiter) look() ([]string, error) {
 	if w.Narrow != nil {
 		w.Narrow(look, status)
 	}
+	w.seesProcesses = len(status.Processes) > 0
 	cancels, err := w.kept.print(w.Output, w.wants)
 	return slices.Concat(runningUpdates(status), w.savingDrivers(look, status), workingLeftovers(status), cancels), err
 }
