@@ -108,6 +108,29 @@ func TestNoSecondSignal(t *testing.T) {
 	}
 }
 
+func TestAScriptThatOutlivesItsStepRunsOnlyItsTraps(t *testing.T) {
+	for name, deploy := range map[string]string{"directly": up, "collecting its output": "out=$(" + up + " | cat)"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			p := newProject(t, w, "app")
+			const goesOn = " || echo rollback >>events\necho next >>events\n"
+			writeFile(t, p.path("outer.sh"), "trap 'echo outer trap >>events' EXIT\nbash inner.sh"+goesOn)
+			writeFile(t, p.path("inner.sh"), "trap 'sleep 1; echo inner trap >>events' EXIT\n"+deploy+goesOn)
+			j := startJob(t, w)
+			step := j.run(p.dir, "bash outer.sh")
+			p.awaitDeploy()
+			step.cancel()
+			j.post()
+			p.assertSignals("SIGINT")
+			p.assertLocked(false)
+			if events := readFile(p.path("events")); events != "inner trap\nouter trap\n" {
+				t.Errorf("the scripts have run %q", events)
+			}
+		})
+	}
+}
+
 func TestWhichLocksAreRemoved(t *testing.T) {
 	for _, c := range []struct {
 		unlock      string

@@ -51,6 +51,7 @@ type finisher struct {
 	deadline time.Time
 	// runIDs are those of every run that has been proved the job's.
 	runIDs []string
+	shells []*pausedShell
 	result report.Job
 }
 
@@ -78,7 +79,8 @@ func (f *finisher) finish(ctx context.Context) error {
 	if err := f.files.MarkOver(); err != nil {
 		return err
 	}
-	if err := f.interruptUpdates(); err != nil {
+	// A shell that has been paused is seen to, even after an error.
+	if err := errors.Join(f.interruptUpdates(), f.stopScripts()); err != nil {
 		return err
 	}
 	if err := f.awaitUpdates(ctx); err != nil {

@@ -93,6 +93,7 @@ func (f *finisher) interrupt(look *reaper.Look, u *policy.Update, isReady, inter
 	if !isReady {
 		return ""
 	}
+	f.pauseScripts(look, u)
 	u.Reason = proof
 	return describeSignal("sent one SIGINT", interrupt.Sender{Reaper: f.reaper}.Cancel(look, u))
 }
@@ -100,12 +101,12 @@ func (f *finisher) interrupt(look *reaper.Look, u *policy.Update, isReady, inter
 // leaveToExec signals exec in place of the CLI. Only exec knows whether the CLI has had a signal, and it absorbs any number.
 func (f *finisher) leaveToExec(look *reaper.Look, u *policy.Update) string {
 	exec, _ := execAbove(look.Snapshot, u.Process)
-	at := slices.IndexFunc(look.Processes, func(p policy.Finding) bool { return p.Process.ID == exec })
-	if at < 0 {
+	supervisor := findingOf(look, exec)
+	if supervisor == nil {
 		return "left to the `reaperd exec` that ran it"
 	}
-	look.Processes[at].Reason = proof
-	return describeSignal("asked its `reaperd exec` to cancel it", interrupt.Sender{Reaper: f.reaper}.AskToStop(look, &look.Processes[at]))
+	supervisor.Reason = proof
+	return describeSignal("asked its `reaperd exec` to cancel it", interrupt.Sender{Reaper: f.reaper}.AskToStop(look, supervisor))
 }
 
 func describeSignal(success string, err error) string {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/act/interrupt"
+	"github.com/reaperd/reaperd/internal/act/output"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
@@ -170,7 +171,7 @@ func (s *supervisor) isSignalledForSender(f *policy.Finding) bool {
 // relieve finds another reader for what the shell reads, as in `out=$(pulumi up)`, or reports that there is none.
 // Its writer would otherwise block on the full pipe, for as long as the shell is paused.
 func (s *supervisor) relieve(t tree, sh *policy.Finding) bool {
-	for _, writer := range t.writersTo(sh.Process.PID) {
+	for _, writer := range output.WritersTo(t.facts, sh.Process.PID, t.all()) {
 		if !s.host.holdStdout(t, writer) {
 			return false
 		}

@@ -149,33 +149,6 @@ func (t tree) readsPipe(pid int) bool {
 	return stdin.Kind == scan.Channel && !stdin.Lost && !isInherited
 }
 
-// writersTo returns a process for each pipe through which a shell collects the stdout of others.
-func (t tree) writersTo(shell int) (writers []int) {
-	// A shell takes the lowest free descriptor for such a pipe.
-	const (
-		firstFree  = 3
-		lastLikely = 19
-	)
-	ends := map[proc.End]bool{}
-	for fd := firstFree; fd <= lastLikely; fd++ {
-		stream, err := t.facts.Stream(shell, fd)
-		if err == nil && stream.End != 0 {
-			ends[stream.End] = true
-		}
-	}
-	for _, p := range t.all() {
-		if len(ends) == 0 {
-			break
-		}
-		stdout, err := t.facts.Stream(p.PID, 1)
-		if err == nil && ends[stdout.Far] {
-			writers = append(writers, p.PID)
-			delete(ends, stdout.Far)
-		}
-	}
-	return writers
-}
-
 // awaitedOf picks the child that a shell is most likely waiting for: the youngest, and of a pipeline the one that feeds it.
 func (t tree) awaitedOf(children []*policy.Finding) *policy.Finding {
 	feeders := slices.DeleteFunc(slices.Clone(children), func(f *policy.Finding) bool { return t.readsPipe(f.Process.PID) })
