@@ -131,6 +131,18 @@ func TestAScriptThatOutlivesItsStepRunsOnlyItsTraps(t *testing.T) {
 	}
 }
 
+func TestAnExecThatHearsNothingOfTheCancelKeepsItsReader(t *testing.T) {
+	w := newWorld(t)
+	p := newProject(t, w, "app")
+	j := startJob(t, w)
+	step := j.run(p.dir, h.Binary()+" exec -- "+up)
+	p.awaitDeploy()
+	step.cancel()
+	assertContains(t, j.post(), lastWords)
+	p.assertSignals("SIGINT")
+	p.assertLocked(false)
+}
+
 func TestWhichLocksAreRemoved(t *testing.T) {
 	for _, c := range []struct {
 		unlock      string

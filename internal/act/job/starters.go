@@ -79,11 +79,16 @@ func execAbove(facts *scan.Snapshot, p proc.Process) (exec proc.ID, found bool) 
 		if err != nil {
 			break
 		}
-		if args, _ := facts.Args(p.PID); updates.IsExec(args) {
+		if isExec(facts, p) {
 			return p.ID, true
 		}
 	}
 	return proc.ID{}, false
+}
+
+func isExec(facts *scan.Snapshot, p proc.Process) bool {
+	args, _ := facts.Args(p.PID) // One that cannot be read cannot be signalled either.
+	return updates.IsExec(args)
 }
 
 // whyMaybeSignalled is empty if the update cannot have had a signal from its step.

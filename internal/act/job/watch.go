@@ -114,8 +114,9 @@ func (w *watcher) noteUpdate(facts *scan.Snapshot, u *policy.Update) {
 		for _, p := range ancestors {
 			note.Starters = append(note.Starters, state.JobStarter{ID: p.ID, Name: p.Name, PlainShell: isPlainShell(facts, p)})
 		}
-		// exec holds the output itself.
-		if !isUnderExec(facts, u.Process) {
+		// exec holds the output itself once it is cancelled, but the runner signals only the first process of a step.
+		hearsOfCancel := reachesRunner && len(ancestors) > 0 && isExec(facts, ancestors[len(ancestors)-1])
+		if !hearsOfCancel {
 			note.OutputNotHeld = w.holder.hold(facts, append([]proc.Process{u.Process}, ancestors...), reachesRunner) != nil
 		}
 	}
