@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/reaperd/reaperd/internal/state"
 	h "github.com/reaperd/reaperd/test/internal/harness"
 )
 
@@ -141,6 +142,31 @@ func TestAnExecThatHearsNothingOfTheCancelKeepsItsReader(t *testing.T) {
 	assertContains(t, j.post(), lastWords)
 	p.assertSignals("SIGINT")
 	p.assertLocked(false)
+}
+
+func TestAnotherJobsStackDoesNotSpeakForAProvider(t *testing.T) {
+	w := newWorld(t)
+	dead := newProject(t, w, "dead")
+	other := startJob(t, w)
+	other.run(dead.dir, up)
+	crashed := dead.awaitDeploy()
+	crashed.cli.KillWith(crashed.program)
+	crashed.provider.Kill()
+
+	// This job's CLI starts and crashes while its watcher is not looking.
+	p := newProject(t, w, "app")
+	j := startJob(t, w)
+	notes, err := state.OpenJob(w.StateDir, strings.TrimSpace(strings.TrimPrefix(j.file("GITHUB_ENV"), "REAPERD_JOB="))).Load()
+	must(t, err)
+	w.Track(notes.Watcher.PID, "the watcher").Kill()
+	step := j.run(p.dir, up)
+	deploy := p.awaitStart()
+	deploy.cli.KillWith(deploy.program)
+	step.end()
+
+	j.post()
+	assertAlive(t, true, deploy.provider)
+	dead.assertLocked(true)
 }
 
 func TestWhichLocksAreRemoved(t *testing.T) {

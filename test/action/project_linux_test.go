@@ -38,7 +38,7 @@ func (p project) path(name string) string { return filepath.Join(p.dir, name) }
 // deploy is a running stand-in.
 type deploy struct{ cli, program, provider *h.Process }
 
-func (p project) awaitDeploy() deploy {
+func (p project) awaitStart() deploy {
 	p.w.Eventually("the deploy to start", func() bool { return strings.HasSuffix(readFile(p.path(pidsFile)), "\n") })
 	var members []*h.Process
 	for field := range strings.FieldsSeq(readFile(p.path(pidsFile))) {
@@ -46,17 +46,22 @@ func (p project) awaitDeploy() deploy {
 		must(p.t, err)
 		members = append(members, p.w.Track(pid, "a member of the deploy"))
 	}
+	return deploy{cli: members[0], program: members[1], provider: members[2]}
+}
+
+func (p project) awaitDeploy() deploy {
+	started := p.awaitStart()
 	// A real deploy takes longer to get this far than the watcher takes to see it.
 	p.w.Eventually("the watcher to record the deploy", func() bool {
 		records, _ := filepath.Glob(filepath.Join(p.w.StateDir, "recovery", "*"))
 		for _, record := range records {
-			if strings.Contains(readFile(record), `"engine_pid":`+members[0].Arg()+",") {
+			if strings.Contains(readFile(record), `"engine_pid":`+started.cli.Arg()+",") {
 				return true
 			}
 		}
 		return false
 	})
-	return deploy{cli: members[0], program: members[1], provider: members[2]}
+	return started
 }
 
 func (p project) letFinish() { writeFile(p.t, p.path(finishFile), "") }

@@ -86,21 +86,28 @@ func (f *finisher) endLeftovers(ctx context.Context) error {
 
 // isWaitingProvider covers a provider and what it has started.
 func isWaitingProvider(p policy.Finding) bool {
-	return p.Verdict == policy.Orphaned && p.Grace.Seconds() > report.LongGraceSeconds
+	return p.Verdict == policy.Orphaned && hasLongGrace(p)
 }
+
+func hasLongGrace(p policy.Finding) bool { return p.Grace.Seconds() > report.LongGraceSeconds }
 
 // whenProvidersGo returns zero if they are to stay. No lock is removed while a provider is there, but one may be finishing
 // a call to the cloud. So they go at once only if the state shows that nothing was in flight.
 func (f *finisher) whenProvidersGo(waitOver time.Time) (time.Time, error) {
 	look, err := f.look()
-	if err != nil || !slices.ContainsFunc(look.Processes, func(p policy.Finding) bool { return p.Grace.Seconds() > report.LongGraceSeconds }) {
+	if err != nil || !slices.ContainsFunc(look.Processes, hasLongGrace) {
 		return time.Time{}, err
 	}
-	survey, err := f.survey()
-	if err != nil {
-		return time.Time{}, err
+	// No state that can be read speaks for a provider whose CLI was never seen.
+	isOfUnseenRun := func(p policy.Finding) bool { return hasLongGrace(p) && !slices.Contains(f.runIDs, p.Run) }
+	var stacks []report.StackRecovery
+	if !slices.ContainsFunc(look.Processes, isOfUnseenRun) {
+		survey, err := f.survey()
+		if err != nil {
+			return time.Time{}, err
+		}
+		stacks = survey.Advice().Runs
 	}
-	stacks := survey.Advice().Runs
 	mayBeAtWork := func(s report.StackRecovery) bool {
 		return !s.Checked || s.PendingOperations > 0 || s.LostWork || s.UnsavedState != ""
 	}
