@@ -359,3 +359,17 @@ func TestWorkIsReadOnlyOfWhatIsProved(t *testing.T) {
 		t.Error("a live update's child was asked for its work")
 	}
 }
+
+// In `pulumi up > >(tee log)` the tee is the CLI's child, and every plugin inherits the pipe to it without ever using it.
+func TestReaderOfTheEnginesOutputKeepsNoPlugin(t *testing.T) {
+	w, d := running(t, "")
+	tee := w.quietChild(d.cli, "tee log")
+	w.pipe(tee, d.cli, 0)
+	for _, plugin := range []*row{d.host, d.program, d.provider} {
+		plugin.pipes = append(plugin.pipes, tee.streams[0].Far)
+	}
+	tee.written++
+	w.look().kill(d.cli)
+	w.look().expect(Orphaned, d.host, d.program, d.provider)
+	w.expectGuarded(tee, "not-working")
+}

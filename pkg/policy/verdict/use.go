@@ -280,6 +280,10 @@ func (k *keeping) needsWhileActive(p *table.Process) ([]need, error) {
 			}
 		}
 	}
+	if k.wasStartedByEngine(p) {
+		// In `pulumi up > >(tee log)` every plugin inherits the pipe to the tee, and none of them uses it.
+		needs = slices.DeleteFunc(needs, func(n need) bool { return !isChild(n.needed) && !p.IsAbove(n.needed) })
+	}
 	parent := p.Parent
 	if k.has[parent] && isChild(parent) {
 		needs = append(needs, need{needed: parent, why: "it waits for its child " + p.String(), active: true})
@@ -294,6 +298,12 @@ func (k *keeping) needsWhileActive(p *table.Process) ([]need, error) {
 		}
 	}
 	return needs, nil
+}
+
+// wasStartedByEngine reports whether the process is a child that came from the engine itself, and not from a plugin.
+func (l *leftovers) wasStartedByEngine(p *table.Process) bool {
+	member := l.Members[p.PID]
+	return isChild(p) && member != nil && member.Leader != nil && member.Leader.ID == l.Runs[member.Run].Engine
 }
 
 // pipePeers returns the leftovers at the far ends of the process's pipes. Beyond the standard streams, those are FIFOs
