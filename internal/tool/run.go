@@ -132,9 +132,12 @@ var (
 	errNotContacted = errors.New("its backend is remote, and was not contacted")
 )
 
+// ErrOtherEndpoint means that the caller would reach a bucket of the right name on another server than the run did.
+var ErrOtherEndpoint = errors.New("your S3 endpoint is not known to be the run's")
+
 // MayBeReadLater reports whether what kept a stack from being read would not stop its own user, online and logged in.
 func MayBeReadLater(unchecked error) bool {
-	passing := []error{errAnotherUsers, errNotContacted, remote.ErrNoCredentials, remote.ErrTimeout}
+	passing := []error{errAnotherUsers, errNotContacted, ErrOtherEndpoint, remote.ErrNoCredentials, remote.ErrTimeout}
 	return slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(unchecked, cause) })
 }
 
@@ -177,7 +180,8 @@ func MayShareStack(a, b *report.Run) bool {
 
 // SurelyShareStack reports whether two runs are known to be of the same stack. In doubt it says no.
 func SurelyShareStack(a, b *report.Run) bool {
-	sameAccount := a.Backend.Profile == b.Backend.Profile && a.Backend.Region == b.Backend.Region
+	sameAccount := a.Backend.Profile == b.Backend.Profile && a.Backend.Region == b.Backend.Region &&
+		a.Backend.Endpoint == b.Backend.Endpoint
 	sameName := a.Organization == b.Organization && a.Project == b.Project && a.Stack == b.Stack
 	// If the backend is not known, the same folder is taken to mean the same backend. That does not hold for a tool
 	// such as Pulumi, where a login can change the backend of a folder.

@@ -41,6 +41,9 @@ func openBackend(ctx context.Context, run *report.Run, host tool.Host) (backend,
 	if kind == remote.KindCloud {
 		return openCloud(ctx, run)
 	}
+	if err := checkEndpoint(run.Backend); err != nil {
+		return nil, err
+	}
 	bucket, err := remote.OpenBucket(ctx, run.Backend.URL, remote.AWS{Profile: run.Backend.Profile, Region: run.Backend.Region})
 	if err != nil {
 		return nil, err

@@ -16,7 +16,7 @@ const maxStacks = 64
 
 // projectKey is the same for the runs that one open backend can serve.
 type projectKey struct {
-	address, profile, region, organization, project string
+	address, profile, region, endpoint, organization, project string
 	// directory is set only where it has to stand in for a backend or a project that is not known.
 	directory string
 }
@@ -41,8 +41,11 @@ func (Tool) Examine(ctx context.Context, runs []tool.Run, host tool.Host) []tool
 			key.profile = run.Backend.Profile
 			key.region = run.Backend.Region
 		}
+		if takesEndpointFromEnvironment(run.Backend) {
+			key.endpoint = run.Backend.Endpoint
+		}
 		if err != nil || run.Project == "" {
-			key = projectKey{address: key.address, directory: run.Directory}
+			key = projectKey{address: key.address, endpoint: key.endpoint, directory: run.Directory}
 		}
 		if byKey[key] == nil {
 			byKey[key] = &projectRuns{err: err}

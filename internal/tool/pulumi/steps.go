@@ -37,6 +37,9 @@ func (a adviser) variables() map[string]string {
 		variables["AWS_PROFILE"] = backend.Profile
 		variables["AWS_REGION"] = backend.Region
 	}
+	if takesEndpointFromEnvironment(backend) && backend.Endpoint != unknownEndpoint {
+		variables["AWS_ENDPOINT_URL_S3"] = backend.Endpoint
+	}
 	if a.elsewhere {
 		delete(variables, "AWS_PROFILE") // Each machine has its own names for them.
 		return variables
@@ -80,7 +83,7 @@ func (a adviser) settle() []report.Step {
 func (a adviser) step(why, operation string) report.Step {
 	run := &a.Run
 	isNamed := a.Backend != "" && run.Project != "" && run.Stack != "" && (run.Organization != "" || !isCloud(run.Backend))
-	if !isNamed {
+	if !isNamed || (takesEndpointFromEnvironment(run.Backend) && run.Backend.Endpoint == unknownEndpoint) {
 		return report.Step{Why: fmt.Sprintf("%s. Run `pulumi %s` with the backend and the stack that the run had", why, operation)}
 	}
 	words := slices.Clone(a.Environment)

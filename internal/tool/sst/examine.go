@@ -53,7 +53,8 @@ func inOtherAccount(a, b *tool.Run) bool {
 	if a.IsMadeUp() || b.IsMadeUp() || isSameUpdate {
 		return false
 	}
-	return a.Backend.Home != b.Backend.Home || a.Backend.Profile != b.Backend.Profile || a.Backend.Region != b.Backend.Region
+	return a.Backend.Home != b.Backend.Home || a.Backend.Profile != b.Backend.Profile || a.Backend.Region != b.Backend.Region ||
+		a.Backend.Endpoint != b.Backend.Endpoint
 }
 
 // withoutRepeats drops what was found by listing an app's stages, where a run or a work folder has led to the same.

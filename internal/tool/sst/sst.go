@@ -76,7 +76,7 @@ func (Tool) Locate(known runs.Place, seen runs.Sighting) (runs.Place, bool) {
 	place.Backend = runs.Backend{
 		Kind: report.BackendFile, Path: work,
 		Home:    cmp.Or(tool.Absolute(variables["PULUMI_HOME"]), configFolder(variables)), // sst points Pulumi at its own.
-		Profile: place.Profile, Region: tool.Clip(variables["SST_AWS_REGION"]),
+		Profile: place.Profile, Region: tool.Clip(variables["SST_AWS_REGION"]), Endpoint: place.Endpoint,
 		Config: known.Config,
 	}
 	if len(seen.ParentArgs) > 0 && filepath.Base(seen.ParentArgs[0]) == name {

@@ -53,6 +53,10 @@ func TestThePlaceOfAPulumiRun(t *testing.T) {
 		"a bucket": {up("PULUMI_BACKEND_URL=s3://state?prefix=a/&token=secret", "AWS_PROFILE=prod", "AWS_REGION=eu-west-1"), func(p *runs.Place) {
 			p.Backend = runs.Backend{Kind: "remote", URL: "s3://state?prefix=a/", Home: "/p", Profile: "prod", Region: "eu-west-1"}
 		}},
+		"an endpoint":                          {up("AWS_ENDPOINT_URL=http://me:secret@minio:9000/?token=secret"), func(p *runs.Place) { p.Endpoint = "http://minio:9000" }},
+		"S3's own endpoint":                    {up("AWS_ENDPOINT_URL=http://all", "AWS_ENDPOINT_URL_S3=http://s3"), func(p *runs.Place) { p.Endpoint = "http://s3" }},
+		"an ignored endpoint":                  {up("AWS_ENDPOINT_URL=http://all", "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=true"), func(*runs.Place) {}},
+		"an endpoint that may hide a password": {up("AWS_ENDPOINT_URL=http://me:1/secret@minio"), func(p *runs.Place) { p.Endpoint = "unknown" }},
 		"Azure's account": {up("PULUMI_BACKEND_URL=azblob://state", "AZURE_STORAGE_ACCOUNT=prod"), func(p *runs.Place) {
 			p.Backend = runs.Backend{Kind: "remote", URL: "azblob://state?storage_account=prod", Home: "/p", StorageAccount: "prod"}
 		}},

@@ -43,6 +43,8 @@ type Backend struct {
 	// Profile and Region name the cloud account's settings.
 	Profile string `json:"profile,omitempty"`
 	Region  string `json:"region,omitempty"`
+	// Endpoint is the address of S3, where the environment names one.
+	Endpoint string `json:"endpoint,omitempty"`
 	// StorageAccount is Azure's, where the environment names it.
 	StorageAccount string `json:"storage_account,omitempty"`
 	// DefaultOrganization stands in where the stack's name has no organization.
