@@ -82,8 +82,17 @@ func (r *Run) WasCutShort() bool {
 	return r.Exit.Signal != 0 || r.LeftWorker || r.LeftLock || r.LostDriver
 }
 
+// IgnoresLocks reports whether it changes its stack without taking or checking a lock. A watch does that, except on a
+// cloud service, which lets each of its updates in as it does any other.
+func (r *Run) IgnoresLocks() bool {
+	return r.Operation == "watch" && remote.KindOf(r.Backend.URL) != remote.KindCloud
+}
+
 // WasLetIn reports whether it has shown that no lock of its stack was in its way.
 func (r *Run) WasLetIn() bool {
+	if r.IgnoresLocks() {
+		return false
+	}
 	if r.ExitedByItself() && r.Exit.Code == 0 {
 		return true
 	}

@@ -108,6 +108,8 @@ func (j lockJudge) liveOwner(lock lockFields) int {
 // proofThatTook says what shows that the run took the lock. It is empty if nothing does.
 func (j lockJudge) proofThatTook(run *tool.Run, lock lockFields) string {
 	switch {
+	case run.IgnoresLocks():
+		return ""
 	case run.EnginePID != 0 && recordFits(run, lock):
 		return fmt.Sprintf("it was taken by pid %d, which reaperd saw running and which is now gone", run.EnginePID)
 	case run.EnginePID == 0 && !run.Ambiguous && j.orphansFit(run, lock):
@@ -160,19 +162,22 @@ func (j lockJudge) orphansFit(run *tool.Run, lock lockFields) bool {
 			return false
 		}
 	}
+	logs, keepsLogs := logsOf(&run.Run, lock.Timestamp.Location())
+	own, isKnown := ownLog(run, logs, j.fullName, j.host)
+	logFits := isKnown && isBetween(lock.Timestamp, own.opened, own.opened.Add(lockFollows))
 	if run.Phase == runs.Applying && run.Stack != "" {
-		return true // Its program was changing this stack, so its CLI held the only lock that there was then.
+		// Its program was changing this stack, so its CLI held the only lock that there was then. The exception is
+		// `pulumi watch`, which takes none. Its log gives it away, if it began after the lock was taken.
+		return !keepsLogs || logFits
 	}
 	if lock.PID >= run.Self.PID {
 		return false // A CLI comes before its plugins.
 	}
 	waited := run.PluginsStarted.Sub(lock.Timestamp)
-	logs, keepsLogs := logsOf(&run.Run, lock.Timestamp.Location())
 	if !keepsLogs {
 		return waited <= pluginsFollow && run.Executed && run.Phase != runs.Previewing
 	}
-	own, isKnown := ownLog(run, logs, j.fullName, j.host)
-	return isKnown && waited <= longestPreview && isBetween(lock.Timestamp, own.opened, own.opened.Add(lockFollows))
+	return logFits && waited <= longestPreview
 }
 
 // mayBeOfAnotherStack reports whether another stack has a lock that would explain the run's orphans too. One of the two may be
@@ -194,7 +199,7 @@ func (j lockJudge) mayBeOfAnotherStack(run *tool.Run) bool {
 // mayHaveLeft reports whether a lock of that time could be one that the run had no chance to remove.
 func mayHaveLeft(run *tool.Run, taken time.Time) bool {
 	switch {
-	case run.IsMadeUp(), run.ExitedByItself(), run.Overtaken:
+	case run.IsMadeUp(), run.IgnoresLocks(), run.ExitedByItself(), run.Overtaken:
 		return false
 	case run.EnginePID == 0:
 		return run.State == report.RunCrashed && taken.Before(run.Started.Add(tool.ClockSlack))

@@ -108,6 +108,21 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		}, unknown},
 		"it failed, and could not remove its lock": {func(c *trial) { c.run.Exit = tool.Exit{Known: true, Code: 255} }, stale},
 
+		"a watch with the pid of its twin": {func(c *trial) { c.run.Operation = "watch" }, unknown},
+		"orphans of a watch that began after it": {func(c *trial) {
+			c.forgetEngine()
+			c.lock.Timestamp = c.lock.Timestamp.Add(-time.Minute)
+			c.run.Phase, c.run.Stack = runs.Applying, "dev"
+			c.log("dev", -time.Second)
+			c.log("dev", time.Minute)
+		}, unknown},
+		"an orphan that was changing the stack, with its log": {func(c *trial) {
+			c.forgetEngine()
+			c.lock.Timestamp = c.lock.Timestamp.Add(-2 * time.Hour)
+			c.run.Phase, c.run.Stack = runs.Applying, "dev"
+			c.log("dev", -time.Second)
+		}, stale},
+
 		"orphans that came right after it": {(*trial).forgetEngine, stale},
 		"orphans of a preview":             {func(c *trial) { c.forgetEngine(); c.run.Phase = runs.Previewing }, unknown},
 		"orphans on another host":          {func(c *trial) { c.forgetEngine(); c.lock.Hostname = "other" }, unknown},
@@ -173,6 +188,21 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		}
 		if got := judge.judge(tried.lock); got.State != c.want {
 			t.Errorf("%s: got %+v, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestAWatchShowsNothingOfALockExceptInTheCloud(t *testing.T) {
+	for address, want := range map[string]bool{"s3://state": false, "https://api.pulumi.com": true} {
+		watch := tool.Run{
+			Run:      report.Run{ID: "run", EnginePID: 304, Operation: "watch", Phase: runs.Applying, Backend: report.Backend{URL: address}},
+			Evidence: tool.Evidence{Executed: true},
+		}
+		if got := watch.WasLetIn(); got != want {
+			t.Errorf("%s: WasLetIn is %t", address, got)
+		}
+		if got := mayHaveLeft(&watch, watch.Started); got != want {
+			t.Errorf("%s: mayHaveLeft is %t", address, got)
 		}
 	}
 }
