@@ -59,12 +59,18 @@ func ownLog(run *tool.Run, logs []logName, fullName string, host tool.Host) (log
 		// The CLI starts a language host before it names its log, and leaves that host behind when a lock turns it away.
 		latest = run.PluginsStarted.Add(pluginsFollow)
 	}
+	earliest := own.opened
+	if isBetween(own.opened, run.PluginsStarted.Add(-longestPreview), run.PluginsStarted.Add(-pluginsFollow)) {
+		// Plugins that start this late follow a preview or a prompt. An earlier CLI may have been waiting at its own
+		// prompt, and its lock may have been removed by hand since it crashed.
+		earliest = run.PluginsStarted.Add(-longestPreview)
+	}
 	isRival := func(log logName) bool {
-		if log == own || !isBetween(log.opened, own.opened, latest) {
-			return false
-		}
 		if log.stack == fullName {
-			return true
+			return log != own && isBetween(log.opened, own.opened, latest)
+		}
+		if !isBetween(log.opened, earliest, latest) {
+			return false
 		}
 		isOfProject := path.Dir(log.stack) == path.Dir(fullName)
 		return isOfProject && run.Stack == "" && !isOfRunningCLI(log, run, host)

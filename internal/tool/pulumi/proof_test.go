@@ -160,6 +160,17 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 			c.log("dev", -time.Second)
 			c.log("prod", 10*time.Minute)
 		}, stale},
+		"orphans that may be of an earlier CLI on another stack, which waited at its prompt": {func(c *trial) {
+			c.forgetEngine()
+			c.lock.Timestamp = c.lock.Timestamp.Add(-10 * time.Minute)
+			c.log("prod", -5*time.Minute)
+			c.log("dev", -time.Second)
+		}, unknown},
+		"orphans right after their log, and an earlier log of another stack": {func(c *trial) {
+			c.forgetEngine()
+			c.log("prod", -5*time.Minute)
+			c.log("dev", -time.Second)
+		}, stale},
 		"the host of a CLI that the lock turned away": {func(c *trial) {
 			c.forgetEngine()
 			c.neverExecute()
