@@ -25,7 +25,8 @@ const (
 	needsAnotherLook
 	// needsListing has `recover` show it to a person who asks.
 	needsListing
-	// needsAnnouncing has the daemon tell of it unasked. That takes evidence.
+	// needsAnnouncing has the daemon warn of it without being asked. This level needs evidence of damage, and not only
+	// a stack that could not be read.
 	needsAnnouncing
 )
 
@@ -193,7 +194,8 @@ func (e examination) needOfRun(r *Record) need {
 	return needsAnotherLook
 }
 
-// noteLiveRun lets any live run that may be of the stack stand in for the lock that could not be read.
+// noteLiveRun is for a stack whose locks could not be read. If a live run may be working on it, the stack is taken to
+// be locked by that run.
 func (e examination) noteLiveRun(f *finding) {
 	for _, live := range e.host.Running {
 		if live.UID == f.Run.UID && mayLock(&live.Run) && tool.MayShareStack(&live.Run, &f.Run.Run) && len(f.Locks) == 0 {
@@ -202,7 +204,8 @@ func (e examination) noteLiveRun(f *finding) {
 	}
 }
 
-// workersOf errs towards too many: a provider names no stack, so one of the same project may be this stack's.
+// workersOf returns the providers and working children that have outlived a run of the stack. A provider does not show
+// its stack, so to be safe this includes those of any ended run that may share it.
 func (e examination) workersOf(f *finding) []*report.Process {
 	isOfStack := make(map[string]bool, len(e.status.Runs))
 	for i := range e.status.Runs {
@@ -224,7 +227,8 @@ func (e examination) workersOf(f *finding) []*report.Process {
 
 func isWorkingChild(p *report.Process) bool { return p.Working != "" }
 
-// conclude notes in the record what the findings on its stacks say. A run whose stack is not known can lead to several, or none.
+// conclude sets the record's Outcome from the findings on its stack. A run whose stack is not known can have several
+// findings, or none.
 func (r *Record) conclude(findings []finding, now time.Time) {
 	most := needsNothing
 	wasRead := true
@@ -277,7 +281,7 @@ func (r *Record) conclude(findings []finding, now time.Time) {
 
 // announcement is a stack that needs recovery, as a status shows it.
 type announcement struct {
-	// run speaks for the stack, and is added to a status that lacks it.
+	// run is the run under which the stack is shown. It is added to a status that lacks it.
 	run report.Run
 	// others are the IDs of the crashed runs that led to the same need.
 	others []string

@@ -24,7 +24,7 @@ const (
 // cloud is Pulumi Cloud. It has no lock objects: the update in progress is the lock, and it names no host and no pid.
 type cloud struct {
 	service *remote.Cloud
-	// run is the one for which it was opened.
+	// run is the run for which the backend was opened.
 	run report.Run
 }
 
@@ -54,7 +54,8 @@ func (c *cloud) nameOf(stack string) remote.StackName {
 	return remote.StackName{Organization: c.run.Organization, Project: c.run.Project, Stack: stack}
 }
 
-// stacks gives those that this checkout knows. An organization can have hundreds of a project.
+// stacks lists the stacks that have a settings file in the run's folder, and the selected one. It does not ask the
+// service, where one project can have hundreds.
 func (c *cloud) stacks() ([]string, error) {
 	stacks := configuredStacks(&c.run)
 	if found, err := findProject(c.run.Directory, c.run.UID); err == nil {
@@ -84,6 +85,8 @@ func (c *cloud) unlock(stack string, lock *tool.Lock) error {
 	return c.service.Cancel(c.nameOf(stack), lock.ID)
 }
 
+// locks returns the update in progress as a lock, if there is one. It is stale only if it is the caller's own, and a run
+// that has died here is proved to have begun it.
 func (c *cloud) locks(stack string, stackRuns []tool.Run, host tool.Host) ([]tool.Lock, error) {
 	found, err := c.service.Stack(c.nameOf(stack))
 	if err != nil || found.Operation == nil {
@@ -126,7 +129,8 @@ func (c *cloud) locks(stack string, stackRuns []tool.Run, host tool.Host) ([]too
 	return []tool.Lock{lock}, nil
 }
 
-// liveUpdater returns the pid of a live CLI that may have begun an update of the stack at that time of the service's, or else 0.
+// liveUpdater looks for a live CLI that may have begun the stack's update. It returns that CLI's pid, or 0 if there is
+// none. began is by the service's clock.
 func liveUpdater(stack *report.Run, began time.Time, host tool.Host) int {
 	for _, live := range host.Running {
 		if tool.MayShareStack(&live.Run, stack) && live.Started.Before(began.Add(serviceClockSlack)) {
@@ -136,15 +140,17 @@ func liveUpdater(stack *report.Run, began time.Time, host tool.Host) int {
 	return 0
 }
 
-// startedUpdate relies on the CLI starting fresh plugins as soon as the service has let its update begin. Teams share one
-// token between machines, so the author proves nothing. A recent CLI also puts the update's ID in the name of its log.
+// startedUpdate reports whether the run is proved to have begun the update. A recent CLI puts the update's ID in the
+// name of its log. Without logs the proof is the timing, since the CLI starts new plugins as soon as the service lets
+// its update begin. The update's author proves nothing, because teams share one token between machines.
 func startedUpdate(run *tool.Run, fullName string, update *tool.Lock, host tool.Host) bool {
 	if run.PluginsStarted.IsZero() || run.Phase == runs.Previewing {
 		return false
 	}
 	logs, keepsLogs := logsOf(&run.Run, time.UTC)
 	if !keepsLogs {
-		// A preview runs beside any update, and a CLI that was turned away has started a host.
+		// Having plugins is not enough. A preview can run beside any update, and a CLI that was turned away has already
+		// started a language host.
 		wasLetIn := run.Phase == runs.Applying || (run.Executed && run.EnginePID != 0)
 		beganWithPlugins := isBetween(update.Taken, run.PluginsStarted.Add(-pluginsFollow), run.PluginsStarted.Add(startRounding))
 		return wasLetIn && beganWithPlugins && !run.ExitedByItself()
@@ -153,8 +159,9 @@ func startedUpdate(run *tool.Run, fullName string, update *tool.Lock, host tool.
 	if at < 0 || !isBetween(update.Taken, run.Started.Add(-serviceClockSlack), run.PluginsStarted.Add(serviceClockSlack)) {
 		return false
 	}
-	// The log shows only that some CLI with this home began the update, which may be a retry of the run. The times in the
-	// logs' names tell the two apart, since they are by the same clock as the run's, though in the CLI's own zone.
+	// The log shows only that some CLI with this home began the update, and that may be a retry of the run. The times
+	// in the logs' names tell the two apart. They come from the same clock as the run's times, but are in the CLI's
+	// time zone, so that offset is removed first.
 	zoneOffset := logs[at].opened.Sub(update.Taken).Round(zoneStep)
 	for i := range logs {
 		logs[i].opened = logs[i].opened.Add(-zoneOffset)

@@ -38,6 +38,7 @@ type lockJudge struct {
 	otherLocks func() ([]lockFields, error)
 }
 
+// judge decides whether a lock is held by a live process, is stale, or is unknown.
 func (j lockJudge) judge(fields lockFields) tool.Lock {
 	lock := tool.Lock{Lock: report.Lock{
 		State: report.LockUnknown, Holder: tool.Clip(fields.Username + "@" + fields.Hostname), Taken: fields.Timestamp, PID: fields.PID,
@@ -70,6 +71,7 @@ func (j lockJudge) judge(fields lockFields) tool.Lock {
 	return lock
 }
 
+// judgeUnreadable describes a lock whose content cannot be read. Such a lock is always unknown.
 func (j lockJudge) judgeUnreadable(written time.Time, why error) tool.Lock {
 	return tool.Lock{
 		Lock:      report.Lock{State: report.LockUnknown, Taken: written, Reason: why.Error()},
@@ -82,7 +84,8 @@ func isThisHost(host string) bool {
 	return err == nil && ours == host
 }
 
-// liveOwner returns the pid, as this machine knows it, of a live process that may well have taken the lock, or else 0.
+// liveOwner looks for a live process that may have taken the lock. It returns that process's pid as this machine knows
+// it, or 0 if there is none.
 func (j lockJudge) liveOwner(lock lockFields) int {
 	for _, live := range j.host.Running {
 		samePID := cmp.Or(live.Self.PID, live.EnginePID) == lock.PID
@@ -105,7 +108,7 @@ func (j lockJudge) liveOwner(lock lockFields) int {
 	return 0
 }
 
-// proofThatTook says what shows that the run took the lock. It is empty if nothing does.
+// proofThatTook returns a sentence that says what proves that the run took the lock. It returns "" if nothing does.
 func (j lockJudge) proofThatTook(run *tool.Run, lock lockFields) string {
 	switch {
 	case run.IgnoresLocks():
@@ -118,6 +121,7 @@ func (j lockJudge) proofThatTook(run *tool.Run, lock lockFields) string {
 	return ""
 }
 
+// recordFits reports whether the pid, the host name and the times in the run's record show that it took the lock.
 func recordFits(run *tool.Run, lock lockFields) bool {
 	if cmp.Or(run.Self.PID, run.EnginePID) != lock.PID || tool.Differ(run.Self.Host, lock.Hostname) {
 		return false
@@ -127,11 +131,12 @@ func recordFits(run *tool.Run, lock lockFields) bool {
 	if !isBetween(lock.Timestamp, run.Started.Add(-tool.ClockSlack), latest.Add(startRounding)) {
 		return false
 	}
-	// The rest tells the run from a twin in another container, whose CLI has the same pid.
+	// A CLI in another container can have the same pid. The remaining checks tell this run from such a twin.
 	if !run.Executed {
 		return !mayHaveBeenTurnedAway(run) && (run.Self.Host != "" || isThisHost(lock.Hostname))
 	}
-	// It held the only lock. If it had the chance to remove that, this one could be a retry's, dated by a clock that is behind.
+	// The run got past the lock, so it held the only one. If it exited by itself, it may have removed that lock, and
+	// this one could belong to a retry on a host whose clock is behind. A known host name rules that out.
 	return run.Self.Host != "" || !run.ExitedByItself()
 }
 
@@ -151,8 +156,9 @@ func mayHaveBeenTurnedAway(run *tool.Run) bool {
 	return !lastSeenAlive.After(run.Started.Add(lockFollows))
 }
 
-// orphansFit is for a run whose CLI nobody saw. Its orphans do not know the CLI's pid, and could be those of a preview,
-// which takes no lock and can run beside another's update.
+// orphansFit reports whether the orphans of a run whose CLI nobody saw show that it took the lock. They do not know the
+// CLI's pid, so this goes by the host name, the times and the CLI's logs. They could also be those of a preview, which
+// takes no lock and can run beside someone else's update.
 func (j lockJudge) orphansFit(run *tool.Run, lock lockFields) bool {
 	if run.Self.Host != lock.Hostname || run.Self.Host == "" || lock.Timestamp.After(run.PluginsStarted.Add(startRounding)) {
 		return false
@@ -180,8 +186,8 @@ func (j lockJudge) orphansFit(run *tool.Run, lock lockFields) bool {
 	return logFits && waited <= longestPreview
 }
 
-// mayBeOfAnotherStack reports whether another stack has a lock that would explain the run's orphans too. One of the two may be
-// live, in a container that reaperd cannot see into.
+// mayBeOfAnotherStack reports whether the run's orphans also fit a lock of another stack. Either lock may then belong
+// to a live update in a container that reaperd cannot see into.
 func (j lockJudge) mayBeOfAnotherStack(run *tool.Run) bool {
 	others, err := j.otherLocks()
 	if err != nil {
@@ -196,7 +202,8 @@ func (j lockJudge) mayBeOfAnotherStack(run *tool.Run) bool {
 	})
 }
 
-// mayHaveLeft reports whether a lock of that time could be one that the run had no chance to remove.
+// mayHaveLeft reports whether the run may have taken a lock at that time, and died without removing it. That is a
+// reason to warn, and never a proof.
 func mayHaveLeft(run *tool.Run, taken time.Time) bool {
 	switch {
 	case run.IsMadeUp(), run.IgnoresLocks(), run.ExitedByItself(), run.Overtaken:

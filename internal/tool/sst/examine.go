@@ -17,19 +17,21 @@ import (
 )
 
 const (
-	// maxStages bounds the stages that are read of an app when none is named.
+	// maxStages is the most stages that are read of an app when the person names none.
 	maxStages = 32
-	// offerUnchecked is for how long a state is offered whose home cannot be read. With no way to see what was deployed
-	// since, an old state is more dangerous to restore than to leave.
+	// offerUnchecked is how long reaperd offers to upload a state when the home cannot be read. It cannot see what was
+	// deployed since, so an old state is more dangerous to restore than to leave.
 	offerUnchecked = 24 * time.Hour
-	// workLocks is made by the CLI when it locks its copy. `sst diff` never does, and its copy is only old state.
+	// workLocks is the folder that the CLI makes when it locks its copy of the state. `sst diff` takes no lock, so a
+	// work folder without it holds nothing new.
 	workLocks = ".pulumi/locks"
 )
 
-// commands gives sst's word for each of the operations that it has the CLI run.
+// commands maps each operation of Pulumi's CLI to the sst command that runs it.
 var commands = map[string]string{"up": "sst deploy", "destroy": "sst remove", "refresh": "sst refresh"}
 
-// Examine reads each stage once. Only its newest update in a folder can have state to save.
+// Examine groups the runs by folder and stage, and reads each stage once. Only the newest update of a group can have
+// state to save.
 func (t Tool) Examine(ctx context.Context, runs []tool.Run, host tool.Host) []tool.Stack {
 	var stages [][]tool.Run
 	for _, run := range runs {
@@ -48,6 +50,7 @@ func (t Tool) Examine(ctx context.Context, runs []tool.Run, host tool.Host) []to
 	return withoutRepeats(stacks)
 }
 
+// inOtherAccount reports whether two runs used different homes, so that their stages only share a name.
 func inOtherAccount(a, b *tool.Run) bool {
 	isSameUpdate := a.Backend.Path != "" && a.Backend.Path == b.Backend.Path
 	if a.IsMadeUp() || b.IsMadeUp() || isSameUpdate {
@@ -57,7 +60,8 @@ func inOtherAccount(a, b *tool.Run) bool {
 		a.Backend.Endpoint != b.Backend.Endpoint
 }
 
-// withoutRepeats drops what was found by listing an app's stages, where a run or a work folder has led to the same.
+// withoutRepeats removes each stage that was found twice. It keeps the entry that came from a run or a work folder, and
+// drops the one that came from listing the app's stages.
 func withoutRepeats(stacks []tool.Stack) []tool.Stack {
 	return slices.DeleteFunc(slices.Clone(stacks), func(listed tool.Stack) bool {
 		return updateOf(&listed.Run.Run) == "" && slices.ContainsFunc(stacks, func(other tool.Stack) bool {
@@ -68,8 +72,8 @@ func withoutRepeats(stacks []tool.Stack) []tool.Stack {
 	})
 }
 
-// newestUpdate returns the run whose work folder holds the stage's newest state or, if none is left, the newest run. Of two
-// runs with one work folder, the recorded one comes first and knows more.
+// newestUpdate returns the run whose work folder holds the stage's newest state. If no work folder is left, it returns
+// the newest run. If two runs have the same folder, it returns the first, which is the recorded one and knows more.
 func newestUpdate(runs []tool.Run) tool.Run {
 	candidates := slices.DeleteFunc(slices.Clone(runs), func(run tool.Run) bool {
 		return updateOf(&run.Run) == "" || !workFolderOf(&run.Run).Has(workLocks)
@@ -89,6 +93,7 @@ func workStateKey(run *report.Run) string {
 	return path.Join(".pulumi/stacks", run.Project, run.Stack+".json")
 }
 
+// examineStage reads the stage of the runs. If they name none, it reads each stage of their app.
 func examineStage(ctx context.Context, runs []tool.Run, host tool.Host) []tool.Stack {
 	run := newestUpdate(runs)
 	stack := tool.Stack{Run: run, Runs: runs, Noun: "stage", Command: commands[run.Operation]}
@@ -155,6 +160,7 @@ func (h *home) stages() ([]string, error) {
 	return stages, nil
 }
 
+// examine reads a stage's lock and state into the stack. It skips the state while a live update holds the lock.
 func (h *home) examine(stack *tool.Stack, host tool.Host) {
 	stage := stack.Run.Stack
 	fields, object, err := storage.ReadFields[lockFields](h.Store, h.lockKey(stage))
@@ -192,7 +198,9 @@ func (h *home) examine(stack *tool.Stack, host tool.Host) {
 	}
 }
 
-// compareWithWork finds out whether the work folder has a state that the home lacks, and whether that can still be saved.
+// compareWithWork checks whether the work folder has a state that the home lacks. It sets the stack's Unsaved if that
+// state can still be uploaded, and its Superseded if a later update rules that out. lockedBy is the ID of the update
+// that holds the stage's lock, if any.
 func (h *home) compareWithWork(stack *tool.Stack, lockedBy string, host tool.Host) error {
 	run := &stack.Run.Run
 	updateID := updateOf(run)
@@ -228,7 +236,7 @@ func (h *home) compareWithWork(stack *tool.Stack, lockedBy string, host tool.Hos
 	return nil
 }
 
-// readWorkState returns false if the update has left no state of its own.
+// readWorkState reads the state in the run's work folder. It returns false if the update has left none of its own.
 func readWorkState(run *report.Run) (tool.State, bool, error) {
 	work := workFolderOf(run)
 	if updateOf(run) == "" || !work.Has(workLocks) {
@@ -238,8 +246,9 @@ func readWorkState(run *report.Run) (tool.State, bool, error) {
 	return state, err == nil, storage.UnlessAbsent(err)
 }
 
-// examineWithoutHome goes by the app's own files. sst deletes the work folder last of all, so one that is left shows that
-// sst did not finish, unless it was asked to keep them.
+// examineWithoutHome looks for unsaved state in the app's own files, for a stage whose home cannot be read. sst deletes
+// the work folder as its last step. So a folder that is left shows that sst did not finish, unless it was asked to keep
+// its folders.
 func examineWithoutHome(stack *tool.Stack, host tool.Host) {
 	run := &stack.Run
 	work, found, _ := readWorkState(&run.Run) // The stack is unchecked already.

@@ -10,8 +10,9 @@ import (
 	"github.com/reaperd/reaperd/internal/tool/storage"
 )
 
-// judgeLock decides who holds a lock that names no process and no host. Its update's ID is the name of a work folder, so a
-// folder of that name proves where it was taken.
+// judgeLock decides whether a stage's lock is held, stale or unknown. The lock names no process and no host, only an
+// update's ID. That ID is also the name of the update's work folder, so finding that folder proves that the lock was
+// taken here.
 func judgeLock(fields lockFields, stack *tool.Stack, host tool.Host) tool.Lock {
 	lock := tool.Lock{Lock: report.Lock{
 		State: report.LockUnknown, ID: tool.Clip(fields.UpdateID), Taken: fields.Created,
@@ -38,7 +39,8 @@ func judgeLock(fields lockFields, stack *tool.Stack, host tool.Host) tool.Lock {
 	return lock
 }
 
-// liveOwner returns the pid of a CLI that works on the update, or of an sst that could have taken its lock, or else 0.
+// liveOwner looks for a live CLI that works on the lock's update, or a live sst that could have taken the lock. It
+// returns that process's pid, or 0 if there is none.
 func liveOwner(lock lockFields, run *tool.Run, isOfThisFolder bool, host tool.Host) (int, error) {
 	for _, live := range host.Running {
 		if live.Tool == name && updateOf(&live.Run) == lock.UpdateID {
@@ -51,7 +53,8 @@ func liveOwner(lock lockFields, run *tool.Run, isOfThisFolder bool, host tool.Ho
 	}
 	app := storage.Folder{Path: run.Directory, UID: run.UID}.Resolved()
 	for _, sst := range drivers {
-		// Another update may have come from any checkout of the app, and --config leads anywhere.
+		// An update that did not run in this folder may have come from any checkout of the app. With --config, an sst
+		// in any folder can work on this app.
 		mayBeOfApp := !isOfThisFolder || sst.Directory == "" || flagValue(sst.Args, "--config") != "" ||
 			strings.HasPrefix(sst.Directory+"/", app+"/")
 		mayBeOfStage := !tool.Differ(flagValue(sst.Args, "--stage"), run.Stack)
@@ -74,8 +77,9 @@ func cliHasFinished(run *report.Run) bool {
 	return err == nil && len(locks) == 0 && work.Has(workLocks)
 }
 
-// mayBeWindingUp reports whether the sst of an update whose state is all in the home may be about to unlock the stage itself.
-// Where nobody saw its CLI, it may run in a container that shares the folder.
+// mayBeWindingUp reports whether sst may be about to unlock the stage by itself. That is so if the CLI logged an event
+// in the last minute, and is not proved to have gone. Its sst may then run unseen, in a container that shares the
+// folder.
 func mayBeWindingUp(run *tool.Run, host tool.Host) bool {
 	const windingUp = time.Minute
 	events, err := workFolderOf(&run.Run).Stat(eventLog)

@@ -16,11 +16,12 @@ import (
 	"github.com/reaperd/reaperd/internal/tool/storage"
 )
 
-// backupKey is the file in the work folder that keeps the state which an upload replaced.
+// backupKey names the file in the work folder that holds the home's state from before an upload.
 const backupKey = "state-before-upload.json"
 
-// Repair uploads the state while the stage is locked, and unlocks it last. So no deploy can come in between, and a repair
-// that is cut off can be run again.
+// Repair uploads any unsaved state, and then removes the lock. It returns the path of the backup, if it made one. The
+// stage stays locked during the upload, so no deploy can come in between, and a repair that is cut off can be run
+// again.
 func (Tool) Repair(ctx context.Context, stack *tool.Stack, lock *tool.Lock) (string, error) {
 	run := &stack.Run.Run
 	opened, err := openHome(ctx, run, tool.Host{Online: true})
@@ -41,7 +42,8 @@ func (Tool) Repair(ctx context.Context, stack *tool.Stack, lock *tool.Lock) (str
 	return backup, opened.Delete(lock.Object)
 }
 
-// uploadUnderOwnLock is for a stage whose dead lock someone has removed already.
+// uploadUnderOwnLock locks the stage, uploads the unsaved state and unlocks the stage again. It is used when someone
+// has already removed the dead lock.
 func (h *home) uploadUnderOwnLock(stack *tool.Stack) (string, error) {
 	run := &stack.Run.Run
 	content, err := json.Marshal(lockFields{Created: time.Now(), UpdateID: updateIDAt(time.Now()), Command: "edit", Ignore: true})
@@ -65,7 +67,8 @@ func (h *home) uploadUnderOwnLock(stack *tool.Stack) (string, error) {
 	return backup, errors.Join(err, unlockErr)
 }
 
-// upload replaces the home's state with the work folder's, and returns the file that keeps the old one, if there was one.
+// upload replaces the home's state with the work folder's. If the home had a state, it keeps a backup and returns its
+// path.
 func (h *home) upload(stack *tool.Stack, lock storage.Object) (string, error) {
 	run := &stack.Run.Run
 	work := workFolderOf(run)
@@ -126,7 +129,8 @@ func keepBackup(work storage.Folder, state []byte) error {
 	return nil
 }
 
-// closeNote ends the update in the home's history, as sst would have. A failure loses nothing: the two states are the same now.
+// closeNote marks the update as finished in the home's history, as sst would have. It ignores errors, since the state
+// is already saved.
 func (h *home) closeNote(run *report.Run) {
 	key := h.noteKey(run.Stack, updateOf(run))
 	note, object, err := storage.ReadFields[noteFields](h.Store, key)
