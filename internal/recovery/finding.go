@@ -197,9 +197,14 @@ func (e examination) needOfRun(r *Record) need {
 // noteLiveRun is for a stack whose locks could not be read. If a live run may be working on it, the stack is taken to
 // be locked by that run.
 func (e examination) noteLiveRun(f *finding) {
-	for _, live := range e.host.Running {
-		if live.UID == f.Run.UID && mayLock(&live.Run) && tool.MayShareStack(&live.Run, &f.Run.Run) && len(f.Locks) == 0 {
+	if len(f.Locks) > 0 {
+		return
+	}
+	for i := range e.host.Running {
+		live := &e.host.Running[i].Run
+		if live.UID == f.Run.UID && mayLock(live) && tool.MayShareStack(live, &f.Run.Run) {
 			f.Locks = []tool.Lock{{Lock: report.Lock{State: report.LockHeld, PID: live.EnginePID}}}
+			return
 		}
 	}
 }

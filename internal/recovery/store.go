@@ -67,26 +67,33 @@ func (s store) apply(write []Record, remove, litter []string) error {
 	for _, name := range obsolete {
 		first = cmp.Or(first, s.folder().Remove(name))
 	}
-	for _, r := range write {
-		first = cmp.Or(first, s.write(r))
-	}
-	return first
+	return cmp.Or(first, s.write(write))
 }
 
-// write stores a record and syncs it to the disk, since a record is most needed after a power cut.
-func (s store) write(r Record) error {
+// write stores the records and syncs them to the disk, since a record is most needed after a power cut.
+func (s store) write(records []Record) error {
 	folder := s.folder()
 	// A file that root writes in a user's state folder is given to that user. So the record of another user's run is
 	// not written there, where the folder's owner could read it.
 	owner := folder.Owner()
-	if owner != os.Geteuid() && owner != int(r.Run.UID) && !folder.Trusts(owner) {
-		return nil
+	mayHoldAnyones := owner == os.Geteuid() || folder.Trusts(owner)
+	files := map[string][]byte{}
+	var first error
+	for _, r := range records {
+		if !mayHoldAnyones && owner != int(r.Run.UID) {
+			continue
+		}
+		data, err := json.Marshal(r)
+		if err != nil {
+			first = cmp.Or(first, err)
+			continue
+		}
+		files[fileName(keyOf(&r.Run))] = append(data, '\n')
 	}
-	data, err := json.Marshal(r)
-	if err != nil {
-		return err
+	if len(files) == 0 {
+		return first
 	}
-	return folder.Replace(fileName(keyOf(&r.Run)), append(data, '\n'), state.OutlastsPowerCut)
+	return cmp.Or(first, folder.ReplaceAll(files, state.OutlastsPowerCut))
 }
 
 // retry marks records as still to be written, after a write of them has failed.

@@ -139,3 +139,21 @@ func TestAClaimHoldsOthersBackUntilItRunsOut(t *testing.T) {
 		t.Error("a released claim still holds")
 	}
 }
+
+func TestReplaceAllWritesTheOtherFilesWhenOneFails(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.Mkdir(filepath.Join(dir, "b"), 0o700))
+	err := At(dir).ReplaceAll(map[string][]byte{"a": []byte("a"), "b": []byte("b"), "c": []byte("c")}, OutlastsPowerCut)
+	if err == nil {
+		t.Error("a folder was replaced by a file")
+	}
+	for _, name := range []string{"a", "c"} {
+		content, err := os.ReadFile(filepath.Join(dir, name))
+		if err != nil || string(content) != name {
+			t.Errorf("%s holds %q: %v", name, content, err)
+		}
+	}
+	if entries, _ := os.ReadDir(dir); len(entries) != 3 {
+		t.Errorf("a draft is left: %v", entries)
+	}
+}

@@ -1,11 +1,14 @@
 package state
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -38,20 +41,18 @@ func (f Folder) CreateOnce(name string, data []byte, durability Durability) erro
 
 // Replace writes a file in such a way that a reader sees all of the old content or all of the new.
 func (f Folder) Replace(name string, data []byte, durability Durability) error {
+	return f.ReplaceAll(map[string][]byte{name: data}, durability)
+}
+
+// ReplaceAll replaces several files, each as Replace does, but opens and syncs the folder only once. If one file cannot
+// be written, it still writes the others, and returns the first error.
+func (f Folder) ReplaceAll(files map[string][]byte, durability Durability) error {
 	return f.makeAndUse(func(o openFolder) error {
-		draft := ".new-" + rand.Text()
-		if err := o.create(draft, data, durability); err != nil {
-			// The error names the real file. The draft has a new name each time, which would make one lasting problem
-			// look like many.
-			if failure, ok := errors.AsType[*fs.PathError](err); ok {
-				return o.failure("write", name, failure.Err)
-			}
-			return err
+		var first error
+		for _, name := range slices.Sorted(maps.Keys(files)) {
+			first = cmp.Or(first, o.replace(name, files[name], durability))
 		}
-		if err := o.rename(draft, name); err != nil {
-			return errors.Join(err, o.remove(draft))
-		}
-		return o.syncNames(durability)
+		return cmp.Or(first, o.syncNames(durability))
 	})
 }
 
@@ -127,6 +128,23 @@ func (o openFolder) create(name string, data []byte, durability Durability) erro
 	err = errors.Join(err, file.Close())
 	if err != nil {
 		return errors.Join(err, o.remove(name))
+	}
+	return nil
+}
+
+// replace writes a draft, and renames it over the file.
+func (o openFolder) replace(name string, data []byte, durability Durability) error {
+	draft := ".new-" + rand.Text()
+	if err := o.create(draft, data, durability); err != nil {
+		// The error names the real file. The draft has a new name each time, which would make one lasting problem look
+		// like many.
+		if failure, ok := errors.AsType[*fs.PathError](err); ok {
+			return o.failure("write", name, failure.Err)
+		}
+		return err
+	}
+	if err := o.rename(draft, name); err != nil {
+		return errors.Join(err, o.remove(draft))
 	}
 	return nil
 }
