@@ -53,7 +53,7 @@ func newOneOffReaper(stderr io.Writer, loaded config.Loaded) (*reaper.Reaper, er
 	// reaperd. A process that has had SIGTERM still needs its SIGKILL and its history line.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	log := newOneOffLogger(stderr, loaded.Policy)
-	log.Info("using the policy", "config", loaded.Source(), "dry_run", loaded.Policy.DryRun)
+	log.Info("using the configuration", "config", loaded.Source(), "dry_run", loaded.Policy.DryRun)
 	stateDir, _ := loaded.StateDir() // Without one it acts all the same, and says that it cannot write the history.
 	return reaper.NewForCommand(loaded.Policy, stateDir, log, stderr)
 }

@@ -55,8 +55,8 @@ func checkForDaemon(loaded config.Loaded) error {
 func newConfigCommand(flags *globalFlags) *cobra.Command {
 	group := &cobra.Command{
 		Use:   "config",
-		Short: "Check, print or create the policy file",
-		Long: `reaperd needs no policy file. It reads the first of these, and never merges two:
+		Short: "Check, print or create the config file",
+		Long: `reaperd needs no config file. It reads the first of these, and never merges two:
 
   1. the file that --config names
   2. the file that $REAPERD_CONFIG names
@@ -72,8 +72,8 @@ A named file that is missing, or any file that is wrong, is an error (exit 2).`,
 func newConfigCheckCommand(flags *globalFlags) *cobra.Command {
 	return &cobra.Command{
 		Use:   "check",
-		Short: "Validate the policy file, and say which one is used",
-		Long: `Validate the policy file, and say which file and state folder are used.
+		Short: "Validate the config file, and say which one is used",
+		Long: `Validate the config file, and say which file and state folder are used.
 A mistake is reported with its line and key, and the exit status is 2.
 A rule that is valid but risky gets a warning on stderr, and the exit status stays 0.`,
 		Example: "  reaperd config check\n  reaperd config check --config new.yaml",
@@ -101,7 +101,7 @@ func newConfigShowCommand(flags *globalFlags) *cobra.Command {
 		Use:   "show",
 		Short: "Print the policy in effect, with every default and built-in rule",
 		Long: `Print the effective policy as YAML: the file's keys over the defaults, and every rule in the order
-in which they are tried. The output is itself a valid policy file that means the same, so the packs'
+in which they are tried. The output is itself a valid config file that means the same, so the packs'
 rules that come after yours are comments.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -122,8 +122,8 @@ rules that come after yours are comments.`,
 func newConfigInitCommand(flags *globalFlags) *cobra.Command {
 	return &cobra.Command{
 		Use:   "init",
-		Short: "Write a commented policy file that holds the defaults",
-		Long: `Write a commented policy file that holds the defaults. An existing file is never overwritten.
+		Short: "Write a commented config file that holds the defaults",
+		Long: `Write a commented config file that holds the defaults. An existing file is never overwritten.
 
 It goes where --config or $REAPERD_CONFIG says. Otherwise it is
 ${XDG_CONFIG_HOME:-~/.config}/reaperd/config.yaml, or for root /etc/reaperd/config.yaml.`,

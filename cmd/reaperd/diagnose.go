@@ -37,7 +37,7 @@ preview. While Node's inspector is open, other users of the machine can reach it
 closes it afterwards.
 
 The output holds names, ports and line numbers, and no values, so it is fit for a bug report.
-The exit status is 1 if there is no such run, or if --inspect got no answer.`,
+The exit status is 1 if there is no such run, or if --inspect was refused or failed.`,
 		Example: "  reaperd diagnose\n  reaperd diagnose shop/dev --inspect",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -16,18 +16,23 @@ import (
 	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
+// errNeedsForce replaces the usual advice to add --yes, for a plan that --yes alone would refuse.
+var errNeedsForce = usageError{
+	error: errors.New("there is no terminal to ask on, so nothing was changed; check your cloud, then add --yes --force to go ahead"),
+}
+
 func newUnlockCommand(flags *globalFlags) *cobra.Command {
 	var unlocker recovery.Unlocker
 	var yes bool
 	var workFolder string
 	cmd := &cobra.Command{
 		Use:   "unlock [STACK]",
-		Short: "Remove the lock that a crashed run left",
-		Long: `Remove a stack's lock if reaperd can prove that the run which took it is dead. No other lock is touched. For SST,
-it first uploads the state that sst never saved, and keeps a backup. It shows its plan and asks.
+		Short: "Remove the lock that a crashed deploy left",
+		Long: `Remove a stack's lock if reaperd can prove that the deploy which took it has died. No other lock is touched.
+For SST, it first uploads the state that sst never saved, and keeps a backup. It shows its plan and asks.
 
-It refuses while a provider or a working child of that run is still there. With --yes it also refuses if
-operations were in flight or state was lost, since the next deploy could then create something twice.
+It refuses while a provider or a working child of that deploy is still there. If operations were in flight or state
+was lost, the next deploy could create something twice, so --yes also needs --force.
 
 It looks where "reaperd recover" does. The exit status is 0 if each stack is unlocked afterwards.`,
 		Example: "  reaperd unlock shop/dev\n  reaperd unlock --yes\n  reaperd unlock dev --lock 6f1c0e9a-4b7d-4c1e-9a55-0d2f3b8c7e41",
@@ -82,10 +87,13 @@ func runUnlock(cmd *cobra.Command, flags *globalFlags, unlocker recovery.Unlocke
 		unlocker.Confirm = func(plan report.Unlocking) (bool, error) {
 			view.PrintUnlockPlan(out, &plan)
 			err := confirm(cmd, "Go ahead?", "nothing was changed")
-			if errors.As(err, new(usageError)) {
-				return false, err
+			switch {
+			case !errors.As(err, new(usageError)):
+				return err == nil, nil
+			case plan.Risk != "":
+				return false, errNeedsForce
 			}
-			return err == nil, nil
+			return false, err
 		}
 	}
 	results, notes, err := unlocker.Run(cmd.Context())

@@ -16,8 +16,9 @@ import (
 )
 
 var (
-	errLiveUpdate = errors.New("it is part of a live update, and if the signal made it exit, Pulumi could delete resources. " +
-		"Cancel the update, run `pulumi preview` or `sst diff`, and ask again when that hangs")
+	errLiveUpdate = errors.New("the program is part of a running deploy. Inspecting sends it a signal, " +
+		"and if that made it exit, Pulumi could delete resources. Cancel the deploy, run `pulumi preview` (with SST, `sst diff`), " +
+		"and when that hangs too, run `reaperd diagnose --inspect`")
 	errStaleLook = errors.New("too much time passed after the last look; nothing was sent")
 	errMovedOn   = errors.New("the program has changed since it was shown; nothing was sent")
 )
@@ -149,8 +150,9 @@ func (h Host) Inspect(ctx context.Context, d *report.Diagnosis, confirm func(por
 }
 
 func (h Host) inspect(ctx context.Context, d *report.Diagnosis, confirm func(port uint16) error) (report.Inspection, error) {
+	refused := report.Inspection{Refused: true}
 	if d.Askable == 0 {
-		return report.Inspection{}, inspector.ErrNotNode
+		return refused, inspector.ErrNotNode
 	}
 	scanner, err := scan.New()
 	if err != nil {
@@ -163,11 +165,11 @@ func (h Host) inspect(ctx context.Context, d *report.Diagnosis, confirm func(por
 	sender.DryRun = h.Looker.Policy().DryRun
 	shown, _, err := h.proveToEveryDaemon(ctx, d)
 	if err != nil {
-		return report.Inspection{}, err
+		return refused, err
 	}
 	if !sender.DryRun {
 		if err := confirm(shown.Address.Port()); err != nil {
-			return report.Inspection{}, err
+			return refused, err
 		}
 	}
 	return inspector.Inspect(ctx, shown, func() error {

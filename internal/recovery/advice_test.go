@@ -32,7 +32,7 @@ func TestTheStepsWaitThenUnlockThenSettle(t *testing.T) {
 	s.lock("dev", deadPID)
 	s.checkpoint("dev", "creating", "updating")
 	advice := s.advise(withProvider(statusOf(s.run("a", "crashed", "dev")), "a", 77), "")
-	s.expect(advice, "dev stale 2 [77]", "reaperd reap 77 --now", unlock, refresh+dev, refresh+"--clear-pending-creates "+dev)
+	s.expect(advice, "dev stale 2 [77]", "reaperd reap 77 --now", unlock, refresh+dev)
 	stack := advice.Runs[0]
 	want := report.Operation{Operation: "creating", Type: "aws:s3:Bucket", Name: "logs"}
 	if !stack.Checked || stack.Backend != "file://"+s.backend || stack.Pending[0] != want || !strings.HasPrefix(stack.Lock.Holder, "me@") {

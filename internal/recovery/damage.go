@@ -52,7 +52,7 @@ func (f *finding) lastRead() *Record {
 
 var lockWords = map[string]string{
 	report.LockNone:    "not locked",
-	report.LockStale:   "locked by a run that is dead",
+	report.LockStale:   "locked by a deploy that has died",
 	report.LockHeld:    "in use by a running update",
 	report.LockUnknown: "locked by an update that may be running",
 }

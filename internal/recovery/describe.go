@@ -64,7 +64,7 @@ func (f *finding) locksByUrgency() []report.Lock {
 
 func (f *finding) cause(now time.Time) string {
 	run := &f.Run
-	what := "an update"
+	what := "a deploy"
 	if f.Command != "" {
 		what = "`" + f.Command + "`"
 	}
@@ -108,7 +108,7 @@ func (f *finding) summary(now time.Time) string {
 		case lock.State == report.LockNone:
 			say("%s not locked.", subject)
 		case lock.State == report.LockStale:
-			say("%s locked by a run that is dead%s.", subject, describeHolder(lock, now))
+			say("%s locked by a deploy that has died%s.", subject, describeHolder(lock, now))
 		case lock.State == report.LockHeld:
 			say("%s in use by an update that is running now%s.", subject, describeHolder(lock, now))
 		case f.Unchecked != nil:
@@ -151,7 +151,7 @@ func describeHolder(lock report.Lock, now time.Time) string {
 		facts = append(facts, fmt.Sprint("pid ", lock.PID))
 	}
 	if !lock.Taken.IsZero() {
-		facts = append(facts, "taken "+ago(lock.Taken, now))
+		facts = append(facts, "locked "+ago(lock.Taken, now))
 	}
 	if len(facts) == 0 {
 		return ""

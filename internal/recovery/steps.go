@@ -25,6 +25,8 @@ type stepWriter struct {
 	*finding
 	// config is the policy's file, if a pasted reaperd command would not find it by itself.
 	config string
+	// refused is the plan that `unlock --yes` has just refused for want of --force, or nil.
+	refused *plan
 }
 
 func (w stepWriter) steps() []report.Step {
@@ -131,7 +133,7 @@ func (w stepWriter) awaitProviders() []report.Step {
 	}
 	why := fmt.Sprintf("Give %s time to finish any work in the cloud, then end %s", who, them)
 	if onlyReported {
-		return []report.Step{{Why: why + " yourself, since reaperd's policy only reports such a process", Command: "kill " + strings.Join(pids, " ")}}
+		return []report.Step{{Why: why + " yourself, since reaperd's configuration only reports such a process", Command: "kill " + strings.Join(pids, " ")}}
 	}
 	if graceLeft > 0 {
 		why = fmt.Sprintf("Give %s time to finish any work in the cloud (reaperd waits %s more), or end %s now", who, terminal.Duration(graceLeft), them)
@@ -156,18 +158,28 @@ func (w stepWriter) unlock() []report.Step {
 		lock := &w.Locks[i]
 		switch {
 		case lock.State == report.LockStale && w.Unsaved != "":
-			steps = append(steps, report.Step{Why: "Upload that state, and remove the dead lock", Command: w.unlockCommand(lock)})
+			steps = append(steps, w.unlockStep("Upload that state, and remove the lock that the crashed deploy left", lock))
 		case lock.State == report.LockStale:
-			steps = append(steps, report.Step{Why: "Remove the lock that the dead run left", Command: w.unlockCommand(lock)})
+			steps = append(steps, w.unlockStep("Remove the lock that the crashed deploy left", lock))
 		case lock.State == report.LockUnknown && lock.ID != "" && (lock.Suspected || w.LockIn(report.LockStale) == nil):
 			why := "Remove the lock, but only if you know that the update which took it is dead"
-			steps = append(steps, report.Step{Why: why, Command: w.unlockCommand(lock)})
+			steps = append(steps, w.unlockStep(why, lock))
 		}
 	}
 	if len(w.Locks) == 0 && w.Unsaved != "" {
-		steps = append(steps, report.Step{Why: "Upload that state before any deploy", Command: w.unlockCommand(nil)})
+		steps = append(steps, w.unlockStep("Upload that state before any deploy", nil))
 	}
 	return w.asOwner(steps)
+}
+
+// unlockStep gives the flags that will work for the lock that has just been refused. Any other lock still gets its question.
+func (w stepWriter) unlockStep(why string, lock *tool.Lock) report.Step {
+	step := report.Step{Why: why, Command: w.unlockCommand(lock)}
+	if w.refused != nil && isSameLock(w.refused.lock, lock) {
+		step.Why += ". Check your cloud first, since --force accepts that risk"
+		step.Command += " --yes --force"
+	}
+	return step
 }
 
 // unlockCommand returns the `reaperd unlock` to paste. If the caller's own record proves the lock stale, the stack's

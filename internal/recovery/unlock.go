@@ -38,6 +38,8 @@ type plan struct {
 	finding *finding
 	// lock is the one to remove, or nil.
 	lock *tool.Lock
+	// needsForce is set if the plan was refused only for want of Force.
+	needsForce bool
 }
 
 // Run returns an entry for each stack that was locked, had unsaved state, or could not be read. The notes tell of the rest.
@@ -176,7 +178,8 @@ func (u Unlocker) carryOut(ctx context.Context, p *plan) error {
 			return err
 		}
 	case p.Risk != "" && !u.Force:
-		p.Refusal = p.Risk + ", so the next deploy could create something twice. To unlock it all the same, add --force"
+		p.Refusal = p.Risk + ", so the next deploy could create something twice"
+		p.needsForce = true
 		return nil
 	}
 	if u.DryRun {
@@ -219,14 +222,21 @@ func (u Unlocker) confirm(p *plan) error {
 		return err
 	}
 	for _, fresh := range u.plans(survey) {
-		sameLock := (p.lock == nil) == (fresh.lock == nil) && (p.lock == nil || p.lock.ID == fresh.lock.ID)
-		if isSameStack(p.finding, fresh.finding) && sameLock && fresh.Risk == p.Risk && fresh.Uploads == p.Uploads {
+		if isSameStack(p.finding, fresh.finding) && isSameLock(p.lock, fresh.lock) && fresh.Risk == p.Risk && fresh.Uploads == p.Uploads {
 			*p = fresh
 			return nil
 		}
 	}
 	p.Refusal = "it has changed since the plan was shown; look again"
 	return nil
+}
+
+// isSameLock takes nil for no lock.
+func isSameLock(a, b *tool.Lock) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.ID == b.ID
 }
 
 func isSameStack(a, b *finding) bool {
@@ -275,6 +285,9 @@ func resultsOf(plans []plan, last *Survey) []report.Unlocking {
 		results[i].Unlocked = after.Unchecked == nil && len(after.Locks) == 0
 		if after.need >= needsListing || !results[i].Unlocked {
 			remains := last.describe(after)
+			if p.needsForce {
+				remains.Steps = stepWriter{finding: after, config: last.sources.Config, refused: &p}.steps()
+			}
 			results[i].Remains = &remains
 		}
 	}

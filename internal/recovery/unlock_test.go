@@ -69,6 +69,16 @@ func TestWhatUnlockRefuses(t *testing.T) {
 	}
 }
 
+func TestARefusalForWantOfForceGivesTheCommandThatWorks(t *testing.T) {
+	s := newScene(t)
+	s.lock("dev", deadPID)
+	s.checkpoint("dev", "creating")
+	result, _ := s.unlock(Unlocker{}, statusOf(s.run("a", "crashed", "dev")), Scope{})
+	if result.Remains == nil || result.Remains.Steps[0].Command != "reaperd unlock shop/dev --yes --force" {
+		t.Errorf("got %+v", result.Remains)
+	}
+}
+
 func TestALockThatChangesHandsDuringTheQuestionStays(t *testing.T) {
 	s := newScene(t)
 	lock, retry := s.lock("dev", deadPID), ""

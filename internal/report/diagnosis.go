@@ -99,6 +99,8 @@ type Inspection struct {
 	Resources []WaitingResource `json:"resources,omitempty"`
 	// Error says why there is no answer.
 	Error string `json:"error,omitempty"`
+	// Refused is set if reaperd or the person decided not to ask, so that no signal was sent.
+	Refused bool `json:"refused,omitempty"`
 	// CloserPID is set if the port may open later, or if PortOpen says that it could not be closed yet. That process
 	// closes it, and ends with the program.
 	CloserPID int  `json:"closer_pid,omitempty"`

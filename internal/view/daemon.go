@@ -25,7 +25,7 @@ func (r Reader) daemonFacts(d *report.Daemon) []string {
 		fmt.Sprint("scans every ", time.Duration(d.IntervalSeconds*float64(time.Second))),
 	}
 	if !d.PathsWithheld {
-		facts = append(facts, "policy: "+cmp.Or(d.Config, "the built-in defaults"))
+		facts = append(facts, "config: "+cmp.Or(d.Config, "the built-in defaults"))
 	}
 	if d.Listen != "" {
 		facts = append(facts, "HTTP: "+d.Listen)

@@ -87,10 +87,10 @@ func (d diagnosis) cause() []finding {
 	name := d.name(d.PID)
 	switch d.Cause {
 	case report.CauseClosedPipe:
-		return []finding{findingf("%s keeps writing to a closed pipe, at %s of a core. The CLI that read that pipe is gone. "+
+		return []finding{findingf("%s keeps writing to a closed pipe, at %s of a core. The pulumi that read that pipe is gone. "+
 			"Each write fails, and the error is logged with another write.", name, percent(w.CPUCores))}
 	case report.CausePrompt:
-		return []finding{findingf("The CLI is waiting for an answer on its terminal.")}
+		return []finding{findingf("Pulumi is waiting for an answer on its terminal.")}
 	case report.CausePassword:
 		return []finding{
 			findingf("%s seems to be asking for a password. It runs in the background, so the kernel stopped it, "+
@@ -112,14 +112,17 @@ func (d diagnosis) cause() []finding {
 	case report.CauseOwner:
 		return []finding{d.waitForOwner()}
 	case report.CauseHolding:
+		if d.Inspection != nil && len(d.Inspection.Holders) > 0 {
+			return d.idleProgram() // The program's own answer lists what it holds, with the lines.
+		}
 		return []finding{{text: name + " is idle, but has not exited. It still holds:", items: holdings(w)}}
 	case report.CauseIdle:
 		return d.idleProgram()
 	case report.CauseEngine:
 		if d.Update.Owner != nil {
-			return []finding{findingf("No program runs below the CLI, so it waits for %s, a plugin or its backend.", childName(*d.Update.Owner))}
+			return []finding{findingf("No program runs below pulumi, so it waits for %s, a plugin or its backend.", childName(*d.Update.Owner))}
 		}
-		return []finding{findingf("No program runs below the CLI, so it waits for a plugin or its backend.")}
+		return []finding{findingf("No program runs below pulumi, so it waits for a plugin or its backend.")}
 	}
 	return []finding{findingf("These processes are idle. What started them is gone, so nothing will tell them to exit.")}
 }
@@ -150,8 +153,8 @@ func (d diagnosis) waitForOwner() finding {
 func (d diagnosis) idleProgram() []finding {
 	findings := []finding{findingf("%s is idle, but has not exited.", d.name(d.PID))}
 	if len(d.answers()) == 0 {
-		findings = append(findings, findingf("It holds no child, listener or connection. A forgotten timer looks like this, "+
-			"and so does a wait for a provider, or for resources that need each other."))
+		findings = append(findings, findingf("It has no child process, server or connection open. The likely cause is a forgotten timer. "+
+			"It could also be waiting for a provider's answer, or for resources that need each other."))
 	}
 	return findings
 }
@@ -176,7 +179,7 @@ func (d diagnosis) background() []finding {
 }
 
 func (d diagnosis) nothingElse() finding {
-	text := fmt.Sprintf("Nothing else happened in %s: no process began, ended or kept computing.", d.watched())
+	text := fmt.Sprintf("No process started, exited or kept busy in the %s that reaperd watched.", d.watched())
 	switch {
 	case d.PendingUnknown != "":
 		text += " Whether an operation is pending is not known: " + d.PendingUnknown + "."
@@ -265,7 +268,7 @@ func (d diagnosis) nextSteps() []Note {
 	switch {
 	case d.Inspection != nil, d.Askable == 0, !wouldHelp, d.Cause == report.CauseBusy && d.PID != d.Askable:
 	case d.Refusal != "":
-		notes = append(notes, Note{Text: sentence("--inspect could name the file and line, but not for this program: " + d.Refusal)})
+		notes = append(notes, Note{Text: sentence("--inspect, which names the file and line, cannot be used here: " + d.Refusal)})
 	default:
 		notes = append(notes, Note{Text: "For the file and line:", Command: sudo + d.command("diagnose", strconv.Itoa(d.Askable), "--inspect")})
 	}
@@ -273,9 +276,16 @@ func (d diagnosis) nextSteps() []Note {
 	case d.Update == nil:
 		notes = append(notes, Note{Text: "To see what reaperd would end:", Command: sudo + d.command("scan")})
 	case d.Cause != report.CauseProgress && d.Cause != report.CausePrompt && d.Cause != report.CauseStopped:
-		notes = append(notes, Note{Text: "To cancel the update:", Command: sudo + d.command("interrupt", strconv.Itoa(d.Update.PID))})
+		notes = append(notes, Note{Text: "To cancel the " + deployOrPreview(d.Update) + ":", Command: sudo + d.command("interrupt", strconv.Itoa(d.Update.PID))})
 	}
 	return notes
+}
+
+func deployOrPreview(u *report.Update) string {
+	if u.Operation == "preview" {
+		return "preview"
+	}
+	return "deploy"
 }
 
 // diagnoseNote points from a list of runs to the command, for the most urgent update among them.
@@ -286,6 +296,10 @@ func (o overview) diagnoseNote() []Note {
 	}
 	g := o.runs[at].group
 	u := g.Update
-	name := cmp.Or(terminal.Stack(g.Run.Project, g.Run.Stack), "an update")
-	return []Note{{Text: "To see what " + name + " is waiting for:", Command: o.sudo(u.UID) + o.command("diagnose", strconv.Itoa(u.PID))}}
+	name := cmp.Or(terminal.Stack(g.Run.Project, g.Run.Stack), "a deploy")
+	text := "If " + name + " seems stuck:"
+	if isStalled(u) {
+		text = "To see what " + name + " is waiting for:"
+	}
+	return []Note{{Text: text, Command: o.sudo(u.UID) + o.command("diagnose", strconv.Itoa(u.PID))}}
 }

@@ -26,7 +26,7 @@ func TestDiagnosisScreens(t *testing.T) {
 	holding := diagnosisOf(report.CauseHolding)
 	holding.Update.Operation = "up"
 	holding.LastStep = now.Add(-3 * time.Minute)
-	holding.Refusal = "it is part of a live update"
+	holding.Refusal = "the program is part of a running deploy"
 	database := report.Connection{Peer: "127.0.0.1:5432", Traffic: report.TrafficSilent}
 	holding.Processes[2].Listens = []uint16{8099}
 	holding.Processes[2].Connections = []report.Connection{database, database}

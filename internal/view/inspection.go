@@ -64,7 +64,9 @@ func (d diagnosis) holders() []string {
 	var own, others []string
 	for _, holder := range d.Inspection.Holders {
 		item := holderKind(holder)
-		if holder.Place != nil {
+		if holder.Place != nil && holder.Kind == "timer" {
+			item += ", with the callback " + d.place(holder.Place) // The place is not that of the call which set it.
+		} else if holder.Place != nil {
 			item += ": " + d.place(holder.Place)
 		}
 		switch {
@@ -117,8 +119,10 @@ func (d diagnosis) inspectionNotes() []Note {
 		return nil
 	}
 	var notes []Note
-	if found.Error != "" {
-		notes = append(notes, Note{Text: sentence("--inspect got no answer: " + found.Error)})
+	if found.Refused {
+		notes = append(notes, Note{Text: sentence("--inspect was refused, and no signal was sent: " + found.Error)})
+	} else if found.Error != "" {
+		notes = append(notes, Note{Text: sentence("--inspect did not succeed: " + found.Error)})
 	}
 	switch {
 	case found.PortOpen:

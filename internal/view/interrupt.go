@@ -38,12 +38,13 @@ func PrintInterruptPlans(out *terminal.Printer, status *report.Status, plans []I
 	for _, plan := range plans {
 		printInterruptPlan(out, status, plan)
 	}
-	out.Textf("If someone already pressed Ctrl-C, this is the second SIGINT and Pulumi abandons work in flight. reaperd cannot see that.")
+	out.Textf("reaperd cannot tell whether someone has already pressed Ctrl-C. " +
+		"If so, do not go ahead: a second SIGINT makes Pulumi abandon work in flight.")
 }
 
 func printInterruptPlan(out *terminal.Printer, status *report.Status, plan InterruptPlan) {
 	PrintUpdate(out, status, plan.PID)
-	out.Textf("This cancels the update above with one SIGINT to its CLI, %d.", plan.PID)
+	out.Textf("This cancels it with one SIGINT to pulumi (pid %d), like pressing Ctrl-C once.", plan.PID)
 	shown := status.UpdateOf(plan.PID)
 	if shown != nil && !isStalled(shown) && !shown.AtPrompt {
 		out.Textf("It is not known to be stalled, and may be making progress.")
@@ -54,7 +55,7 @@ func printInterruptPlan(out *terminal.Printer, status *report.Status, plan Inter
 	case plan.OutputUnread:
 		out.Textf("Its output has no reader, so it may die of SIGPIPE, and leave its lock and its plugins.")
 	case !plan.Executing:
-		out.Textf("It runs no program or provider now. Outside that phase the CLI dies at once and can leave the stack locked.")
+		out.Textf("It runs no program or provider now. Outside that phase pulumi dies at once and can leave the stack locked.")
 	}
 	if plan.AnotherUsers {
 		out.Textf("It is another user's: their `reaperd interrupt` and `reaperd exec` keep their own record of a first SIGINT, " +
@@ -96,8 +97,8 @@ func PrintInterruptSent(out *terminal.Printer, cli int, wait time.Duration) {
 
 // PrintStillRunning says that an interrupted CLI has outlasted the wait.
 func PrintStillRunning(out *terminal.Printer, cli int) {
-	out.Textf("CLI %d is still running. It may be finishing steps in flight; reaperd sends it nothing more. "+
-		"`reaperd scan` shows how it goes on.", cli)
+	out.Textf("Pulumi (pid %d) is still running. It may be finishing a cloud operation, so reaperd sends it nothing more. "+
+		"`reaperd diagnose %[1]d` shows what it waits for, and `reaperd scan` how to stop it if it never ends.", cli)
 }
 
 // Aftermath is what an interrupted update has left, once its CLI has exited.
@@ -124,7 +125,7 @@ type Aftermath struct {
 
 // PrintAftermath claims nothing that was not seen.
 func PrintAftermath(out *terminal.Printer, left Aftermath) {
-	said := []string{fmt.Sprintf("CLI %d has exited.", left.PID), left.describeLock()}
+	said := []string{fmt.Sprintf("Pulumi (pid %d) has exited.", left.PID), left.describeLock()}
 	if left.UnsavedIn != "" {
 		said = append(said, fmt.Sprintf("Its latest state was not saved, and is still in %s.", left.UnsavedIn))
 	}
@@ -161,5 +162,5 @@ func (left Aftermath) describeLock() string {
 	case left.UnsavedIn != "" || left.Pending > 0 || len(left.Running) > 0:
 		return fmt.Sprintf("The %s is unlocked.", noun)
 	}
-	return fmt.Sprintf("It ended in good order. The %s is unlocked.", noun)
+	return fmt.Sprintf("It stopped cleanly. The %s is unlocked.", noun)
 }

@@ -62,7 +62,7 @@ func (o overview) howToReap(orphans []*report.Process) Note {
 	case len(slow) == 0:
 		return Note{Text: holds + "End " + them(total.count) + " now:", Command: sudo + o.command(words...)}
 	case len(slow) < total.count:
-		text := holds + mayBeFinishing(slow) + ", and will be left unless you add --now. End the rest now:"
+		text := holds + mayBeFinishing(slow) + ", so only `reap --now` would end " + them(len(report.Topmost(slow))) + ". To end the rest:"
 		return Note{Text: text, Command: sudo + o.command(words...)}
 	}
 	text := holds + mayBeFinishing(slow) + ". To end " + them(total.count) + " anyway:"
@@ -76,5 +76,9 @@ func mayBeFinishing(slow []*report.Process) string {
 	if slices.ContainsFunc(programs, isNoProvider) {
 		return processCount(len(programs)) + " may still be finishing some work"
 	}
-	return terminal.Count(len(programs), "provider", "providers") + " may still be finishing a cloud call"
+	providers := terminal.Count(len(programs), "provider", "providers")
+	if len(slow) > len(programs) {
+		providers += " (" + processCount(len(slow)) + ")"
+	}
+	return providers + " may still be finishing a cloud call"
 }

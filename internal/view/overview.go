@@ -65,7 +65,7 @@ func (o overview) allClear() Note {
 	case othersAreListed:
 		return notef("There are no orphaned processes to end.")
 	case d == nil:
-		return notef("%s. (Without the daemon, reaperd can miss a program that it does not recognise, such as a prebuilt binary.)", noneFound)
+		return notef("%s. (Without the daemon, reaperd can miss a Pulumi program that runs as a prebuilt binary.)", noneFound)
 	case !d.Healthy || o.status.Unknown()+o.status.Unreadable > 0:
 		return Note{Text: noneFound + "."}
 	}
@@ -118,9 +118,10 @@ func (o overview) blind() []Note {
 // recovery points to `reaperd recover` if a stack needs it.
 func (o overview) recovery() []Note {
 	const mostNamed = 3
+	const unnamed = "A stack"
 	var names []string
 	for _, run := range o.toRecover {
-		name := cmp.Or(terminal.Stack(run.Project, run.Stack), "A stack")
+		name := cmp.Or(terminal.Stack(run.Project, run.Stack), unnamed)
 		if !slices.Contains(names, name) {
 			names = append(names, name)
 		}
@@ -132,10 +133,11 @@ func (o overview) recovery() []Note {
 	if len(names) > mostNamed {
 		subject = fmt.Sprint(len(names), " stacks")
 	}
-	return []Note{{
-		Text:    subject + " " + english.PluralWord(len(names), "needs", "need") + " recovery before the next update:",
-		Command: o.command("recover"), Tone: terminal.Warn,
-	}}
+	text := subject + " " + english.PluralWord(len(names), "needs", "need") + " recovery before the next deploy"
+	if slices.Contains(names, unnamed) {
+		text += ". To look for its name and see the steps"
+	}
+	return []Note{{Text: text + ":", Command: o.command("recover"), Tone: terminal.Warn}}
 }
 
 func leftOut(n int, of string) []Note {

@@ -93,11 +93,15 @@ func PrintUpdate(p *terminal.Printer, status *report.Status, cli int) {
 	}
 }
 
-// PrintDaemon writes what the daemon says of itself.
-func (r Reader) PrintDaemon(p *terminal.Printer, d *report.Daemon) {
+// PrintDaemon writes what the daemon says of itself, and how old its scan is.
+func (r Reader) PrintDaemon(p *terminal.Printer, status *report.Status) {
+	d := status.Daemon
 	health, tone := health(d)
 	p.Flow("", " ", terminal.Span{Text: strings.TrimSuffix("reaperd on "+d.Host, " on ") + " is"}, terminal.Span{Text: health + ".", Tone: tone})
 	var facts []terminal.Span
+	if !status.Time.IsZero() {
+		facts = append(facts, terminal.Span{Text: "last scan " + r.since(status.Time) + " ago"})
+	}
 	for _, fact := range r.daemonFacts(d) {
 		facts = append(facts, terminal.Span{Text: fact})
 	}

@@ -116,7 +116,7 @@ func PrintUnlockPlan(p *terminal.Printer, plan *report.Unlocking) {
 // PrintUnlockings writes what came of `unlock`. wasAsked is set if each plan that was not refused has been shown.
 func PrintUnlockings(p *terminal.Printer, results []report.Unlocking, notes []string, wasAsked bool) {
 	if len(results) == 0 {
-		p.Textf("No stack is known to have a dead lock.")
+		p.Textf("No stack is known to be locked by a deploy that has died.")
 	}
 	for i := range results {
 		if i > 0 {

@@ -287,7 +287,7 @@ func adviceNote(p *report.Process) Note {
 	case p.AdviceKind == policy.AdviceSetting:
 		// YAML allows a key only once.
 		key, _, _ := strings.Cut(p.Advice, ":")
-		text := fmt.Sprintf("To have these ended, add this line to the policy file, or merge it with `%s` if the file has that key:", key)
+		text := fmt.Sprintf("To have these ended, add this line to the config file, or merge it with `%s` if the file has that key:", key)
 		return Note{Text: text, Command: p.Advice, general: true}
 	case p.AdviceKind == policy.AdviceKill:
 		return Note{Text: "It may still be in use; if not:", Command: fmt.Sprint("kill ", p.PID)}

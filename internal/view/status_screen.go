@@ -46,7 +46,7 @@ func (s *StatusScreen) Update(ctx context.Context) error {
 
 // Print shows the daemon and its scan.
 func (s *StatusScreen) Print(p *terminal.Printer, status *report.Status) {
-	s.Reader.PrintDaemon(p, status.Daemon)
+	s.Reader.PrintDaemon(p, status)
 	if status.Time.IsZero() {
 		p.Textf("It has not finished a scan yet.")
 		return

@@ -111,7 +111,7 @@ func (r Reader) block(key string, run report.Run, kind string) Block {
 	}
 	pack, _, _ := strings.Cut(kind, "-") // A pack's rules start with its name.
 	if kind == "" || rules.HasUpdates(pack) {
-		kind = "unknown stack"
+		kind = "stack name not known"
 	}
 	return Block{
 		Key: key, Title: cmp.Or(terminal.Stack(run.Project, run.Stack), kind), Directory: directory,

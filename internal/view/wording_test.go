@@ -15,7 +15,7 @@ func TestAProviderAndItsWrapperCountAsOne(t *testing.T) {
 	wrapped.PID = 8
 	wrapped.PPID = wrapper.PID
 	status := &report.Status{Processes: []report.Process{wrapper, wrapped}}
-	assertSays(t, statusText(reader, status), "1 provider may", "reaperd reap --now")
+	assertSays(t, statusText(reader, status), "1 provider (2 processes) may", "reaperd reap --now")
 }
 
 func TestExplanations(t *testing.T) {

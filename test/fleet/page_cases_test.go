@@ -283,9 +283,9 @@ func recoverySaysWhyAndFollowsAnUnlock(p stagedPage) {
 		run.Damage = &damage
 		return h
 	}
-	locked := withDamage(report.Damage{Summary: "The stack is locked by a run that is dead.", Lock: report.LockStale, Unlockable: true})
+	locked := withDamage(report.Damage{Summary: "The stack is locked by a deploy that has died.", Lock: report.LockStale, Unlockable: true})
 	p.show(locked)
-	p.waitFor("#attention", "locked by a run that is dead", "creating aws:s3:Bucket <b>assets and 1 more", locked.Runs[0].Ended.Format("15:04"), "3m")
+	p.waitFor("#attention", "locked by a deploy that has died", "creating aws:s3:Bucket <b>assets and 1 more", locked.Runs[0].Ended.Format("15:04"), "3m")
 	p.expect("the commands", p.texts("#attention code"), "reaperd unlock shop/dev reaperd recover shop/dev")
 
 	p.show(withDamage(report.Damage{Summary: "The stack is not locked.", Lock: report.LockNone}))

@@ -135,7 +135,7 @@ func TestRealCLIOnADeadTerminal(t *testing.T) {
 	waitAbandoned(t, w, d, cli, "terminal has gone")
 	stall := waitStalled(w, d, cli)
 	t.Logf("%.0f%% CPU: %s", 100*stall.CPUCores, stall.Reason)
-	if stall.CPUCores > 0.2 && !strings.Contains(stall.Reason, "the CLI itself uses") {
+	if stall.CPUCores > 0.2 && !strings.Contains(stall.Reason, "pulumi itself uses") {
 		t.Error("the figures disagree")
 	}
 	assertContains(t, w.Expect(0, "interrupt", cli.Arg(), "--yes").Stdout, "The stack is unlocked")

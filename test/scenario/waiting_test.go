@@ -167,6 +167,6 @@ func TestSpinningCLIsFiguresAgree(t *testing.T) {
 	w.Configure(reportStalls)
 	u := w.StartUpdate(h.UpdateSpec{CLI: h.Spec{Spin: true}})
 	waitShown(t, w, w.StartDaemon(), u.CLI, "stalled, with the CLI's own share apart", func(u report.Update) bool {
-		return u.Verdict == "stalled" && strings.Contains(u.Reason, "nothing has happened") && strings.Contains(u.Reason, "the CLI itself uses")
+		return u.Verdict == "stalled" && strings.Contains(u.Reason, "nothing has happened") && strings.Contains(u.Reason, "pulumi itself uses")
 	})
 }

@@ -1,12 +1,10 @@
 package reaper
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
 // Scope narrows a single reaping. It can add nothing to what the verdicts allow.
@@ -69,7 +67,7 @@ func (s Scope) skipReason(f *policy.Finding) string {
 	case f.Action != policy.Terminate:
 		return "its rule only reports"
 	case f.Grace.Seconds() > report.LongGraceSeconds && !s.Now && !s.Force:
-		return fmt.Sprintf("it gets %s to finish its work; --now ends it at once", rules.FormatDuration(f.Grace))
+		return "it may still be finishing its work; `reap --now` ends it"
 	}
 	return ""
 }

@@ -88,7 +88,7 @@ func New() *Metrics {
 		historyErrors: counters("reaperd_history_write_errors_total",
 			"Lines that could not be written to the history.").WithLabelValues(),
 		droppedRounds: counters("reaperd_dropped_rounds_total",
-			"Rounds of signals given up because their last look had grown too old.").WithLabelValues(),
+			"Rounds of signals that were not sent, because the check before them was over 2 seconds old.").WithLabelValues(),
 		droppedLogLines: func() uint64 { return 0 },
 
 		scanDuration: prometheus.NewHistogram(prometheus.HistogramOpts{
@@ -110,7 +110,7 @@ func New() *Metrics {
 	build.Set(1)
 	gauge("reaperd_running_as_root", "1 as root. Without root, other users' processes are not covered.").Set(oneIf(os.Geteuid() == 0))
 	droppedLines := prometheus.NewCounterFunc(
-		prometheus.CounterOpts{Name: "reaperd_log_lines_dropped_total", Help: "Lines that the log did not take."},
+		prometheus.CounterOpts{Name: "reaperd_log_lines_dropped_total", Help: "Log lines that were dropped."},
 		func() float64 { return float64(m.droppedLogLines()) })
 	registry.MustRegister(build, droppedLines, m.scanDuration, m.lastScan,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

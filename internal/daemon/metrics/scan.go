@@ -32,7 +32,7 @@ func newScanCollector() *scanCollector {
 	}
 	c := &scanCollector{
 		processes: desc("reaperd_processes",
-			"Processes that match a rule, or follow it as descendants.", "rule", "verdict"),
+			"Processes that match a rule, and their descendants.", "rule", "verdict"),
 		unjudged: desc("reaperd_unjudged_processes",
 			"Processes with the verdict unknown. Always 0 for a rule that only reports.", "rule"),
 		memory: desc("reaperd_orphan_memory_bytes", "Resident memory that orphans hold now.", "rule"),

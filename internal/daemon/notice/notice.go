@@ -126,7 +126,7 @@ func describeStall(u *report.Update) string {
 	case u.Interrupted:
 		return text + " reaperd has interrupted it."
 	case u.Interruptible:
-		return text + fmt.Sprintf(" To cancel it: reaperd interrupt %d", u.PID)
+		return text + fmt.Sprintf(" `reaperd diagnose %d` shows why. To cancel it: reaperd interrupt %[1]d", u.PID)
 	}
 	return text + fmt.Sprintf(" To see what it is waiting for: reaperd diagnose %d", u.PID)
 }

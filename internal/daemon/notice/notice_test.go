@@ -101,7 +101,7 @@ func TestARunIsToldOnceForEachEvent(t *testing.T) {
 		n.ObserveScan(status)
 		n.ObserveAction(report.Action{Action: "interrupt", Outcome: report.Failed, Detail: "not permitted", Subject: subject})
 		expect(t, sent(time.Minute), "abandoned prod: the update (pid 7) is abandoned: its sst is gone.", "failed prod: could not interrupt pid 7: not permitted.",
-			"stalled prod: the update has made no progress for 10m. To cancel it: reaperd interrupt 7")
+			"stalled prod: the update has made no progress for 10m. `reaperd diagnose 7` shows why. To cancel it: reaperd interrupt 7")
 		n.ObserveScan(status)
 		expect(t, sent(time.Hour))
 		if n.ObserveScan(&report.Status{}); len(n.told) > 0 {

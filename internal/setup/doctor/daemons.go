@@ -38,7 +38,7 @@ func checkServices(ctx context.Context) ([]service.Status, Findings) {
 	}
 	switch {
 	case unreachable != nil:
-		findings = append(findings, Finding{Level: Warning, Check: serviceCheck, Detail: unreachable.Error(), Fix: "`reaperd run` and `reaperd reap` need no service"})
+		findings = append(findings, Finding{Level: Warning, Check: serviceCheck, Detail: unreachable.Error(), Fix: "start `reaperd run` yourself, or use `reaperd reap`; neither needs a service"})
 	case installed == nil:
 		findings = Findings{{Level: Warning, Check: serviceCheck, Detail: "not installed", Fix: "`reaperd service install`"}}
 	}

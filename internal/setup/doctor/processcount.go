@@ -54,7 +54,7 @@ func countProcesses(ctx context.Context, scanner *scan.Scanner) (processCount, e
 
 func judgeProcessCount(c processCount) Finding {
 	const check = "processes"
-	detail := fmt.Sprintf("read %d; gopsutil lists %d, with kernel threads and any that need root", c.read, c.listed)
+	detail := fmt.Sprintf("can read %d of %d (the total counts kernel threads, and any that need root)", c.read, c.listed)
 	switch {
 	case len(c.missed) > 0:
 		return Finding{Level: Fault, Check: check, Detail: fmt.Sprintf("%s; the scan misses %d, such as pid %d", detail, len(c.missed), c.missed[0]),

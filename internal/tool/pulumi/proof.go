@@ -116,7 +116,7 @@ func (j lockJudge) proofThatTook(run *tool.Run, lock lockFields) string {
 	case run.EnginePID != 0 && recordFits(run, lock):
 		return fmt.Sprintf("it was taken by pid %d, which reaperd saw running and which is now gone", run.EnginePID)
 	case run.EnginePID == 0 && !run.Ambiguous && j.orphansFit(run, lock):
-		return fmt.Sprintf("the lock names pid %d, which has gone, and the plugins that it started are orphans", lock.PID)
+		return fmt.Sprintf("it was taken by pid %d, which died and left its plugins behind", lock.PID)
 	}
 	return ""
 }

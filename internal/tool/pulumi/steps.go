@@ -67,12 +67,13 @@ func (a adviser) unlockByHand() []report.Step {
 func (a adviser) settle() []report.Step {
 	switch {
 	case a.State.Creates > 0:
-		return []report.Step{
-			a.step("Check in the cloud whether those resources were created. If any was, run this in a terminal, where it asks about each and can import it", "refresh"),
-			a.step("If none was, run this instead, to make Pulumi forget them", "refresh --clear-pending-creates"),
-		}
+		// At a terminal the CLI asks about each create even with --clear-pending-creates, so that flag is only for scripts.
+		const why = "Look in your cloud for each resource that was being created, then refresh at a terminal. " +
+			"Choose `import` for one that exists (you need its ID) and `clear` for one that does not, then `yes`. " +
+			"In a script, and only if none of them exists, add --clear-pending-creates --yes"
+		return []report.Step{a.step(why, "refresh")}
 	case a.State.Pending > 0:
-		return []report.Step{a.step("Read back from the cloud what became of the operations", "refresh")}
+		return []report.Step{a.step("Read back from the cloud what became of the operations (in a script, add --yes)", "refresh")}
 	case a.Unchecked != nil, a.StateErr != nil:
 		return []report.Step{a.step("Refresh at a terminal, which settles whatever was in flight and asks about each pending create", "refresh")}
 	}

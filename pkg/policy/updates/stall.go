@@ -24,7 +24,7 @@ const (
 	// startUp is how long a CLI may take to reach its first plugin or question.
 	startUp = 3 * time.Second
 
-	running = "the update is running"
+	running = "it is running"
 )
 
 // idleness holds the facts that show how long an update has done nothing.
@@ -312,11 +312,11 @@ func (a *assessment) describeStall(cliCores float64) {
 	default:
 		parts = append(parts, fmt.Sprintf("nothing has happened for %s (its processes used under 1%% of a core, and moved no data)", idle))
 		if a.checkpoint.Pending == 0 && a.checkpoint.err == nil && a.Nested == nil && a.anyMember(isProgram) {
-			parts = append(parts, "the CLI is waiting for the program to exit"+a.describeHolding())
+			parts = append(parts, "pulumi is waiting for the program to exit"+a.describeHolding())
 		}
 	}
 	if cliCores >= busyCLI {
-		parts = append(parts, fmt.Sprintf("the CLI itself uses %.0f%% of a core, which does not count as progress", 100*cliCores))
+		parts = append(parts, fmt.Sprintf("pulumi itself uses %.0f%% of a core, which does not count as progress", 100*cliCores))
 	}
 	if waits != "" {
 		parts = append(parts, waits+", so it is only reported")
