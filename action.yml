@@ -4,7 +4,7 @@ description: Lets a Pulumi or SST update stop cleanly when its job is cancelled,
 inputs:
   unlock:
     description: >-
-      Which dead locks of this job to remove. "safe" removes one unless the next deploy could then create something twice,
+      Which locks of this job's crashed deploys to remove. "safe" removes one unless the next deploy could then create something twice,
       "force" removes it even then, and "never" only reports.
     default: safe
   wait:

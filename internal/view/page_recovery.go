@@ -71,10 +71,10 @@ func (r Reader) recoveryBlock(run *report.Run) Block {
 			block.State = "locked, needs recovery"
 		}
 		if run.Damage.Unlockable {
-			block.Notes = append(block.Notes, Note{Text: "To remove the dead lock" + asOwner + ":", Command: command("unlock")})
+			block.Notes = append(block.Notes, Note{Text: "To remove the lock" + asOwner + ":", Command: command("unlock")})
 		}
 	}
-	block.Notes = append(block.Notes, Note{Text: "For every step to take before the next update" + asOwner + ":", Command: command("recover")})
+	block.Notes = append(block.Notes, Note{Text: "For every step to take before the next deploy" + asOwner + ":", Command: command("recover")})
 	return block
 }
 
