@@ -275,6 +275,8 @@ func (d diagnosis) nextSteps() []Note {
 	switch {
 	case d.Update == nil:
 		notes = append(notes, Note{Text: "To see what reaperd would end:", Command: sudo + d.command("scan")})
+	case d.Update.Interrupted:
+		notes = append(notes, d.nextStep(d.Update)...)
 	case d.Cause != report.CauseProgress && d.Cause != report.CausePrompt && d.Cause != report.CauseStopped:
 		notes = append(notes, Note{Text: "To cancel the " + deployOrPreview(d.Update) + ":", Command: sudo + d.command("interrupt", strconv.Itoa(d.Update.PID))})
 	}

@@ -22,6 +22,15 @@ func diagnosisOf(cause report.Cause) *report.Diagnosis {
 	}
 }
 
+func TestDiagnosisOffersNoSecondInterrupt(t *testing.T) {
+	found := diagnosisOf(report.CausePending)
+	found.Update.Interrupted = true
+	notes := diagnosis{Reader: reader, Diagnosis: found}.nextSteps()
+	if len(notes) == 0 || notes[len(notes)-1].Command != "sudo kill -INT 14" {
+		t.Errorf("got %+v", notes)
+	}
+}
+
 func TestDiagnosisScreens(t *testing.T) {
 	holding := diagnosisOf(report.CauseHolding)
 	holding.Update.Operation = "up"

@@ -98,7 +98,7 @@ func PrintInterruptSent(out *terminal.Printer, cli int, wait time.Duration) {
 // PrintStillRunning says that an interrupted CLI has outlasted the wait.
 func PrintStillRunning(out *terminal.Printer, cli int) {
 	out.Textf("Pulumi (pid %d) is still running. It may be finishing a cloud operation, so reaperd sends it nothing more. "+
-		"`reaperd diagnose %[1]d` shows what it waits for, and `reaperd scan` how to stop it if it never ends.", cli)
+		"`reaperd diagnose %[1]d` shows what it waits for, and how to stop it if it never ends.", cli)
 }
 
 // Aftermath is what an interrupted update has left, once its CLI has exited.
