@@ -175,7 +175,7 @@ func TestDebUpgradeAndPurge(t *testing.T) {
 	equal(t, "LoadState", root.property("LoadState"), "not-found")
 }
 
-// As docs/ci-runner.md has it.
+// As docs/install.md has it.
 func TestDebStartsAsADryRunWhenConfiguredFirst(t *testing.T) {
 	b := build(t)
 	m := boot(t)
