@@ -89,3 +89,12 @@ func TestUnreadablePeerLendsNoLabels(t *testing.T) {
 		})
 	}
 }
+
+func TestProviderStartedJustBeforeTheCrashHasItsRunsStack(t *testing.T) {
+	w, d := running(t, protectProd)
+	w.look()
+	late := w.plugin(d.cli, "pulumi-resource-random", loopback(enginePort))
+	w.kill(d.cli, d.host)
+	w.look().expectStack("dev", late)
+	w.expect(Orphaned, late)
+}

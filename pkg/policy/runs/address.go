@@ -95,7 +95,7 @@ func (a *advance) runOfMatched(p *table.Process, member *Member) ID {
 // listens on its address.
 func (a *advance) bornAfter(id ID, p *table.Process) bool {
 	run := a.memory.runs[id]
-	if run == nil || p.Age > a.now.Sub(a.memory.lookedAt) {
+	if run == nil || run.Running() || p.Age > a.now.Sub(a.memory.lookedAt) {
 		return false
 	}
 	if run.EngineGone || run.Crash != (Crash{}) {
