@@ -199,6 +199,10 @@ func TestRealCLICrashOfAProgramWithChildrenLeavesNothing(t *testing.T) {
 			program := u.program()
 			c.crash(u)
 			program.WaitGone()
+			// A shell that has only just started its child counts as working, and a single reaping would leave it.
+			w.Eventually("the children to be idle", func() bool {
+				return !slices.ContainsFunc(w.Scan().Processes, func(p report.Process) bool { return p.Working != "" })
+			})
 			w.Expect(0, "reap")
 			u.waitGone()
 		}
