@@ -12,8 +12,10 @@ import (
 // Filter selects whole runs: each field that is set must hold for the run or for one of its members.
 type Filter struct {
 	// Stack is a glob for "stack" or for "project/stack".
-	Stack  string
-	Within func(directory string) bool
+	Stack string
+	// OrUnknownStack makes Stack also select a run whose stack is not known, since it could be that one.
+	OrUnknownStack bool
+	Within         func(directory string) bool
 	// User is a name or a uid.
 	User string
 }
@@ -33,7 +35,8 @@ func (f Filter) selects(run Run, members []Subject) bool {
 	}
 	within := func(s Subject) bool { return s.Directory != "" && f.Within(s.Directory) }
 	ofUser := func(s Subject) bool { return s.User == f.User || strconv.FormatUint(uint64(s.UID), 10) == f.User }
-	return (f.Stack == "" || slices.ContainsFunc(members, ofStack)) &&
+	couldBeAny := f.OrUnknownStack && !slices.ContainsFunc(members, func(s Subject) bool { return s.Stack != "" })
+	return (f.Stack == "" || couldBeAny || slices.ContainsFunc(members, ofStack)) &&
 		(f.Within == nil || slices.ContainsFunc(members, within)) &&
 		(f.User == "" || slices.ContainsFunc(members, ofUser))
 }

@@ -284,3 +284,12 @@ func TestWaitWaitsForTheUpdatesThatMatch(t *testing.T) {
 	update.CLI.Signal(syscall.SIGINT)
 	waiting.assertExits(0)
 }
+
+// Only the program names the stack, and it exits first when an update is cancelled.
+func TestWaitWaitsForAnUpdateWhoseStackIsNotKnown(t *testing.T) {
+	w := parallelWorld(t)
+	update := w.StartUpdate(h.UpdateSpec{Stack: "mine", Provider: true})
+	update.Program.Kill()
+	update.Program.WaitGone()
+	assertContains(t, w.Expect(124, "wait", "--stack", "mine", "--timeout", "0").Stderr, update.CLI.Arg())
+}

@@ -93,7 +93,10 @@ func (w *waiter) look() ([]string, error) {
 		return nil, err
 	}
 	status := look.Status()
-	w.Filter.Narrow(status)
+	// Only a program names its stack, and it is the first to exit after a cancel, while the CLI still holds the lock.
+	filter := w.Filter
+	filter.OrUnknownStack = true
+	filter.Narrow(status)
 	if w.Narrow != nil {
 		w.Narrow(look, status)
 	}
