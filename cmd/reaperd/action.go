@@ -43,7 +43,7 @@ func newActionCommand(flags *globalFlags) *cobra.Command {
 		Use:   "watch",
 		Short: "Be the watcher that start leaves behind",
 		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return watchJob(cmd, flags) },
+		RunE:  func(*cobra.Command, []string) error { return watchJob(flags) },
 	}
 	finish := &cobra.Command{
 		Use:   "finish",
@@ -97,7 +97,7 @@ func startJob(cmd *cobra.Command, flags *globalFlags, runnerPID int) error {
 	return err
 }
 
-func watchJob(cmd *cobra.Command, flags *globalFlags) error {
+func watchJob(flags *globalFlags) error {
 	loaded, err := flags.load()
 	if err != nil {
 		return err

@@ -37,7 +37,7 @@ func WasIgnoredAtStart(number syscall.Signal) bool {
 	for {
 		var status syscall.WaitStatus
 		_, err := syscall.Wait4(child, &status, 0, nil)
-		if err != syscall.EINTR { //nolint:errorlint // It is a bare errno.
+		if err != syscall.EINTR {
 			return err == nil && status.Exited() && status.ExitStatus() == 0
 		}
 	}

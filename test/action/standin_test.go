@@ -64,9 +64,9 @@ func runCLI() (status int) {
 
 	address := engine.Addr().String()
 	program := startPlugin(h.ProgramArgv(address, address))
-	defer program.Kill()
+	defer func() { _ = program.Kill() }()
 	provider := startPlugin([]string{"pulumi-resource-aws", address})
-	defer provider.Kill()
+	defer func() { _ = provider.Kill() }()
 	if _, err := os.Stat(migrationFile); err == nil {
 		check(exec.Command("sh", migrationFile).Start())
 	}

@@ -13,7 +13,7 @@ func underExec(r *row) {
 	timeOf := func(cmd *exec.Cmd) time.Duration {
 		began := time.Now()
 		if err := cmd.Run(); err != nil {
-			r.B.Fatal(err)
+			r.Fatal(err)
 		}
 		return time.Since(began)
 	}
