@@ -39,7 +39,7 @@ func (m *machine) look(ending bool) (tree, error) {
 		return tree{}, err
 	}
 	m.note(look, ending)
-	m.describe(m.journal.runs)
+	m.describe(m.runs)
 
 	t := tree{updates: look.Updates, facts: look.Snapshot, look: look}
 	for _, f := range look.Processes {
@@ -52,7 +52,7 @@ func (m *machine) look(ending bool) (tree, error) {
 	return t, nil
 }
 
-func (m *machine) beginCancel(t tree) { m.begin(t.look.Snapshot, m.journal.runs) }
+func (m *machine) beginCancel(t tree) { m.begin(t.look.Snapshot, m.runs) }
 
 func (m *machine) interrupt(t tree, u *policy.Update) error { return m.sender.Cancel(t.look, u) }
 
