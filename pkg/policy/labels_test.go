@@ -1,6 +1,9 @@
 package policy
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
 const protectProd = "protect: [{stack: prod}]"
 
@@ -97,4 +100,15 @@ func TestProviderStartedJustBeforeTheCrashHasItsRunsStack(t *testing.T) {
 	w.kill(d.cli, d.host)
 	w.look().expectStack("dev", late)
 	w.expect(Orphaned, late)
+}
+
+func TestRunThatWasRunningLongAgoLendsANewcomerNoStack(t *testing.T) {
+	w, d := running(t, protectProd)
+	w.look()
+	w.options.Now += time.Hour
+	w.age(time.Hour)
+	w.kill(d.cli, d.host)
+	later := w.deploy(d.shell, enginePort, "prod")
+	w.kill(later.cli, later.host, later.program)
+	w.look().expectSpared(later.provider)
 }

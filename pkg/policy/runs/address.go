@@ -95,7 +95,12 @@ func (a *advance) runOfMatched(p *table.Process, member *Member) ID {
 // listens on its address.
 func (a *advance) bornAfter(id ID, p *table.Process) bool {
 	run := a.memory.runs[id]
-	if run == nil || run.Running() || p.Age > a.now.Sub(a.memory.lookedAt) {
+	sinceLastLook := a.now.Sub(a.memory.lookedAt)
+	if run == nil || p.Age > sinceLastLook {
+		return false
+	}
+	// After a long gap, a run that was running may have ended long ago, and another may have taken its port.
+	if run.Running() && sinceLastLook <= attachmentLasts {
 		return false
 	}
 	if run.EngineGone || run.Crash != (Crash{}) {
