@@ -56,6 +56,8 @@ type driver struct {
 
 // Until returns when nothing that matches remains, or when the context ends. It then describes what does remain.
 func Until(ctx context.Context, looker *reaper.Looker, options Options) (remaining []string, err error) {
+	// Only a program names its stack, and it is the first to exit after a cancel, while the CLI still holds the lock.
+	options.Filter.OrUnknownStack = true
 	w := &waiter{Options: options, looker: looker, drivers: map[proc.ID]driver{}}
 	w.kept = keptOutput{cancels: state.OpenCancels(looker.StateDir()), printed: map[string]int64{}}
 	w.kept.cancels.Prune()
@@ -93,10 +95,7 @@ func (w *waiter) look() ([]string, error) {
 		return nil, err
 	}
 	status := look.Status()
-	// Only a program names its stack, and it is the first to exit after a cancel, while the CLI still holds the lock.
-	filter := w.Filter
-	filter.OrUnknownStack = true
-	filter.Narrow(status)
+	w.Filter.Narrow(status)
 	if w.Narrow != nil {
 		w.Narrow(look, status)
 	}
