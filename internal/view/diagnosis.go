@@ -275,6 +275,9 @@ func (d diagnosis) nextSteps() []Note {
 	switch {
 	case d.Update == nil:
 		notes = append(notes, Note{Text: "To see what reaperd would end:", Command: sudo + d.command("scan")})
+	case d.Update.Interrupted && d.Cause == report.CauseProgress:
+		// A second signal would abandon the work that has just been seen to go on.
+		notes = append(notes, notef("It has been interrupted, and is still finishing its work. Wait for it."))
 	case d.Update.Interrupted:
 		notes = append(notes, d.nextStep(d.Update)...)
 	case d.Cause != report.CauseProgress && d.Cause != report.CausePrompt && d.Cause != report.CauseStopped:

@@ -31,6 +31,16 @@ func TestDiagnosisOffersNoSecondInterrupt(t *testing.T) {
 	}
 }
 
+func TestDiagnosisOffersNoSignalWhileACancelMakesProgress(t *testing.T) {
+	found := diagnosisOf(report.CauseProgress)
+	found.Update.Interrupted = true
+	for _, note := range (diagnosis{Reader: reader, Diagnosis: found}).nextSteps() {
+		if strings.Contains(note.Command, "kill") {
+			t.Errorf("got %+v", note)
+		}
+	}
+}
+
 func TestDiagnosisScreens(t *testing.T) {
 	holding := diagnosisOf(report.CauseHolding)
 	holding.Update.Operation = "up"
