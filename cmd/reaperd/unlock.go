@@ -16,9 +16,11 @@ import (
 	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
-// errNeedsForce replaces the usual advice to add --yes, for a plan that --yes alone would refuse.
+// errNeedsForce replaces the usual advice to add --yes, for a plan that --yes alone would refuse. It does not suggest
+// adding --force, which would also apply to other stacks whose plans have not been shown.
 var errNeedsForce = usageError{
-	error: errors.New("there is no terminal to ask on, so nothing was changed; check your cloud, then add --yes --force to go ahead"),
+	error: errors.New("there is no terminal to ask on, so nothing was changed. " +
+		"With --yes, unlock refuses this plan because of its risk, and prints the command that forces it"),
 }
 
 func newUnlockCommand(flags *globalFlags) *cobra.Command {

@@ -174,12 +174,14 @@ func (w stepWriter) unlock() []report.Step {
 
 // unlockStep gives the flags that will work for the lock that has just been refused. Any other lock still gets its question.
 func (w stepWriter) unlockStep(why string, lock *tool.Lock) report.Step {
-	step := report.Step{Why: why, Command: w.unlockCommand(lock)}
-	if w.refused != nil && isSameLock(w.refused.lock, lock) {
-		step.Why += ". Check your cloud first, since --force accepts that risk"
-		step.Command += " --yes --force"
+	if w.refused == nil || !isSameLock(w.refused.lock, lock) {
+		return report.Step{Why: why, Command: w.unlockCommand(lock)}
 	}
-	return step
+	// The lock is named, since --force would otherwise apply to every stack of this name, in any backend.
+	return report.Step{
+		Why:     why + ". Check your cloud first, since --force accepts that risk",
+		Command: w.fullUnlockCommand(lock) + " --yes --force",
+	}
 }
 
 // unlockCommand returns the `reaperd unlock` to paste. If the caller's own record proves the lock stale, the stack's
@@ -189,6 +191,11 @@ func (w stepWriter) unlockCommand(lock *tool.Lock) string {
 	if isCaller(w.Run.UID) && lock != nil && lock.RunID != "" {
 		return w.reaperd("unlock", w.name())
 	}
+	return w.fullUnlockCommand(lock)
+}
+
+// fullUnlockCommand names the folder, the backend and the lock, and so depends on no record.
+func (w stepWriter) fullUnlockCommand(lock *tool.Lock) string {
 	var words []string
 	if (storage.Folder{Path: w.Run.Directory, UID: w.Run.UID}).Has("") {
 		words = []string{"cd", tool.Quote(w.Run.Directory), "&&"}

@@ -3,6 +3,8 @@ package recovery
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -71,10 +73,10 @@ func TestWhatUnlockRefuses(t *testing.T) {
 
 func TestARefusalForWantOfForceGivesTheCommandThatWorks(t *testing.T) {
 	s := newScene(t)
-	s.lock("dev", deadPID)
+	id := strings.TrimSuffix(filepath.Base(s.lock("dev", deadPID)), ".json")
 	s.checkpoint("dev", "creating")
 	result, _ := s.unlock(Unlocker{}, statusOf(s.run("a", "crashed", "dev")), Scope{})
-	if result.Remains == nil || result.Remains.Steps[0].Command != "reaperd unlock shop/dev --yes --force" {
+	if result.Remains == nil || !strings.HasSuffix(result.Remains.Steps[0].Command, "reaperd unlock shop/dev --lock "+id+" --yes --force") {
 		t.Errorf("got %+v", result.Remains)
 	}
 }
