@@ -20,7 +20,7 @@ import (
 // adding --force, which would also apply to other stacks whose plans have not been shown.
 var errNeedsForce = usageError{
 	error: errors.New("there is no terminal to ask on, so nothing was changed. " +
-		"With --yes, unlock refuses this plan because of its risk, and prints the command that forces it"),
+		"With --yes, unlock refuses this plan because of its risk, and prints the steps to take"),
 }
 
 func newUnlockCommand(flags *globalFlags) *cobra.Command {

@@ -177,7 +177,10 @@ func (w stepWriter) unlockStep(why string, lock *tool.Lock) report.Step {
 	if w.refused == nil || !isSameLock(w.refused.lock, lock) {
 		return report.Step{Why: why, Command: w.unlockCommand(lock)}
 	}
-	// The lock is named, since --force would otherwise apply to every stack of this name, in any backend.
+	// --force applies to every stack of this name, in any backend, unless a lock is named.
+	if lock == nil {
+		return report.Step{Why: why + ". Check your cloud first, and run this at a terminal, where it asks", Command: w.unlockCommand(nil)}
+	}
 	return report.Step{
 		Why:     why + ". Check your cloud first, since --force accepts that risk",
 		Command: w.fullUnlockCommand(lock) + " --yes --force",

@@ -277,7 +277,10 @@ func (d diagnosis) nextSteps() []Note {
 		notes = append(notes, Note{Text: "To see what reaperd would end:", Command: sudo + d.command("scan")})
 	case d.Update.Interrupted && d.Cause == report.CauseProgress:
 		// A second signal would abandon the work that has just been seen to go on.
-		notes = append(notes, notef("It has been interrupted, and is still finishing its work. Wait for it."))
+		notes = append(notes, Note{
+			Text:    "It has been interrupted, and is still active, so give it time. If it never ends, this says how to stop it:",
+			Command: sudo + d.command("scan"),
+		})
 	case d.Update.Interrupted:
 		notes = append(notes, d.nextStep(d.Update)...)
 	case d.Cause != report.CauseProgress && d.Cause != report.CausePrompt && d.Cause != report.CauseStopped:

@@ -99,9 +99,9 @@ func (a *advance) bornAfter(id ID, p *table.Process) bool {
 	if run == nil || p.Age > sinceLastLook {
 		return false
 	}
-	// After a long gap, a run that was running may have ended long ago, and another may have taken its port.
-	if run.Running() && sinceLastLook <= attachmentLasts {
-		return false
+	if run.Running() {
+		// After a long gap, a run that was running may have ended long ago, and another may have taken its port.
+		return sinceLastLook > attachmentLasts
 	}
 	if run.EngineGone || run.Crash != (Crash{}) {
 		return true
