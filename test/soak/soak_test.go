@@ -58,9 +58,16 @@ func soak(t *testing.T, binary string, wanted, live int, flat []gauge) {
 		b.pool = append(b.pool, b.startUpdate())
 	}
 
+	// The daemon keeps up to 128 crashed runs of each user. The long form fills that list first, so that any growth is a leak.
+	const updatesToFillRecords = 600
+	for *long && b.started < updatesToFillRecords {
+		b.step()
+	}
+	warmUp := len(b.orphans)
+
 	readings := map[string][]float64{}
 	for round := 1; round <= rounds && !t.Failed(); round++ {
-		for len(b.orphans) < wanted*round/rounds {
+		for len(b.orphans) < warmUp+wanted*round/rounds {
 			b.step()
 		}
 		b.waitReaped()
