@@ -25,7 +25,7 @@ import (
 
 var (
 	errNoAWSCredentials = noCredentials("AWS credentials cannot be had; they may be missing or have expired")
-	errNoAWSProfile     = noCredentials("the run's AWS profile is not in your AWS configuration")
+	errNoAWSProfile     = noCredentials("the deploy's AWS profile is not in your AWS configuration")
 	errNoAWSRegion      = failure("no AWS region is set")
 	errNoSSTHome        = failure("SST has no home in this AWS account and region")
 )

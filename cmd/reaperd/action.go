@@ -47,7 +47,7 @@ func newActionCommand(flags *globalFlags) *cobra.Command {
 	}
 	finish := &cobra.Command{
 		Use:   "finish",
-		Short: "Interrupt the job's updates, end its leftovers, remove its dead locks, and report",
+		Short: "Interrupt the job's deploys, end its leftovers, remove its dead locks, and report",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return finishJob(cmd, flags) },
 	}

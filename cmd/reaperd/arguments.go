@@ -68,9 +68,9 @@ type filterFlags struct {
 }
 
 func (f *filterFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.stack, "stack", "", "only runs whose stack, or project/stack, matches `GLOB`")
-	cmd.Flags().StringVar(&f.path, "path", "", "only runs with a working directory that matches `GLOB`, or lies below a plain path")
-	cmd.Flags().StringVar(&f.user, "user", "", "only the runs of `USER`, a name or a uid")
+	cmd.Flags().StringVar(&f.stack, "stack", "", "only what belongs to a stack, or project/stack, that matches `GLOB`")
+	cmd.Flags().StringVar(&f.path, "path", "", "only what works in a folder that matches `GLOB`, or lies below a plain path")
+	cmd.Flags().StringVar(&f.user, "user", "", "only what belongs to `USER`, a name or a uid")
 }
 
 func (f *filterFlags) parse(cmd *cobra.Command) (filter report.Filter, err error) {

@@ -99,8 +99,8 @@ A rule that is valid but risky gets a warning on stderr, and the exit status sta
 func newConfigShowCommand(flags *globalFlags) *cobra.Command {
 	return &cobra.Command{
 		Use:   "show",
-		Short: "Print the policy in effect, with every default and built-in rule",
-		Long: `Print the effective policy as YAML: the file's keys over the defaults, and every rule in the order
+		Short: "Print the config in effect, with every default and built-in rule",
+		Long: `Print the config in effect as YAML: the file's keys over the defaults, and every rule in the order
 in which they are tried. The output is itself a valid config file that means the same, so the packs'
 rules that come after yours are comments.`,
 		Args: cobra.NoArgs,

@@ -26,10 +26,10 @@ func newDiagnoseCommand(flags *globalFlags) *cobra.Command {
 	var asCloser bool
 	cmd := &cobra.Command{
 		Use:   "diagnose [PID | STACK] [--inspect]",
-		Short: "Say what a running update or an orphan is stuck on",
-		Long: `Watch an update or an orphan for three seconds, and say what it is stuck on: who uses CPU, what the program
-still holds, and which operations are pending. It needs no daemon and sends no signal. Name the run by any of
-its pids, by STACK or by PROJECT/STACK; with no name it takes the only run, or the one in this folder.
+		Short: "Say what a running deploy or an orphan is stuck on",
+		Long: `Watch a deploy or an orphan for three seconds, and say what it is stuck on: who uses CPU, what the program
+still holds, and which operations are pending. It needs no daemon and sends no signal. Name the deploy by any of
+its pids, by STACK or by PROJECT/STACK; with no name it takes the only one, or the one in this folder.
 
 --inspect also asks a Node program itself, and names the file and line of the timer, the server, the loop or
 the resources that wait for each other. That takes a SIGUSR1, so it is allowed only on an orphan or in a
@@ -37,7 +37,7 @@ preview. While Node's inspector is open, other users of the machine can reach it
 closes it afterwards.
 
 The output holds names, ports and line numbers, and no values, so it is fit for a bug report.
-The exit status is 1 if there is no such run, or if --inspect was refused or failed.`,
+The exit status is 1 if there is no such deploy, or if --inspect was refused or failed.`,
 		Example: "  reaperd diagnose\n  reaperd diagnose shop/dev --inspect",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -22,8 +22,8 @@ What is still working gets up to 30 s to finish, and is then left. So is a daemo
 or postgres, with all that runs below it.
 Guards, protect, only and dry_run hold. Providers are listed and left unless --now is given. It needs no daemon.
 
-On SIGINT, SIGTERM, SIGHUP or the timeout, each CLI below gets one SIGINT, and later signals are absorbed while it
-finishes. A script then runs its traps and nothing else, and the rest is ended. A CLI that outlasts --cancel-wait is
+On SIGINT, SIGTERM, SIGHUP or the timeout, each pulumi below gets one SIGINT, and later signals are absorbed while it
+finishes. A script then runs its traps and nothing else, and the rest is ended. A pulumi that outlasts --cancel-wait is
 named and left. If exec itself is killed, a helper does the same, and "reaperd wait" prints the rest of the output.
 After a crash, exec prints the steps that recover the stack.
 
@@ -54,7 +54,7 @@ cannot be run, and 127 if it is not found.`,
 	}
 	cmd.Flags().SetInterspersed(false) // what follows the command's name is the command's
 	cmd.Flags().StringVar(&timeout, "timeout", "", "cancel the command after this `DURATION`")
-	cmd.Flags().StringVar(&cancelWait, "cancel-wait", "5m", "wait this `DURATION` for updates to finish, and again for traps")
+	cmd.Flags().StringVar(&cancelWait, "cancel-wait", "5m", "wait this `DURATION` for deploys to finish, and again for traps")
 	cmd.Flags().BoolVar(&options.Now, "now", false, "also end providers, and other orphans that are given over a minute to finish")
 	return cmd
 }

@@ -26,7 +26,7 @@ func newHistoryCommand(flags *globalFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history",
 		Short: "Show what reaperd has done, and why",
-		Long: `Show each action with its proof and outcome, by run and oldest first, and then the memory and CPU freed.
+		Long: `Show each action with its reason and outcome, by deploy and oldest first, and then the memory and CPU freed.
 
 It reads the state folder and needs no running daemon. Each user has a history of their own:
 for that of the system's daemon, use sudo.`,

@@ -30,7 +30,7 @@ func TestHistoryCommand(t *testing.T) {
 
 	expect("history", `\nshop/dev  2026-03-0\d  dev  /srv/shop\n.* 76892 +ended +SIGKILL +node program +3d4h +99% +227 MB +adopted by pid 1;.*\n.* esbuild `, `^$`)
 	expect("history", `4100 +dry-run (?s:.*) esbuild (?s:.*) failed .* still there after SIGKILL`, `^$`)
-	expect("history", `\nEnded 2 processes, which freed 239 MB and 1.0 cores. Interrupted 1 update.\n$`, `^$`)
+	expect("history", `\nEnded 2 processes, which freed 239 MB and 1.0 cores. Interrupted 1 deploy.\n$`, `^$`)
 	expect("history --json", `^(\{"version":1,.*"pid":\d+,.*\}\n){6}$`, `^$`)
 	expect("history -n 1", `^billing/prod .*\n.*TIME .*\n.* 81220 .*\n\nThese are the last 1 of 6 actions`, `^$`)
 	expect("history --json --path /srv/shop", `^.*"pid":76892,.*\n.*"pid":76901,.*\n$`, `^$`)

@@ -19,16 +19,16 @@ func newInterruptCommand(flags *globalFlags) *cobra.Command {
 	var own interruptFlags
 	cmd := &cobra.Command{
 		Use:   "interrupt [PID | STACK] [--path GLOB]",
-		Short: "Cancel a hung or abandoned update, as one Ctrl-C would",
-		Long: `Cancel an update as one Ctrl-C would: Pulumi finishes the steps in flight, and deletes nothing that the
+		Short: "Cancel a hung or abandoned deploy, as one Ctrl-C would",
+		Long: `Cancel a deploy as one Ctrl-C would: Pulumi finishes the steps in flight, and deletes nothing that the
 program has yet to register. Name it by any of its pids or its sst's, by STACK or PROJECT/STACK, or take
-every update in a folder with --path.
+every deploy in a folder with --path.
 
-It shows the update, asks, sends one SIGINT to the CLI, waits for it to exit and says what is left. It never
+It shows the deploy, asks, sends one SIGINT to pulumi, waits for it to exit and says what is left. It never
 sends a second, which would make Pulumi abandon work in flight, but it cannot see an earlier Ctrl-C.
-It also sends nothing if a running daemon protects the update, is in a dry run, or has already interrupted it.
+It also sends nothing if a running daemon protects the deploy, is in a dry run, or has already interrupted it.
 
-The exit status is 1 if an update was refused or its CLI still runs. With --path, finding none is a success.`,
+The exit status is 1 if reaperd refused, or pulumi is still running. With --path, finding none is a success.`,
 		Example: "  reaperd interrupt shop/dev\n  reaperd interrupt --yes --path \"$GITHUB_WORKSPACE\"",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 && cmd.Flags().Changed("path") {
@@ -43,11 +43,11 @@ The exit status is 1 if an update was refused or its CLI still runs. With --path
 			return runInterrupt(cmd, args, flags, own)
 		},
 	}
-	cmd.Flags().StringVar(&own.path, "path", "", "every update with a working directory that matches `GLOB`, or lies below a plain path")
+	cmd.Flags().StringVar(&own.path, "path", "", "every deploy with a working directory that matches `GLOB`, or lies below a plain path")
 	cmd.Flags().BoolVarP(&own.yes, "yes", "y", false, "do not ask; needed without a terminal")
-	cmd.Flags().BoolVar(&own.force, "force", false, "send it even if the CLI would die of SIGPIPE and leave its lock")
+	cmd.Flags().BoolVar(&own.force, "force", false, "send it even if pulumi would die of SIGPIPE and leave its lock")
 	// Pulumi gives its providers and hosts 30 s to cancel, and its plugins 5 s more to stop.
-	cmd.Flags().StringVar(&own.wait, "wait", "45s", "wait this `DURATION` for the CLI to exit")
+	cmd.Flags().StringVar(&own.wait, "wait", "45s", "wait this `DURATION` for pulumi to exit")
 	cmd.Flags().BoolVar(&own.draining, interrupt.DrainFlag, false, "")
 	cmd.Flag(interrupt.DrainFlag).Hidden = true
 	return cmd

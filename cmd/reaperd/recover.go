@@ -22,9 +22,9 @@ func newRecoverCommand(flags *globalFlags) *cobra.Command {
 		Long: `List each stack that a crash left locked, with operations in flight, or with SST state that was never
 uploaded. The steps are ready to paste from any folder, and their order matters.
 
-It reads the lock and the state of your recent runs that may have crashed, and of the project in the
+It reads the lock and the state of your recent deploys that may have crashed, and of the project in the
 current directory. For a bucket or Pulumi Cloud it starts reaperd-remote, with your credentials. What it finds
-updates the daemon's list. STACK is a name, PROJECT/STACK or ORGANIZATION/PROJECT/STACK.`,
+refreshes the daemon's list. STACK is a name, PROJECT/STACK or ORGANIZATION/PROJECT/STACK.`,
 		Example: "  reaperd recover\n  reaperd recover shop/dev --json\n  reaperd recover shop/dev --dismiss",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -61,7 +61,7 @@ updates the daemon's list. STACK is a name, PROJECT/STACK or ORGANIZATION/PROJEC
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.Flags().BoolVar(&offline, "offline", false, "read only the backends that are folders")
-	cmd.Flags().BoolVar(&dismiss, "dismiss", false, "forget the runs that are listed, so that reaperd stops pointing to them")
+	cmd.Flags().BoolVar(&dismiss, "dismiss", false, "forget the deploys that are listed, so that reaperd stops pointing to them")
 	return cmd
 }
 
@@ -100,7 +100,7 @@ func surveyStacks(
 
 func saveSurvey(cmd *cobra.Command, survey *recovery.Survey) {
 	if err := survey.Save(); err != nil {
-		terminal.NewPrinter(cmd.ErrOrStderr()).Textf("reaperd: warning: cannot record the runs, so `reaperd recover` finds them only in their own folders: %v", err)
+		terminal.NewPrinter(cmd.ErrOrStderr()).Textf("reaperd: warning: cannot record the deploys, so `reaperd recover` finds them only in their own folders: %v", err)
 	}
 }
 

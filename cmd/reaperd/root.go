@@ -25,7 +25,7 @@ func newRootCommand() *cobra.Command {
 	flags := &globalFlags{}
 	root := &cobra.Command{
 		Use:   "reaperd",
-		Short: "End the processes that a crashed Pulumi or SST run leaves behind",
+		Short: "End the processes that a crashed Pulumi or SST deploy leaves behind",
 		Long: `When "pulumi up" or "sst deploy" crashes, the processes that it started can keep running. These are orphans.
 reaperd ends an orphan when it can prove that its deploy is gone. If it is not sure, it leaves the process alone.
 It also reports hung deploys, and helps to unlock a stack after a crash.
@@ -39,7 +39,7 @@ Exit status: 0 success, 1 failure, 2 a mistake in the command line or the config
 	}
 	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v too
 	root.PersistentFlags().StringVar(&flags.config, "config", "",
-		"the policy `FILE` (default: $REAPERD_CONFIG, ~/.config/reaperd/config.yaml, /etc/reaperd/config.yaml, built-in)")
+		"the config `FILE` (default: $REAPERD_CONFIG, ~/.config/reaperd/config.yaml, /etc/reaperd/config.yaml, built-in)")
 	addGroup(root, "Clean up after a crash:",
 		newScanCommand(flags), newExplainCommand(flags), newReapCommand(flags), newHistoryCommand(flags))
 	addGroup(root, "Get a locked stack working again:", newRecoverCommand(flags), newUnlockCommand(flags))

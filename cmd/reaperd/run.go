@@ -27,8 +27,8 @@ func newRunCommand(flags *globalFlags) *cobra.Command {
 It gets SIGTERM, and then SIGKILL if it does not exit. Without root this covers only your own processes.
 To run it in the background, use "reaperd service install".
 
-SIGHUP reloads the policy. SIGINT and SIGTERM stop the daemon. It serves a status page, /metrics,
-/healthz and /status on 127.0.0.1:7327 unless the policy says otherwise.`,
+SIGHUP reloads the config. SIGINT and SIGTERM stop the daemon. It serves a status page, /metrics,
+/healthz and /status on 127.0.0.1:7327 unless the config says otherwise.`,
 		Example: "  reaperd run --dry-run\n  reaperd run --config /etc/reaperd/config.yaml",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runDaemon(cmd, flags, own) },

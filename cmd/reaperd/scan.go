@@ -16,19 +16,19 @@ func newScanCommand(flags *globalFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "scan",
 		Short: "List running deploys and orphaned processes; change nothing",
-		Long: `List each run (one "pulumi up", "sst deploy" or the like), the most urgent first. A healthy run takes one line.
+		Long: `List each deploy (one "pulumi up", "sst deploy" or the like), the most urgent first. A healthy one takes one line.
 The others list their processes, each with one of these verdicts and the reason for it:
 
   live       what started it is still running
   orphaned   what started it is gone, and reaperd can prove that
-  protected  orphaned, but left alone: for example it is still working, or your policy protects it
+  protected  orphaned, but left alone: for example it is still working, or your config protects it
   unknown    reaperd could not find out enough, so it is left alone
-  stalled    its update makes no progress (known only while the daemon runs)
+  stalled    its deploy makes no progress (known only while the daemon runs)
   zombie     already dead, and waiting for its parent to collect it
-  left       its run may have ended normally and left it on purpose, so it is left alone
+  left       what started it may have ended normally and left it on purpose, so it is left alone
 
 "reaperd explain PID" shows the evidence for a verdict.
---stack, --path and --user take a whole run if any of its processes matches.
+--stack, --path and --user take a whole deploy if any of its processes matches.
 Without root, other users' processes may be unknown.`,
 		Example: "  reaperd scan\n  reaperd scan --check --path \"$GITHUB_WORKSPACE\" || echo 'this job left orphans'",
 		Args:    cobra.NoArgs,
@@ -63,8 +63,8 @@ Without root, other users' processes may be unknown.`,
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if there is an orphan (other tools' count only if the policy names their pack), or a running daemon cannot be asked")
-	cmd.Flags().BoolVarP(&all, "all", "a", false, "list the processes of healthy runs and of other tools too")
+	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if there is an orphan (other tools' count only if the config names their pack), or a running daemon cannot be asked")
+	cmd.Flags().BoolVarP(&all, "all", "a", false, "list the processes of healthy deploys and of other tools too")
 	filters.addTo(cmd)
 	return cmd
 }

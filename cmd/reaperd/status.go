@@ -18,10 +18,10 @@ func newStatusCommand(flags *globalFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show what the running daemon sees now",
-		Long: `Show the running daemon's health and its latest scan, with stalled updates and each orphan's countdown.
+		Long: `Show the running daemon's health and its latest scan, with stalled deploys and each orphan's countdown.
 
 It asks the daemon that uses this configuration's state_dir, or else the system's daemon,
-which shows you your own runs and counts the rest.
+which shows you your own deploys and counts the rest.
 Without a daemon it exits 1. Once --watch has begun, it waits for a daemon that goes away.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -51,7 +51,7 @@ Without a daemon it exits 1. Once --watch has begun, it waits for a daemon that 
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON; with --watch, one line for each scan")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep it up to date until Ctrl-C")
-	cmd.Flags().BoolVarP(&all, "all", "a", false, "list the processes of healthy runs and of other tools too")
+	cmd.Flags().BoolVarP(&all, "all", "a", false, "list the processes of healthy deploys and of other tools too")
 	filters.addTo(cmd)
 	return cmd
 }

@@ -16,13 +16,13 @@ func newWaitCommand(flags *globalFlags) *cobra.Command {
 	var timeout string
 	cmd := &cobra.Command{
 		Use:   "wait",
-		Short: "Wait for updates, and any work that they left, to finish; change nothing",
-		Long: `Wait until no matching update runs, no child of a crashed run is working, and no "reaperd exec" is finishing
+		Short: "Wait for deploys, and any work that they left, to finish; change nothing",
+		Long: `Wait until no matching deploy is running, no child of a crashed one is working, and no "reaperd exec" is finishing
 a cancel. It needs no daemon.
 
 When a CI runner kills exec, the cancel goes on, and the output that nobody reads is kept. wait prints that output.
 
---stack, --path and --user take a whole run if any of its processes matches. The exit status is 124 at the timeout.`,
+--stack, --path and --user take a whole deploy if any of its processes matches. The exit status is 124 at the timeout.`,
 		Example: "  reaperd wait\n  reaperd wait --path \"$GITHUB_WORKSPACE\" --timeout 4m",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -30,7 +30,7 @@ func load(file string) (config.Loaded, error) {
 // startFollowUp must be called before any socket is opened, since commands ask for the tracker's records.
 func (d *Daemon) startFollowUp() {
 	d.tracker = recovery.NewTracker(d.stateDir, func(err error) {
-		d.noteProblem("recovery", "cannot record runs for `reaperd recover`; reaping goes on", err)
+		d.noteProblem("recovery", "cannot record the deploys for `reaperd recover`; reaping goes on", err)
 	})
 	noteDelivery := func(delivery notice.Delivery) {
 		d.metrics.ObserveNotice(delivery.Via, delivery.Err == nil)

@@ -16,7 +16,7 @@ func (d *Daemon) reload() {
 	loaded, err := load(d.Config.Path)
 	d.metrics.SetReload(err == nil)
 	if err != nil {
-		const what = "reload failed; keeping the old policy"
+		const what = "reload failed; keeping the old config"
 		d.board.setProblem("reload", problem{headline: what, cause: err.Error()})
 		d.Log.Error(what, "error", err)
 		return

@@ -34,11 +34,11 @@ func (w Wanted) among(groups []*report.Group) (*report.Group, error) {
 	case len(candidates) == 1:
 		return candidates[0], nil
 	case len(candidates) > 1:
-		return nil, fmt.Errorf("there are %d runs to choose from; give one of the pids %s", len(candidates), list(candidates))
+		return nil, fmt.Errorf("there are %d deploys to choose from; give one of the pids %s", len(candidates), list(candidates))
 	case w.Stack != "":
-		return nil, fmt.Errorf("%q names no running update and no orphan; `reaperd scan` lists them", w.Stack)
+		return nil, fmt.Errorf("%q names no running deploy and no orphan; `reaperd scan` lists them", w.Stack)
 	}
-	return nil, errors.New("found no running update and no orphan")
+	return nil, errors.New("found no running deploy and no orphan")
 }
 
 func withPID(groups []*report.Group, pid int) (*report.Group, error) {
@@ -52,9 +52,9 @@ func withPID(groups []*report.Group, pid int) (*report.Group, error) {
 	}
 	switch {
 	case len(found) == 0:
-		return nil, fmt.Errorf("process %d is no orphan, and no part of a running update; `reaperd scan` lists them", pid)
+		return nil, fmt.Errorf("process %d is no orphan, and no part of a running deploy; `reaperd scan` lists them", pid)
 	case len(found) > 1:
-		return nil, fmt.Errorf("process %d runs %d updates; give one of the pids %s", pid, len(found), list(found))
+		return nil, fmt.Errorf("process %d runs %d deploys; give one of the pids %s", pid, len(found), list(found))
 	}
 	return found[0], nil
 }

@@ -84,7 +84,7 @@ func provePreview(look *reaper.Look, program *policy.Finding) error {
 	at := slices.IndexFunc(look.Updates, func(u policy.Update) bool { return u.Process.PID == program.Update })
 	args, err := look.Snapshot.Args(program.Process.PID)
 	if at < 0 || err != nil {
-		return errors.New("its update could not be read")
+		return errors.New("its deploy could not be read")
 	}
 	u := &look.Updates[at]
 	switch {

@@ -53,8 +53,8 @@ func (f *finding) lastRead() *Record {
 var lockWords = map[string]string{
 	report.LockNone:    "not locked",
 	report.LockStale:   "locked by a deploy that has died",
-	report.LockHeld:    "in use by a running update",
-	report.LockUnknown: "locked by an update that may be running",
+	report.LockHeld:    "in use by a running deploy",
+	report.LockUnknown: "locked by a deploy that may be running",
 }
 
 func (f *finding) summaryOfReading(read *Record, now time.Time) string {

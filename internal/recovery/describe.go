@@ -95,7 +95,7 @@ func ago(then, now time.Time) string {
 
 func (f *finding) summary(now time.Time) string {
 	if f.abandoned != nil {
-		return fmt.Sprintf("Its engine (pid %d) is still at work, but nothing will upload its state or unlock the %s.", f.abandoned.EnginePID, f.Noun)
+		return fmt.Sprintf("Pulumi (pid %d) is still at work, but nothing will upload its state or unlock the %s.", f.abandoned.EnginePID, f.Noun)
 	}
 	var sentences []string
 	say := func(format string, args ...any) { sentences = append(sentences, fmt.Sprintf(format, args...)) }
@@ -110,11 +110,11 @@ func (f *finding) summary(now time.Time) string {
 		case lock.State == report.LockStale:
 			say("%s locked by a deploy that has died%s.", subject, describeHolder(lock, now))
 		case lock.State == report.LockHeld:
-			say("%s in use by an update that is running now%s.", subject, describeHolder(lock, now))
+			say("%s in use by a deploy that is running now%s.", subject, describeHolder(lock, now))
 		case f.Unchecked != nil:
 			say("The %s may still be locked. It was not checked: %s.", f.Noun, lock.Reason)
 		default:
-			say("%s locked by an update that may be running%s: %s.", subject, describeHolder(lock, now), lock.Reason)
+			say("%s locked by a deploy that may be running%s: %s.", subject, describeHolder(lock, now), lock.Reason)
 		}
 	}
 	if f.StateErr != nil {
@@ -126,7 +126,7 @@ func (f *finding) summary(now time.Time) string {
 		say("Its newest state may not have been uploaded, so the next deploy could create resources again.")
 	}
 	if f.lostWork {
-		say("The run was told to skip checkpoints, so nothing that it did is in the state, and the next update would create it again.")
+		say("The deploy was told to skip checkpoints, so nothing that it did is in the state, and the next deploy would create it again.")
 	}
 	if f.State.Pending > 0 {
 		say("%s in flight, so the state may not match what is in the cloud.", f.countPending())
@@ -169,13 +169,13 @@ func (s *Survey) noteOn(f *finding) string {
 	})
 	switch {
 	case f.Superseded != "":
-		return fmt.Sprintf("%s: %s. See in the cloud what that run created, and import it or delete it.", label, f.Superseded)
+		return fmt.Sprintf("%s: %s. See in the cloud what that deploy created, and import it or delete it.", label, f.Superseded)
 	case f.need >= needsListing:
 		return ""
 	case held != nil && held.PID != 0:
 		return fmt.Sprintf("%s is in use by pid %d, which is running. Leave its lock alone.", label, held.PID)
 	case unknown != nil:
-		return fmt.Sprintf("%s is locked by an update that may be running%s.", label, describeHolder(unknown.Lock, s.now))
+		return fmt.Sprintf("%s is locked by a deploy that may be running%s.", label, describeHolder(unknown.Lock, s.now))
 	case f.notChecked() != nil && !isListedToo && (f.hasRun("") || f.need == needsAnotherLook):
 		return fmt.Sprintf("%s was not checked: %v.", label, f.notChecked())
 	}

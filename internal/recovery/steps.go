@@ -17,7 +17,7 @@ import (
 // guardOfWork is the guard that keeps a working child, and the parent that waits for it.
 const guardOfWork = "not-working"
 
-const findLostWork = "See in the cloud what the run created, and import it or delete it. A refresh cannot find it"
+const findLostWork = "See in the cloud what the deploy created, and import it or delete it. A refresh cannot find it"
 
 // stepWriter puts a finding's steps in order. The order matters: unlocking while a provider is still creating lets the next
 // update create the same resource again.
@@ -32,14 +32,14 @@ type stepWriter struct {
 func (w stepWriter) steps() []report.Step {
 	if w.abandoned != nil {
 		return []report.Step{{
-			Why:     "Do not unlock or deploy yet. Wait for the update to end, or interrupt it; then run reaperd recover again",
+			Why:     "Do not unlock or deploy yet. Wait for the deploy to end, or interrupt it; then run reaperd recover again",
 			Command: w.reaperd("interrupt", strconv.Itoa(w.abandoned.EnginePID)),
 		}}
 	}
 	steps := slices.Concat(w.awaitChildren(), w.awaitProviders(), w.unlock())
 	held := w.LockIn(report.LockHeld)
 	if held != nil {
-		return append(steps, report.Step{Why: "Leave the live lock alone, and look again when its update has finished", Command: w.reaperd("recover")})
+		return append(steps, report.Step{Why: "Leave the live lock alone, and look again when its deploy has finished", Command: w.reaperd("recover")})
 	}
 	if w.lostWork {
 		steps = append(steps, report.Step{Why: findLostWork})
@@ -147,7 +147,7 @@ func (w stepWriter) unlock() []report.Step {
 	}
 	if tool.MayBeReadLater(w.Unchecked) {
 		// The tool's own command would remove a teammate's live lock too.
-		why := "With the credentials that the run had, let reaperd read the lock. It removes it only if it is dead"
+		why := "With the credentials that the deploy had, let reaperd read the lock. It removes it only if it is dead"
 		return w.asOwner([]report.Step{{Why: why, Command: w.unlockCommand(nil)}})
 	}
 	if w.Unchecked != nil {
@@ -162,7 +162,7 @@ func (w stepWriter) unlock() []report.Step {
 		case lock.State == report.LockStale:
 			steps = append(steps, w.unlockStep("Remove the lock that the crashed deploy left", lock))
 		case lock.State == report.LockUnknown && lock.ID != "" && (lock.Suspected || w.LockIn(report.LockStale) == nil):
-			why := "Remove the lock, but only if you know that the update which took it is dead"
+			why := "Remove the lock, but only if you know that the deploy which took it is dead"
 			steps = append(steps, w.unlockStep(why, lock))
 		}
 	}

@@ -76,7 +76,7 @@ func (s *Survey) whyNoStack() error {
 	if len(s.problems) > 0 {
 		return fmt.Errorf("the project here was not checked: %w", s.problems[0])
 	}
-	return fmt.Errorf("no recent run leads to the stack %.100q, so it was not checked; run this in its project's folder", s.scope.Name)
+	return fmt.Errorf("no recent deploy leads to the stack %.100q, so it was not checked; run this in its project's folder", s.scope.Name)
 }
 
 func (u Unlocker) plans(survey *Survey) []plan {
@@ -112,7 +112,7 @@ func (u Unlocker) planFor(survey *Survey, f *finding, lock *tool.Lock) plan {
 	case !isCaller(f.Run.UID):
 		p.Refusal = "it is another user's, and only they can unlock it"
 	case f.LockIn(report.LockHeld) != nil && (lock == nil || lock.State == report.LockHeld):
-		p.Refusal = "its lock belongs to an update that is running"
+		p.Refusal = "its lock belongs to a deploy that is running"
 	case f.Unchecked != nil:
 		p.Refusal = fmt.Sprintf("it could not be checked: %v", f.Unchecked)
 	case lock == nil && len(f.Locks) > 0:
@@ -138,9 +138,9 @@ func (u Unlocker) planFor(survey *Survey, f *finding, lock *tool.Lock) plan {
 func (f *finding) risk() string {
 	switch {
 	case f.lostWork:
-		return "the run's work is not in the state"
+		return "the deploy's work is not in the state"
 	case f.Superseded != "":
-		return "the run's state can no longer be uploaded"
+		return "the deploy's state can no longer be uploaded"
 	case f.StateErr != nil:
 		return fmt.Sprintf("what was in flight is not known (%v)", f.StateErr)
 	case f.State.Pending > 0:
@@ -261,7 +261,7 @@ func (p *plan) historyLine(outcome report.Outcome) report.Action {
 		line.PID = p.lock.PID
 		changes = append(changes, fmt.Sprintf("remove the lock %s of %s", p.lock.ID, p.lock.Holder))
 	} else {
-		line.Proof = "no update has changed the " + p.finding.Noun + " since"
+		line.Proof = "no deploy has changed the " + p.finding.Noun + " since"
 	}
 	line.Detail = strings.Join(changes, " and ") + " in " + p.finding.Backend
 	return line

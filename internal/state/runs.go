@@ -52,7 +52,7 @@ func (r *Runs) Load(restore func([]byte, time.Duration) error, tidy bool) error 
 		if err == nil {
 			return
 		}
-		refused = append(refused, fmt.Errorf("the run record %s: %w", file.Name, err))
+		refused = append(refused, fmt.Errorf("the deploy record %s: %w", file.Name, err))
 		// In a user's folder, a record that root does not trust is still of use to that user's daemon.
 		if tidy && !isAnothers {
 			_ = r.folder.Remove(file.Name) // If it stays, it is refused again.

@@ -142,7 +142,7 @@ var (
 )
 
 // ErrOtherEndpoint means that the caller would reach a bucket of the right name on another server than the run did.
-var ErrOtherEndpoint = errors.New("your S3 endpoint is not known to be the run's")
+var ErrOtherEndpoint = errors.New("your S3 endpoint is not known to be the deploy's")
 
 // MayBeReadLater reports whether what kept a stack from being read would not stop its own user, online and logged in.
 func MayBeReadLater(unchecked error) bool {

@@ -38,7 +38,7 @@ func tallyNote(tally report.Tally) Note {
 		sentences = append(sentences, fmt.Sprintf("Ended %s, which freed %s.", processCount(tally.Ended), freed(tally).held()))
 	}
 	if tally.Interrupted > 0 {
-		sentences = append(sentences, "Interrupted "+terminal.Count(tally.Interrupted, "update", "updates")+".")
+		sentences = append(sentences, "Interrupted "+terminal.Count(tally.Interrupted, "deploy", "deploys")+".")
 	}
 	if tally.Unlocked > 0 {
 		sentences = append(sentences, "Carried out "+terminal.Count(tally.Unlocked, "unlock", "unlocks")+".")
@@ -200,7 +200,7 @@ func (o overview) remnants() []Note {
 	if n == 0 {
 		return nil
 	}
-	note := notef("Left %s from a run that may have ended normally. To see %s:", processCount(n), them(n))
+	note := notef("Left %s from a command that may have ended normally. To see %s:", processCount(n), them(n))
 	note.Command = o.command("scan")
 	return []Note{note}
 }

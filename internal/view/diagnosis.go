@@ -106,9 +106,9 @@ func (d diagnosis) cause() []finding {
 	case report.CauseBusy:
 		return []finding{findingf("%s is computing without a pause, at %s of a core.", name, percent(w.CPUCores))}
 	case report.CauseNested:
-		return []finding{findingf("The update runs %s, which has not exited.", childName(*d.Update.Nested))}
+		return []finding{findingf("The deploy runs %s, which has not exited.", childName(*d.Update.Nested))}
 	case report.CausePending:
-		return []finding{findingf("The update waits for a provider.")}
+		return []finding{findingf("The deploy waits for a provider.")}
 	case report.CauseOwner:
 		return []finding{d.waitForOwner()}
 	case report.CauseHolding:
@@ -130,7 +130,7 @@ func (d diagnosis) cause() []finding {
 func (d diagnosis) deadHelper() []finding {
 	helper := d.Update.Helper
 	owner := childName(*d.Update.Owner)
-	findings := []finding{findingf("The update waits for %s, which will never answer: its helper %s has died.", owner, childName(helper.Child))}
+	findings := []finding{findingf("The deploy waits for %s, which will never answer: its helper %s has died.", owner, childName(helper.Child))}
 	if helper.File != "" {
 		return append(findings, finding{text: "The helper was loading this file:", items: []string{d.shortPath(helper.File)}})
 	}

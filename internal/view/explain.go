@@ -65,7 +65,7 @@ func (c Case) Explain() report.Explanation {
 	case e.LiveUpdate != nil:
 		u := e.LiveUpdate
 		e.Process = report.Process{Subject: u.Subject, Verdict: u.Verdict, Reason: u.Reason, Update: pid}
-		match.Evidence = "it is a Pulumi CLI, and reaperd never ends one"
+		match.Evidence = "it is pulumi itself, which reaperd never ends"
 	case c.Findings.Engine != nil:
 		e.Process = c.partOfEngine()
 		match.Evidence = e.Reason
@@ -73,7 +73,7 @@ func (c Case) Explain() report.Explanation {
 		subject := report.NewSubject(&policy.Finding{Process: c.Process, Owner: c.Process.ID, Executable: c.Process.Name})
 		match.Evidence = "no rule matches it, and no orphan started it"
 		e.Process = report.Process{Subject: subject, Verdict: report.Unmatched, Reason: match.Evidence}
-		e.Settings = append(e.Settings, "add a rule for it to `rules` in the policy")
+		e.Settings = append(e.Settings, "add a rule for it to `rules` in the config")
 	}
 	e.Conditions = append(e.Conditions, match)
 	c.addConditions(&e)
@@ -85,10 +85,10 @@ func (c Case) Explain() report.Explanation {
 func (c Case) partOfEngine() report.Process {
 	engine := c.Findings.Engine
 	part := *engine
-	reason := "it is an engine (the CLI that runs a deploy), and reaperd never ends one"
+	reason := "it is the command that runs a deploy, which reaperd never ends"
 	if engine.Process.PID != c.Process.PID {
 		part = policy.Finding{Process: c.Process, Owner: engine.Owner, Executable: c.Process.Name}
-		reason = fmt.Sprintf("it runs below the engine %s (%d), which is still running", engine.Executable, engine.Process.PID)
+		reason = fmt.Sprintf("it runs below %s (%d), which is still running", engine.Executable, engine.Process.PID)
 	}
 	return report.Process{Subject: report.NewSubject(&part), Verdict: string(policy.Live), Reason: reason}
 }
@@ -127,7 +127,7 @@ func (c Case) next(e *report.Explanation) string {
 	case policy.Orphaned:
 		return c.nextForOrphan(e, &e.Process)
 	case policy.Stalled:
-		return "reaperd never ends a process of a running update. " + nextForStall(e.LiveUpdate)
+		return "reaperd never ends a process of a running deploy. " + nextForStall(e.LiveUpdate)
 	case policy.Zombie:
 		return "No signal can remove a zombie, and it uses no CPU or memory."
 	case policy.Unknown:
@@ -142,11 +142,11 @@ func (c Case) next(e *report.Explanation) string {
 func nextForStall(u *report.Update) string {
 	switch {
 	case u == nil || u.Interrupted:
-		return "The update has already been interrupted."
+		return "The deploy has already been interrupted."
 	case u.NotInterruptible != "":
-		return "The update cannot be interrupted."
+		return "The deploy cannot be interrupted."
 	}
-	return "It can interrupt the update, as one Ctrl-C would."
+	return "It can interrupt the deploy, as one Ctrl-C would."
 }
 
 func (c Case) nextForOrphan(e *report.Explanation, orphan *report.Process) string {

@@ -40,7 +40,7 @@ func (d diagnosis) answers() []finding {
 }
 
 func (d diagnosis) waitingResources() []finding {
-	sent := finding{text: "It has sent these resources to the engine, and has had no answer:"}
+	sent := finding{text: "It has sent these resources to Pulumi, and has had no answer:"}
 	unsent := finding{text: "These resources wait for inputs that never come. They need each other, or a promise that never resolves:"}
 	for _, resource := range d.Inspection.Resources {
 		item := fmt.Sprintf("%s %q", resource.Type, resource.Name)

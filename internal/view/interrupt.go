@@ -67,7 +67,7 @@ func printInterruptPlan(out *terminal.Printer, status *report.Status, plan Inter
 			name += fmt.Sprintf(" (pid %d)", daemon.PID)
 		}
 		if daemon.Doubt != nil {
-			out.Textf("%s cannot be asked whether it protects this update or has interrupted it: %v.", name, daemon.Doubt)
+			out.Textf("%s cannot be asked whether it protects this deploy or has interrupted it: %v.", name, daemon.Doubt)
 		} else if !daemon.SharesRecords {
 			out.Textf("%s shares no records with this command, so it will not know of this SIGINT.", name)
 		}
@@ -83,7 +83,7 @@ func InterruptQuestion(count int) string {
 }
 
 // PrintNothingToInterrupt says that a folder has no update.
-func PrintNothingToInterrupt(out *terminal.Printer) { out.Textf("No update is running there.") }
+func PrintNothingToInterrupt(out *terminal.Printer) { out.Textf("No deploy is running there.") }
 
 // PrintInterruptWithheld says that a dry run has kept the SIGINT back.
 func PrintInterruptWithheld(out *terminal.Printer, cli int) {
@@ -156,7 +156,7 @@ func (left Aftermath) describeLock() string {
 	case left.Locked:
 		return "The stage is still locked."
 	case left.Retaken:
-		return fmt.Sprintf("Another update has the %s now.", noun)
+		return fmt.Sprintf("Another deploy has the %s now.", noun)
 	case left.Unknown != nil:
 		return fmt.Sprintf("Whether the %s is unlocked cannot be seen: %v.", noun, left.Unknown)
 	case left.UnsavedIn != "" || left.Pending > 0 || len(left.Running) > 0:

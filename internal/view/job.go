@@ -34,7 +34,7 @@ func JobSections(job *report.Job) []JobSection {
 		sections = append(sections, JobSection{Severity: severity, Title: title, Print: write})
 	}
 	for i := range job.Running {
-		add(SeverityError, "An update is still running", func(p *terminal.Printer) { printStillRunning(p, &job.Running[i]) })
+		add(SeverityError, "A deploy is still running", func(p *terminal.Printer) { printStillRunning(p, &job.Running[i]) })
 	}
 	for i := range job.Remains.Runs {
 		add(SeverityError, "A stack needs attention", func(p *terminal.Printer) { printJobStack(p, job, &job.Remains.Runs[i]) })
@@ -52,7 +52,7 @@ func JobSections(job *report.Job) []JobSection {
 		}
 	}
 	if len(job.Interrupts) > 0 {
-		add(SeverityNotice, "An update outlived its step", func(p *terminal.Printer) { printJobUpdates(p, job) })
+		add(SeverityNotice, "A deploy outlived its step", func(p *terminal.Printer) { printJobUpdates(p, job) })
 	}
 	if len(job.Ended)+len(job.Left) > 0 {
 		add(SeverityDetail, "Processes that the job left", func(p *terminal.Printer) { printJobLeftovers(p, job) })
@@ -65,9 +65,9 @@ func JobSections(job *report.Job) []JobSection {
 
 func describeJobUpdate(update report.Subject) string {
 	if update.Stack == "" {
-		return fmt.Sprintf("The update in %s (pid %d)", update.Directory, update.PID)
+		return fmt.Sprintf("The deploy in %s (pid %d)", update.Directory, update.PID)
 	}
-	return fmt.Sprintf("The update of %s (pid %d)", terminal.Stack(update.Project, update.Stack), update.PID)
+	return fmt.Sprintf("The deploy of %s (pid %d)", terminal.Stack(update.Project, update.Stack), update.PID)
 }
 
 // PrintJobUpdate says what was done about an update that outlived its step.
@@ -80,7 +80,7 @@ func printJobUpdates(p *terminal.Printer, job *report.Job) {
 		PrintJobUpdate(p, update)
 	}
 	if job.IsComplete && len(job.Running)+len(job.Remains.Runs)+len(job.Remains.Notes) == 0 {
-		p.Textf("No update of the job is running now, and no stack needs recovery.")
+		p.Textf("No deploy of the job is running now, and no stack needs recovery.")
 	}
 }
 
@@ -105,7 +105,7 @@ func printJobStack(p *terminal.Printer, job *report.Job, stack *report.StackReco
 		indented(p, "Not unlocked: %s.", job.Unlockings[at].Refusal)
 	}
 	if job.OutputNotHeld {
-		indented(p, "reaperd could not hold a CLI's output open, so a cancel kills that CLI. On Linux, kernel.yama.ptrace_scope=0 allows it.")
+		indented(p, "reaperd could not hold pulumi's output open, so a cancel kills pulumi. On Linux, kernel.yama.ptrace_scope=0 allows it.")
 	}
 	printSteps(p, stack.Steps)
 }

@@ -19,18 +19,18 @@ func (o overview) others() []Note {
 			counts = append(counts, terminal.Count(n, one, many))
 		}
 	}
-	count(others.Updates-others.Stalled, "running update", "running updates")
-	count(others.Stalled, "stalled update", "stalled updates")
+	count(others.Updates-others.Stalled, "running deploy", "running deploys")
+	count(others.Stalled, "stalled deploy", "stalled deploys")
 	count(others.Orphans, "orphan", "orphans")
 	count(others.Unknown, "process that cannot be judged", "processes that cannot be judged")
-	count(others.NeedingRecovery, "run that needs recovery", "runs that need recovery")
+	count(others.NeedingRecovery, "deploy that needs recovery", "deploys that need recovery")
 
 	if others.ViewerUID == nil {
 		text := "The daemon cannot tell who is asking, as happens behind a proxy, so it shows only counts."
 		if len(counts) > 0 {
 			text += " This host has " + english.WordSeries(counts, "and") + "."
 		}
-		return []Note{{Text: text + " For your own runs, on the host:", Command: o.command("status")}}
+		return []Note{{Text: text + " For your own deploys, on the host:", Command: o.command("status")}}
 	}
 	if len(counts) == 0 {
 		return nil

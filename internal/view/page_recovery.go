@@ -91,7 +91,7 @@ func damageNotes(damage *report.Damage) []Note {
 		notes = append(notes, notef("Pending: %s.", english.WordSeries(pending, "and")))
 	}
 	if damage.Workers > 0 {
-		notes = append(notes, notef("Wait for now: %s of the run may still be at work.", processCount(damage.Workers)))
+		notes = append(notes, notef("Wait for now: %s of the deploy may still be at work.", processCount(damage.Workers)))
 	}
 	return notes
 }

@@ -180,7 +180,7 @@ func stackCards(runs []run) []Card {
 			card.State = stack[0].State
 		}
 		card.Tone = stack[0].Tone
-		card.Totals = fmt.Sprintf("%d runs, %s, %s", len(stack), processCount(held.count), held.held())
+		card.Totals = fmt.Sprintf("%d deploys, %s, %s", len(stack), processCount(held.count), held.held())
 		card.Folded = true
 		cards = append(cards, card)
 	}

@@ -69,7 +69,7 @@ func (r Reader) PrintStatus(p *terminal.Printer, status *report.Status) {
 	}
 	urgent := len(o.between(stalled, spared))
 	if urgent > 0 && orphans > screenful {
-		notes = append(notes, Note{Text: terminal.Count(urgent, "run needs", "runs need") + " your attention: see the top.", Tone: terminal.Warn})
+		notes = append(notes, Note{Text: terminal.Count(urgent, "entry needs", "entries need") + " your attention: see the top.", Tone: terminal.Warn})
 	}
 	notes = slices.Concat(notes, leftOut(r.LeftOut, "the filter"), o.blind(), unlisted)
 	if status.DaemonError != "" {

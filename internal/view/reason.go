@@ -13,7 +13,7 @@ import (
 func plainReason(p *report.Process, operation string) string {
 	switch {
 	case p.Verdict == string(policy.Live) && p.Update != 0 && p.Update != p.PID:
-		return fmt.Sprintf("it is part of a running update (pid %d)", p.Update)
+		return fmt.Sprintf("it is part of a running deploy (pid %d)", p.Update)
 	case !isOrphan(p) || p.Descendant:
 		return p.Reason
 	case len(p.Addresses) == 0 || !rules.HasUpdates(p.Pack):

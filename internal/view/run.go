@@ -119,7 +119,7 @@ func (r Reader) describe(g *report.Group, status *report.Status) run {
 		}
 		d.Notes = append(updateTrouble(u), r.nextStep(u)...)
 	} else if d.concern == left && g.Run.State == report.RunEnded {
-		d.Notes = []Note{{Text: "This run may have ended normally and left these on purpose, so reaperd leaves them alone."}}
+		d.Notes = []Note{{Text: "What started these may have ended normally and left them on purpose, so reaperd leaves them alone."}}
 	}
 	d.Notes = append(d.Notes, r.advice(g.Processes, status.Daemon)...)
 	d.Tone = concernTones[d.concern]

@@ -9,10 +9,10 @@ import (
 )
 
 // noDaemonNote tells why no update is shown as stalled.
-const noDaemonNote = "No daemon is running, so a hung update would look like a working one."
+const noDaemonNote = "No daemon is running, so a hung deploy would look like a working one."
 
 // unaskedNote is said in its place if a daemon runs and could not be asked.
-const unaskedNote = "The daemon could not be asked, so stalled updates and stacks that need recovery may be missing."
+const unaskedNote = "The daemon could not be asked, so stalled deploys and stacks that need recovery may be missing."
 
 func isStalled(u *report.Update) bool { return u.Verdict == string(policy.Stalled) }
 
@@ -84,6 +84,6 @@ func (r Reader) UpdateNotes(u *report.Update) []Note {
 	if name != "" {
 		name = " of " + name
 	}
-	notes := append([]Note{notef("The update%s (pid %d) is %s.", name, u.PID, state)}, updateTrouble(u)...)
+	notes := append([]Note{notef("The deploy%s (pid %d) is %s.", name, u.PID, state)}, updateTrouble(u)...)
 	return append(notes, r.nextStep(u)...)
 }

@@ -23,10 +23,10 @@ func TestExplanations(t *testing.T) {
 		Process: orphan(subject("shop/dev", 200, 1, "node program", 227), proof), Operation: "up", Next: "The daemon will end it in 8s.",
 		Conditions: []report.Condition{
 			{Name: "ports", Result: "holds", Evidence: "nothing listens on engine :59916"},
-			{Name: "not-in-update", Result: "holds", Evidence: "it is not part of a running update"},
+			{Name: "not-in-update", Result: "holds", Evidence: "it is not part of a running deploy"},
 		},
 	}
-	const inUpdate = "it is part of the running update of pulumi (100)"
+	const inUpdate = "it is part of the running deploy of pulumi (100)"
 	protected := report.Explanation{
 		Process: report.Process{Subject: subject("shop/dev", 101, 100, "provider", 90), Verdict: "protected", Reason: inUpdate},
 		Next:    "reaperd will not end it while that is so.",

@@ -50,7 +50,7 @@ func (l *look) list(updates []Update, focus []runs.ID) Findings {
 			}
 			if u != nil && u.Verdict == Stalled && f.Verdict == Live {
 				f.Verdict = Stalled
-				f.Reason = fmt.Sprintf("the update of %s (%d) makes no progress", u.Executable, u.Process.PID)
+				f.Reason = fmt.Sprintf("the deploy of %s (%d) makes no progress", u.Executable, u.Process.PID)
 			}
 			if f.Action != Ignore || p.PID == l.Explain {
 				findings.Processes = append(findings.Processes, f)

@@ -43,7 +43,7 @@ func (a sstApp) assertUploadIsRefused() {
 	a.t.Helper()
 	theirs := a.teammateDeploys()
 	said := a.reaperd("recover").String() + a.reaperd("unlock", "--yes", "--force").String()
-	assertContains(a.t, strings.Join(strings.Fields(said), " "), "another update")
+	assertContains(a.t, strings.Join(strings.Fields(said), " "), "another deploy")
 	if got := a.home.get(sstState); got != theirs {
 		a.t.Errorf("the teammate's state was replaced by:\n%s", got)
 	}

@@ -187,7 +187,7 @@ func protectedRunsOfAStackShareACard(p stagedPage) {
 	}
 	h.addOrphan("blog", 20)
 	p.show(h)
-	p.waitFor("#attention .stack", "shop/dev", "left alone", "30 runs", "3.0 GB")
+	p.waitFor("#attention .stack", "shop/dev", "left alone", "30 deploys", "3.0 GB")
 	p.assert("the orphans on the first screen", `document.querySelector("#orphans .stack").getBoundingClientRect().top < innerHeight`)
 	p.do(chromedp.Click("#attention summary"))
 	p.waitFor(rowOf(129), "protected")
@@ -249,7 +249,7 @@ func aGrowingStackFoldsUnlessItWasOpened(p stagedPage) {
 
 func aProblemShowsInBadgeTileAndTab(p stagedPage) {
 	h := newHost()
-	h.Daemon.Problems = []string{"reload failed; keeping the old policy: line 3: unknown key"}
+	h.Daemon.Problems = []string{"reload failed; keeping the old config: line 3: unknown key"}
 	p.show(h)
 	p.waitFor("#health .warn", "1 problem")
 	p.waitFor(`.tile[href="#attention"] .warn`, "1")
@@ -346,7 +346,7 @@ func anInterruptIsToldAsSuchWithItsTime(p stagedPage) {
 	h := newHost()
 	h.setHistory(p.t, interrupt)
 	p.show(h)
-	p.waitFor("#recent", "Interrupted 1 update", "1 interrupted", interrupt.Time.Format(time.TimeOnly))
+	p.waitFor("#recent", "Interrupted 1 deploy", "1 interrupted", interrupt.Time.Format(time.TimeOnly))
 	p.assert("no word of a failure", `!document.body.innerText.includes("No process was ended")`)
 }
 

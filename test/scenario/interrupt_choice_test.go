@@ -22,7 +22,7 @@ func TestInterruptByStack(t *testing.T) {
 	}
 	shop, billing := start("shop"), start("billing")
 	assertContains(t, w.Expect(1, "interrupt", "by-name", "--yes").Stderr, shop.CLI.Arg(), billing.CLI.Arg())
-	assertContains(t, w.Expect(1, "interrupt", "by-nam", "--yes").Stderr, "no running update")
+	assertContains(t, w.Expect(1, "interrupt", "by-nam", "--yes").Stderr, "no running deploy")
 	w.Expect(1, "interrupt", shop.CLI.Arg(), "--path", w.Path("billing"), "--yes")
 	shop.AssertUntouched()
 
@@ -38,7 +38,7 @@ func TestInterruptByPath(t *testing.T) {
 		return w.StartUpdate(h.UpdateSpec{Stack: stack, CLI: h.Spec{Dir: w.Path(dir)}})
 	}
 	first, second, kept, elsewhere := in("job/a", "dev"), in("job/b", "dev"), in("job/c", "kept"), in("job2", "dev")
-	assertContains(t, w.Expect(0, "interrupt", "--path", w.Path("empty"), "--yes").Stdout, "No update")
+	assertContains(t, w.Expect(0, "interrupt", "--path", w.Path("empty"), "--yes").Stdout, "No deploy")
 	w.Expect(2, "interrupt", "--path", "", "--yes")
 	w.Expect(2, "interrupt", "", "--yes")
 	w.Expect(2, "interrupt", "--yes")

@@ -130,7 +130,7 @@ func TestRealSSTDevIsLeftAlone(t *testing.T) {
 	go func() { _, _ = io.Copy(io.Discard, terminal) }()
 	a.w.Eventually("the first deploy to end", func() bool { return exists(a.path("ready")) && !a.stageIsLocked() })
 	d.WaitScans(pastRealStall)
-	if lines := d.LogLines("update is", a.dir); len(lines) > 0 || len(a.w.History()) > 0 || !a.w.Track(cmd.Process.Pid, "sst").Alive() {
+	if lines := d.LogLines("deploy is", a.dir); len(lines) > 0 || len(a.w.History()) > 0 || !a.w.Track(cmd.Process.Pid, "sst").Alive() {
 		t.Errorf("it was not left alone: %q", lines)
 	}
 }

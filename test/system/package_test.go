@@ -61,7 +61,7 @@ func TestDebService(t *testing.T) {
 	m.bob.expect(1, "cat /var/lib/reaperd/*", "cat:")
 	m.bob.run("reaperd service status --system", "running", "healthy")
 	m.alice.run("reaperd status", "prod")
-	m.bob.run("reaperd status", "Other users have 1 running update")
+	m.bob.run("reaperd status", "Other users have 1 running deploy")
 	m.bob.expect(1, "reaperd status --json | grep prod")
 
 	t.Log("a reload applies a new policy; a bad one fails and keeps it")

@@ -56,7 +56,7 @@ func (p *peer) doubtAbout(t *target) error {
 		return p.Err
 	}
 	if p.viewOf(t) == nil {
-		return errors.New("it has not seen this update")
+		return errors.New("it has not seen this deploy")
 	}
 	return nil
 }

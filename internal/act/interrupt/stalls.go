@@ -98,11 +98,11 @@ func (s *Stalls) trackOne(u *policy.Update) {
 
 	if abandoned && !known.abandoned {
 		known.abandoned = true
-		s.logTrouble("update is abandoned", u, "reason", u.Abandoned)
+		s.logTrouble("deploy is abandoned", u, "reason", u.Abandoned)
 	}
 	switch {
 	case stalled && !known.stalled:
-		s.logTrouble("update is stalled", u, "idle", u.Idle.Round(time.Second), "reason", u.Reason)
+		s.logTrouble("deploy is stalled", u, "idle", u.Idle.Round(time.Second), "reason", u.Reason)
 	case !stalled && known.stalled:
 		s.logEndOfStall(known, u.Reason)
 	}
@@ -110,7 +110,7 @@ func (s *Stalls) trackOne(u *policy.Update) {
 }
 
 func (s *Stalls) logEndOfStall(known *stall, reason string) {
-	s.log.Info("update is no longer stalled", append(reaper.LogAttrs(known.subject), "reason", reason)...)
+	s.log.Info("deploy is no longer stalled", append(reaper.LogAttrs(known.subject), "reason", reason)...)
 }
 
 // logTrouble takes slog's alternating keys and values.

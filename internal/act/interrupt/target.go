@@ -39,13 +39,13 @@ func (w Wanted) Among(status *report.Status) ([]int, error) {
 	case w.Name == "", len(pids) == 1:
 		return pids, nil
 	case len(pids) > 1:
-		return nil, fmt.Errorf("%q names %d updates, so nothing was sent; give one of the pids %s", w.Name, len(pids),
+		return nil, fmt.Errorf("%q names %d deploys, so nothing was sent; give one of the pids %s", w.Name, len(pids),
 			terminal.Escape(strings.Join(names, ", ")))
 	case w.PID != 0 && w.Within == nil:
 		// The pid may be a member of an update that the status does not list.
 		return []int{w.PID}, nil
 	}
-	return nil, fmt.Errorf("%q names no running update; `reaperd scan` lists them", w.Name)
+	return nil, fmt.Errorf("%q names no running deploy; `reaperd scan` lists them", w.Name)
 }
 
 func (w Wanted) names(status *report.Status, u *report.Update) bool {
@@ -69,12 +69,12 @@ type target struct {
 func targetIn(look *reaper.Look, pid int) (*target, error) {
 	found := look.Status().UpdateOf(pid)
 	if found == nil {
-		return nil, fmt.Errorf("process %d is not part of a running update; `reaperd scan` lists them", pid)
+		return nil, fmt.Errorf("process %d is not part of a running deploy; `reaperd scan` lists them", pid)
 	}
 	at := slices.IndexFunc(look.Updates, func(u policy.Update) bool { return u.Process.PID == found.PID })
 	t := &target{Update: look.Updates[at], Labels: look.Run(found.Run)}
 	if !t.Interruptible {
-		return nil, fmt.Errorf("the update of CLI %d is spared: %s", found.PID, terminal.Escape(t.Objection))
+		return nil, fmt.Errorf("the deploy (pid %d) is left alone: %s", found.PID, terminal.Escape(t.Objection))
 	}
 	if found.Interrupted {
 		return nil, t.refusal(state.ErrInterrupted)
@@ -88,10 +88,10 @@ func targetIn(look *reaper.Look, pid int) (*target, error) {
 }
 
 func (t *target) refusal(why error) error {
-	return fmt.Errorf("CLI %d gets no signal: %w", t.Process.PID, why)
+	return fmt.Errorf("pulumi (pid %d) gets no signal: %w", t.Process.PID, why)
 }
 
-var errMovedOn = errors.New("the update has moved on since it was shown; nothing was sent")
+var errMovedOn = errors.New("the deploy has moved on since it was shown; nothing was sent")
 
 // isStill reports whether a later look shows the update as it was described to the person.
 func (t *target) isStill(later *target) bool {

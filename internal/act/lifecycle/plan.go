@@ -20,7 +20,7 @@ func (s *step) plan() {
 		switch {
 		case s.dropped[o.finding.Process.ID], !o.current, o.signal == kill.Kill:
 		case o.signal == kill.Term && (o.finding.Action != policy.Terminate || s.DryRun):
-			s.spare(o, "the policy no longer allows it")
+			s.spare(o, "the config no longer allows it")
 		case s.Now < o.retryAt:
 		case o.signal == kill.Term:
 			if s.reached(s.deadline(o)) {

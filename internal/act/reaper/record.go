@@ -30,9 +30,9 @@ var messages = map[rules.Action]map[report.Outcome]string{
 		report.Spared: "spared a process after SIGTERM",
 	},
 	policy.Interrupt: {
-		report.Sent:   "interrupted an update",
-		report.DryRun: "dry run: would interrupt an update",
-		report.Failed: "could not interrupt an update",
+		report.Sent:   "interrupted a deploy",
+		report.DryRun: "dry run: would interrupt a deploy",
+		report.Failed: "could not interrupt a deploy",
 	},
 }
 

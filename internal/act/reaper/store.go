@@ -28,7 +28,7 @@ func (r *Reaper) openStore() {
 		err = r.store.runs.Load(r.judge.Restore, true)
 	}
 	if err != nil {
-		r.log.Warn("cannot use every run record; what they knew of stacks and children is lost", "error", err)
+		r.log.Warn("some records of earlier deploys cannot be read; their stacks and children are no longer known", "error", err)
 	}
 }
 
@@ -41,7 +41,7 @@ func (r *Reaper) saveRuns(wanted func(run string) bool) {
 	maps.DeleteFunc(records, func(run string, _ []byte) bool { return !wanted(run) })
 	err = errors.Join(err, r.store.runs.Save(records))
 	if err != nil && !r.store.failing {
-		r.log.Warn("cannot write the run records, so a restart would forget these runs; reaping goes on", "error", err)
+		r.log.Warn("cannot write the records of deploys, so a restart would forget them; reaping goes on", "error", err)
 	}
 	r.store.failing = err != nil
 }

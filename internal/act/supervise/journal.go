@@ -86,6 +86,6 @@ func (j *journal) advise() {
 		view.PrintRecovery(j.out, advice, "")
 	}
 	if err := survey.Save(); err != nil {
-		j.out.Linef("reaperd: warning: cannot record the runs for `reaperd recover`: %v", err)
+		j.out.Linef("reaperd: warning: cannot record the deploys for `reaperd recover`: %v", err)
 	}
 }

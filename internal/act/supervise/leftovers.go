@@ -45,7 +45,7 @@ func (s *supervisor) cleanUp() error {
 		for _, p := range s.neededByUpdates(t) {
 			// No later round ends it either, since that would be the moment at which a driver saves the update's state.
 			l.settled[p.ID] = true
-			l.reasons[p.PID] = "an update may need it to finish"
+			l.reasons[p.PID] = "a deploy may need it to finish"
 		}
 		scope := s.nextRound(t, l)
 		isQuiet := false
@@ -144,7 +144,7 @@ func (s *supervisor) listLeft(t tree, l *leftovers) {
 		reason := f.Reason
 		sh := s.script.shells[f.Process.ID]
 		if sh != nil && sh.paused {
-			reason = "it is paused, and will run its traps once the update has ended"
+			reason = "it is paused, and will run its traps once the deploy has ended"
 		} else if f.Verdict == policy.Orphaned {
 			reason = cmp.Or(l.reasons[f.Process.PID], reason)
 		}

@@ -116,7 +116,7 @@ func runningUpdates(status *report.Status) (descriptions []string) {
 	for _, run := range status.Runs {
 		isUpdate := run.Operation != "" || slices.ContainsFunc(status.Updates, func(u report.Update) bool { return u.Run == run.ID })
 		if run.State == report.RunRunning && run.EnginePID != 0 && isUpdate {
-			descriptions = append(descriptions, fmt.Sprintf("the update in %s (pid %d)", run.Directory, run.EnginePID))
+			descriptions = append(descriptions, fmt.Sprintf("the deploy in %s (pid %d)", run.Directory, run.EnginePID))
 		}
 	}
 	return descriptions

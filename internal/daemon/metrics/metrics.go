@@ -78,7 +78,7 @@ func New() *Metrics {
 		freed: counters("reaperd_freed_memory_bytes_total",
 			"Resident memory that orphans held when they were ended.", "rule"),
 		interrupts: counters("reaperd_interrupts_total",
-			"Interrupts of stalled updates by the daemon.", "outcome"),
+			"Interrupts of stalled deploys by the daemon.", "outcome"),
 		scanErrors: counters("reaperd_scan_errors_total",
 			"Scans that failed, and facts that could not be read.", "kind"),
 		notices: counters("reaperd_notices_total",

@@ -100,7 +100,7 @@ func (o *occurrence) describeCleanUp(isLocked bool) string {
 	ended := fmt.Sprintf("reaperd ended %s (%s).", terminal.Count(o.processes, "orphaned process", "orphaned processes"), terminal.Bytes(o.memory))
 	switch {
 	case isLocked:
-		return cmp.Or(o.crashed, "an update") + " crashed, and the stack is still locked. " + ended
+		return cmp.Or(o.crashed, "a deploy") + " crashed, and the stack is still locked. " + ended
 	case o.crashed != "":
 		return o.crashed + " crashed. " + ended
 	}
@@ -115,13 +115,13 @@ func crashedCommand(run *report.Run) string {
 	case rules.HasUpdates(run.Tool) && run.Operation != "":
 		return "`" + run.Tool + " " + run.Operation + "`"
 	case rules.HasUpdates(run.Tool) || run.EnginePID != 0:
-		return "a run of " + cmp.Or(run.Program, run.Tool)
+		return cmp.Or(run.Program, run.Tool)
 	}
 	return ""
 }
 
 func describeStall(u *report.Update) string {
-	text := fmt.Sprintf("the update has made no progress for %s.", terminal.Duration(u.IdleSeconds))
+	text := fmt.Sprintf("the deploy has made no progress for %s.", terminal.Duration(u.IdleSeconds))
 	switch {
 	case u.Interrupted:
 		return text + " reaperd has interrupted it."
@@ -132,7 +132,7 @@ func describeStall(u *report.Update) string {
 }
 
 func describeWork(p *report.Process) string {
-	return fmt.Sprintf("the run crashed, but %s (pid %d) is left running because %s. For details: reaperd explain %[2]d",
+	return fmt.Sprintf("the deploy crashed, but %s (pid %d) is left running because %s. For details: reaperd explain %[2]d",
 		p.Executable, p.PID, p.Working)
 }
 
@@ -161,7 +161,7 @@ func summarize(batch []*occurrence, needsRecovery bool) Notice {
 			parts = append(parts, fmt.Sprintf("%d %s (%s and %d more)", count, event, first[event], count-1))
 		}
 	}
-	n := newNotice(Summary, "Runs: "+strings.Join(parts, ", ")+". See reaperd status.", needsRecovery)
+	n := newNotice(Summary, "Several things happened: "+strings.Join(parts, ", ")+". See reaperd status.", needsRecovery)
 	n.Counts = counts
 	return n
 }

@@ -100,8 +100,8 @@ func TestARunIsToldOnceForEachEvent(t *testing.T) {
 		status = &report.Status{Updates: []report.Update{{Subject: subject, Verdict: "stalled", IdleSeconds: 600, Interruptible: true, Abandoned: "its sst is gone"}}}
 		n.ObserveScan(status)
 		n.ObserveAction(report.Action{Action: "interrupt", Outcome: report.Failed, Detail: "not permitted", Subject: subject})
-		expect(t, sent(time.Minute), "abandoned prod: the update (pid 7) is abandoned: its sst is gone.", "failed prod: could not interrupt pid 7: not permitted.",
-			"stalled prod: the update has made no progress for 10m. `reaperd diagnose 7` shows why. To cancel it: reaperd interrupt 7")
+		expect(t, sent(time.Minute), "abandoned prod: the deploy (pid 7) is abandoned: its sst is gone.", "failed prod: could not interrupt pid 7: not permitted.",
+			"stalled prod: the deploy has made no progress for 10m. `reaperd diagnose 7` shows why. To cancel it: reaperd interrupt 7")
 		n.ObserveScan(status)
 		expect(t, sent(time.Hour))
 		if n.ObserveScan(&report.Status{}); len(n.told) > 0 {
@@ -116,7 +116,7 @@ func TestABurstIsOneSummary(t *testing.T) {
 			n.ObserveAction(ended(fmt.Sprint(pid), pid))
 		}
 		got := sent(time.Hour)
-		if expect(t, got, "summary Runs: 50 cleaned (pid 1 and 49 more). See reaperd status."); len(got) == 1 && got[0].Counts[Cleaned] != 50 {
+		if expect(t, got, "summary Several things happened: 50 cleaned (pid 1 and 49 more). See reaperd status."); len(got) == 1 && got[0].Counts[Cleaned] != 50 {
 			t.Errorf("counts: %v", got[0].Counts)
 		}
 	})

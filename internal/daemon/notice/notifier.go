@@ -115,7 +115,7 @@ func (n *Notifier) ObserveScan(status *report.Status) {
 			n.add(Stalled, &u.Subject, describeStall(u))
 		}
 		if u.Abandoned != "" {
-			n.add(Abandoned, &u.Subject, fmt.Sprintf("the update (pid %d) is abandoned: %s.", u.PID, strings.TrimSuffix(u.Abandoned, ".")))
+			n.add(Abandoned, &u.Subject, fmt.Sprintf("the deploy (pid %d) is abandoned: %s.", u.PID, strings.TrimSuffix(u.Abandoned, ".")))
 		}
 	}
 }

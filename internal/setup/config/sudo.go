@@ -33,7 +33,7 @@ func checkInvoker(name, uid, home string) error {
 	if !filepath.IsAbs(home) {
 		return SudoError{
 			Problem: fmt.Sprintf("under sudo, cannot find the home of %s to look for a config file there", who),
-			Fix:     "Say which policy to use: --config FILE, " + otherwise,
+			Fix:     "Say which config to use: --config FILE, " + otherwise,
 		}
 	}
 	file := filepath.Join(home, configHome, fileInConfigHome)
@@ -42,7 +42,7 @@ func checkInvoker(name, uid, home string) error {
 	}
 	return SudoError{
 		Problem: fmt.Sprintf("under sudo, the config file of %s and what it protects would be ignored", who),
-		Fix:     fmt.Sprintf("Say which policy to use: --config %s for that one, %s", file, otherwise),
+		Fix:     fmt.Sprintf("Say which config to use: --config %s for that one, %s", file, otherwise),
 	}
 }
 

@@ -71,7 +71,7 @@ func judgeProtect(entries []protectEntry, processes []report.Process, daemonRuns
 	i := slices.IndexFunc(entries, protectEntry.needsRecord)
 	if i >= 0 && !daemonRuns {
 		findings = append(findings, Finding{Level: Warning, Check: protectCheck,
-			Detail: fmt.Sprintf("entry %d goes by stack or project, and no daemon records runs:\n"+
+			Detail: fmt.Sprintf("entry %d goes by stack or project, and no daemon records deploys:\n"+
 				"an orphan that does not name its own, such as a provider, may be spared whatever it belongs to", i+1),
 			Fix: "protect by folder, as in protect: [{path: /srv/prod}], or `reaperd service install`"})
 	}

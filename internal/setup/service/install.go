@@ -64,7 +64,7 @@ func (s *Service) install(ctx context.Context, d definition) ([]string, error) {
 		notes = append(notes, fmt.Sprintf("It no longer uses %s: name that file with --config to keep it.", before.Config.Path))
 	}
 	if d.System {
-		notes = append(notes, "It reads no user's configuration. A user opts a run out with REAPERD_PROTECT=1.")
+		notes = append(notes, "It reads no user's configuration. A user opts a deploy out with REAPERD_PROTECT=1.")
 	}
 	return append(notes, s.caveats...), nil
 }

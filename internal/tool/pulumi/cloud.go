@@ -93,7 +93,7 @@ func (c *cloud) locks(stack string, stackRuns []tool.Run, host tool.Host) ([]too
 		return nil, storage.UnlessAbsent(err)
 	}
 	if found.ActiveUpdate == "" {
-		return nil, errors.New("an update is in progress, and the service does not say which")
+		return nil, errors.New("a deploy is in progress, and the service does not say which")
 	}
 	caller, err := c.service.User()
 	if err != nil {
@@ -102,7 +102,7 @@ func (c *cloud) locks(stack string, stackRuns []tool.Run, host tool.Host) ([]too
 	update := found.Operation
 	lock := tool.Lock{Lock: report.Lock{
 		State: report.LockUnknown, ID: tool.Clip(found.ActiveUpdate), Holder: tool.Clip(update.Author), Taken: update.Started,
-		Reason: "it is another person's update",
+		Reason: "it is another person's deploy",
 	}}
 	subject := c.run
 	subject.Stack = stack
@@ -114,14 +114,14 @@ func (c *cloud) locks(stack string, stackRuns []tool.Run, host tool.Host) ([]too
 	if update.Author != caller {
 		return []tool.Lock{lock}, nil
 	}
-	lock.Reason = "nothing ties it to a run that died here, and the same account may be at work elsewhere"
+	lock.Reason = "nothing ties it to a deploy that died here, and the same account may be at work elsewhere"
 	for i := range stackRuns {
 		run := &stackRuns[i]
 		if startedUpdate(run, path.Join(c.run.Organization, c.run.Project, stack), &lock, host) && run.IsProvedOver(host.Processes) {
 			lock.State = report.LockStale
 			lock.Reason = ""
 			lock.RunID = run.ID
-			lock.Proof = "the update is this user's, and began just as a run that has died here started its plugins"
+			lock.Proof = "the deploy is this user's, and began just as a deploy that has died here started its plugins"
 			break
 		}
 		lock.Suspected = lock.Suspected || mayHaveLeft(run, update.Started)

@@ -42,11 +42,11 @@ func checkEndpoint(backend report.Backend) error {
 	own, _ := tool.OwnEnvironment(placeVariables) // It cannot fail.
 	switch backend.Endpoint {
 	case unknownEndpoint:
-		return fmt.Errorf("%w: the run's AWS_ENDPOINT_URL cannot be understood", tool.ErrOtherEndpoint)
+		return fmt.Errorf("%w: the deploy's AWS_ENDPOINT_URL cannot be understood", tool.ErrOtherEndpoint)
 	case endpointIn(own):
 		return nil
 	case "":
-		return fmt.Errorf("%w: unset AWS_ENDPOINT_URL and AWS_ENDPOINT_URL_S3, as the run had neither", tool.ErrOtherEndpoint)
+		return fmt.Errorf("%w: unset AWS_ENDPOINT_URL and AWS_ENDPOINT_URL_S3, as the deploy had neither", tool.ErrOtherEndpoint)
 	}
-	return fmt.Errorf("%w: set AWS_ENDPOINT_URL_S3 to %s, as the run had it", tool.ErrOtherEndpoint, backend.Endpoint)
+	return fmt.Errorf("%w: set AWS_ENDPOINT_URL_S3 to %s, as the deploy had it", tool.ErrOtherEndpoint, backend.Endpoint)
 }

@@ -66,7 +66,7 @@ func (j lockJudge) judge(fields lockFields) tool.Lock {
 	}
 	lock.Reason = "it was taken on another host"
 	if isThisHost(fields.Hostname) {
-		lock.Reason = "nothing proves that its run is dead, since another machine or a container can have this host's name"
+		lock.Reason = "nothing proves that its deploy is dead, since another machine or a container can have this host's name"
 	}
 	return lock
 }

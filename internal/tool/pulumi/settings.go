@@ -85,7 +85,7 @@ func configuredAddress(run *report.Run, found project) (string, error) {
 	case login.Encrypted != nil:
 		return "", errors.New("the login is encrypted, so its backend is not known")
 	case changedSinceStart(file, run):
-		return "", errors.New("the login has changed since the run began, so its backend is not known")
+		return "", errors.New("the login has changed since the deploy began, so its backend is not known")
 	}
 	return cmp.Or(login.Current, run.Backend.URL, defaultCloud), nil
 }

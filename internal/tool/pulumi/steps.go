@@ -61,7 +61,7 @@ func (a adviser) unlockByHand() []report.Step {
 		// `pulumi cancel` takes whichever update is the latest, which may by now be a colleague's.
 		return append(steps, report.Step{Why: "If the stack's page in Pulumi Cloud still shows that update as running, cancel it there"})
 	}
-	return append(steps, a.step("Unlock, but only if no update of it is running anywhere, since this removes a live lock too", "cancel"))
+	return append(steps, a.step("Unlock, but only if no deploy of it is running anywhere, since this removes a live lock too", "cancel"))
 }
 
 func (a adviser) settle() []report.Step {
@@ -85,7 +85,7 @@ func (a adviser) step(why, operation string) report.Step {
 	run := &a.Run
 	isNamed := a.Backend != "" && run.Project != "" && run.Stack != "" && (run.Organization != "" || !isCloud(run.Backend))
 	if !isNamed || (takesEndpointFromEnvironment(run.Backend) && run.Backend.Endpoint == unknownEndpoint) {
-		return report.Step{Why: fmt.Sprintf("%s. Run `pulumi %s` with the backend and the stack that the run had", why, operation)}
+		return report.Step{Why: fmt.Sprintf("%s. Run `pulumi %s` with the backend and the stack that the deploy had", why, operation)}
 	}
 	words := slices.Clone(a.Environment)
 	if a.legacy {

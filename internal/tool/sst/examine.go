@@ -130,7 +130,7 @@ func examineStage(ctx context.Context, runs []tool.Run, host tool.Host) []tool.S
 func checkReadable(run *report.Run) error {
 	switch {
 	case run.Backend.Path != "" && !workFolderPattern.MatchString(run.Backend.Path):
-		return errors.New("reaperd reads the state of SST 3.7 and later, and this run was of an older one")
+		return errors.New("reaperd reads the state of SST 3.7 and later, and this deploy used an older one")
 	case run.Project == "", run.Stack == "" && run.Backend.Path != "":
 		return errors.New("its stage is not known")
 	}
@@ -194,7 +194,7 @@ func (h *home) examine(stack *tool.Stack, host tool.Host) {
 	if stale != nil && stack.Unsaved == "" && stack.StateErr == nil && mayBeWindingUp(&stack.Run, host) {
 		stale.State = report.LockUnknown
 		stale.RunID = ""
-		stale.Reason = "its CLI has only just ended, and its sst may be finishing in a container that shares this folder; look again in a minute"
+		stale.Reason = "its pulumi has only just ended, and its sst may be finishing in a container that shares this folder; look again in a minute"
 	}
 }
 
@@ -220,7 +220,7 @@ func (h *home) compareWithWork(stack *tool.Stack, lockedBy string, host tool.Hos
 		case hasLater || lockedBy != "":
 			if host.Now.Sub(work.Modified) < offerUnchecked {
 				stack.Superseded = fmt.Sprintf("the state in %s was never uploaded, and cannot be now: the stage has had another "+
-					"update since, whose resources it would drop", workFolderOf(run).File(workStateKey(run)))
+					"deploy since, whose resources it would drop", workFolderOf(run).File(workStateKey(run)))
 			}
 			return nil
 		}

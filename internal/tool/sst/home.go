@@ -117,7 +117,7 @@ func openHome(ctx context.Context, run *report.Run, host tool.Host) (*home, erro
 	known, err := onAWS.knows(run.Stack, updateID)
 	if updateID != "" && !known {
 		_ = bucket.Close()
-		return nil, cmp.Or(err, fmt.Errorf("%s has no note of this update; set AWS_PROFILE and AWS_REGION as the deploy had them", onAWS.label))
+		return nil, cmp.Or(err, fmt.Errorf("%s has no note of this deploy; set AWS_PROFILE and AWS_REGION as the deploy had them", onAWS.label))
 	}
 	return onAWS, nil
 }

@@ -27,14 +27,14 @@ func judgeLock(fields lockFields, stack *tool.Stack, host tool.Host) tool.Lock {
 		lock.State = report.LockHeld
 		lock.PID = pid
 	case at < 0:
-		lock.Reason = "it was taken by an update that did not run in this folder"
+		lock.Reason = "it was taken by a deploy that did not run in this folder"
 	case stack.Runs[at].IsProvedOver(host.Processes) || cliHasFinished(&stack.Runs[at].Run):
 		lock.State = report.LockStale
 		lock.RunID = stack.Runs[at].ID
-		lock.Proof = "the lock names an update of this folder, whose CLI has ended and whose sst has gone"
+		lock.Proof = "the lock names a deploy of this folder, whose pulumi has ended and whose sst has gone"
 	default:
 		lock.Suspected = true
-		lock.Reason = "nothing shows that its CLI has ended, and that may run in a container that shares this folder"
+		lock.Reason = "nothing shows that its pulumi has ended, and that may run in a container that shares this folder"
 	}
 	return lock
 }

@@ -59,7 +59,7 @@ func (h *home) uploadUnderOwnLock(stack *tool.Stack) (string, error) {
 	switch {
 	case err != nil:
 	case hasLater:
-		err = errors.New("the stage has just had another update")
+		err = errors.New("the stage has just had another deploy")
 	default:
 		backup, err = h.upload(stack, lock)
 	}
@@ -139,7 +139,7 @@ func (h *home) closeNote(run *report.Run) {
 	}
 	note.TimeStarted = startOf(updateOf(run)).UTC().Format(time.RFC3339)
 	note.TimeCompleted = time.Now().UTC().Format(time.RFC3339)
-	note.Errors = append(note.Errors, noteError{Message: "sst ended before the update did. `reaperd unlock` uploaded its state."})
+	note.Errors = append(note.Errors, noteError{Message: "sst ended before the deploy did. `reaperd unlock` uploaded its state."})
 	if content, err := json.Marshal(note); err == nil {
 		_, _ = h.Put(key, content, &object)
 	}

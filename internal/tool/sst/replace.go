@@ -42,7 +42,7 @@ func checkReplaceable(savedState, unsavedState []byte, began time.Time) error {
 	if saved.Checkpoint.Stack != unsaved.Checkpoint.Stack {
 		return fmt.Errorf("the home's state is that of %.100q, and the unsaved one that of %.100q", saved.Checkpoint.Stack, unsaved.Checkpoint.Stack)
 	}
-	errNewer := errors.New("the home's state holds changes that the dead update did not know, and an upload would drop them")
+	errNewer := errors.New("the home's state holds changes that the dead deploy did not know, and an upload would drop them")
 	if saved.Checkpoint.Latest.Manifest.Time.After(unsaved.Checkpoint.Latest.Manifest.Time) {
 		return errNewer
 	}

@@ -90,7 +90,7 @@ func steps(run *tool.Run) []report.Step {
 	program := cmp.Or(run.Program, name)
 	plan := report.Step{Why: "Run a plan, which changes nothing. If a lock was left, it fails and prints that lock's ID, holder and time"}
 	if run.EnginePID == 0 && program == name {
-		plan.Why += ". If the run was OpenTofu's, which its orphans do not show, use tofu in these steps"
+		plan.Why += ". If the deploy was OpenTofu's, which its orphans do not show, use tofu in these steps"
 	}
 	if run.Directory != "" {
 		words := append(tool.Assignments(map[string]string{"TF_WORKSPACE": run.Stack}), program, "-chdir="+tool.Quote(run.Directory), "plan -input=false")
@@ -98,7 +98,7 @@ func steps(run *tool.Run) []report.Step {
 	}
 	return []report.Step{
 		plan,
-		{Why: fmt.Sprintf("If that holder and that time are this run's, run `%s force-unlock ID` in the same folder. It removes that lock alone", program)},
-		{Why: "See in the cloud what the run was creating. The state may not have it, so delete it or import it before you apply"},
+		{Why: fmt.Sprintf("If that holder and that time are this deploy's, run `%s force-unlock ID` in the same folder. It removes that lock alone", program)},
+		{Why: "See in the cloud what the deploy was creating. The state may not have it, so delete it or import it before you apply"},
 	}
 }

@@ -79,10 +79,10 @@ func dump[T any](value T) ([]byte, error) {
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
 	if err := encoder.Encode(value); err != nil {
-		return nil, fmt.Errorf("encode the policy: %w", err)
+		return nil, fmt.Errorf("encode the config: %w", err)
 	}
 	if err := encoder.Close(); err != nil {
-		return nil, fmt.Errorf("encode the policy: %w", err)
+		return nil, fmt.Errorf("encode the config: %w", err)
 	}
 	return out.Bytes(), nil
 }

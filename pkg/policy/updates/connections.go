@@ -85,7 +85,7 @@ func (a *assessment) sampleConnections(before connections) connections {
 	}
 	// A connection that has closed may have brought the answer that the update was waiting for.
 	if found.busy == "" && !maps.Equal(found.traffic, before.traffic) {
-		found.busy = "the update is opening or closing connections"
+		found.busy = "the deploy is opening or closing connections"
 	}
 	return found
 }
@@ -105,10 +105,10 @@ func (c *connections) count(p *table.Process, outside []proc.Socket, counters ma
 		then, known := before.traffic[socket.End]
 		switch {
 		case !told:
-			c.busy = p.String() + " has a connection to something outside the update, and the system does not show whether data moves"
+			c.busy = p.String() + " has a connection to something outside the deploy, and the system does not show whether data moves"
 			continue
 		case !known || now != then:
-			c.busy = cmp.Or(c.busy, p.String()+" is exchanging data with something outside the update")
+			c.busy = cmp.Or(c.busy, p.String()+" is exchanging data with something outside the deploy")
 		}
 		c.traffic[socket.End] = now
 		c.silent = cmp.Or(c.silent, fmt.Sprintf("%s has a silent connection to %s", p, socket.Remote))

@@ -23,7 +23,7 @@ func (a *assessment) checkGuards(all bool) {
 			}
 			sockets, err := a.Sockets(cli.PID)
 			if err != nil {
-				return verdict.Unreadable("the listeners of the CLI", err)
+				return verdict.Unreadable("the ports that pulumi listens on", err)
 			}
 			return a.runsEngine(sockets)
 		}},
@@ -32,9 +32,9 @@ func (a *assessment) checkGuards(all bool) {
 		{Name: "no-update-below", Test: a.noneNested},
 		{Name: "not-stopped", Test: func() verdict.Condition {
 			if cli.State == scan.Stopped {
-				return verdict.Failed("the CLI is stopped, and could not act on a signal", "resume it first, with fg")
+				return verdict.Failed("pulumi is stopped, and could not act on a signal", "resume it first, with fg")
 			}
-			return verdict.Held("the CLI is running")
+			return verdict.Held("pulumi is running")
 		}},
 		{Name: "not-debugged", Test: func() verdict.Condition {
 			return a.ofEveryMember(func(p *table.Process) verdict.Condition { return verdict.NotDebugged(t, p) })
@@ -74,7 +74,7 @@ func (a *assessment) ofEveryMember(guard func(*table.Process) verdict.Condition)
 		return own
 	}
 	if a.unread != nil {
-		return verdict.Unreadable("the processes of its update", a.unread)
+		return verdict.Unreadable("the processes of its deploy", a.unread)
 	}
 	for _, p := range a.Members {
 		if p.Match == nil && !isProgram(p) {
@@ -135,7 +135,7 @@ func (a *assessment) runsEngine(sockets []proc.Socket) verdict.Condition {
 			return verdict.Held("it listens on " + address.String())
 		}
 	}
-	return verdict.Failed(a.CLI.String() + " is not known to run an engine")
+	return verdict.Failed(a.CLI.String() + " is not known to run a deploy")
 }
 
 // noneNested protects an update that runs inside this one. The outer engine passes SIGINT on to its plugins' groups and
@@ -143,9 +143,9 @@ func (a *assessment) runsEngine(sockets []proc.Socket) verdict.Condition {
 func (a *assessment) noneNested() verdict.Condition {
 	at := slices.IndexFunc(a.Members, a.mayRunUpdate)
 	if at >= 0 {
-		return verdict.Failed(fmt.Sprintf("it runs the nested update of %s; interrupt that one first", a.Members[at]))
+		return verdict.Failed(fmt.Sprintf("it runs the nested deploy of %s; interrupt that one first", a.Members[at]))
 	}
-	return verdict.Held("no other update is below it")
+	return verdict.Held("no other deploy is below it")
 }
 
 // mayRunUpdate is false of `pulumi stack output`, and of a program that is only named like the CLI.

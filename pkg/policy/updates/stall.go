@@ -100,7 +100,7 @@ func (a *assessment) judgeProgress() {
 		}
 		a.AtPrompt = true
 		a.Idle = a.Now - a.since
-		a.Reason = "the update is waiting for an answer"
+		a.Reason = "the deploy is waiting for an answer"
 		return
 	}
 	if first || wasPrompting || a.StalledAction == rules.Ignore {
@@ -136,9 +136,9 @@ func (a *assessment) doing(elapsed time.Duration) string {
 	owner := a.owner.measure(a.workingOwnerSide(), elapsed, a.StalledAfter)
 	switch {
 	case members != "":
-		return "the update " + members
+		return "the deploy " + members
 	case owner != "" && a.Owner != nil:
-		return a.Owner.String() + ", which does part of the update, " + owner
+		return a.Owner.String() + ", which does part of the deploy, " + owner
 	case owner != "":
 		return running
 	}
@@ -158,15 +158,15 @@ func (a *assessment) isAtPrompt(cliCores float64) bool {
 func (a *assessment) exemption() string {
 	switch {
 	case a.unread != nil && a.Asking == nil: // macOS hides sudo from its own user
-		return verdict.Unreadable("the processes of the update", a.unread).Evidence
+		return verdict.Unreadable("the processes of the deploy", a.unread).Evidence
 	case a.Run.Operation == "watch":
 		return "pulumi watch waits for changes"
 	case a.attachedBy != "":
 		return "a plugin is attached by " + a.attachedBy + ", and reaperd cannot see its work"
 	case !a.Executing:
-		return "the update has no program or provider now"
+		return "the deploy has no program or provider now"
 	case a.ownerErr != nil && !a.hasLostDriver():
-		return verdict.Unreadable("what started the update", a.ownerErr).Evidence
+		return verdict.Unreadable("what started the deploy", a.ownerErr).Evidence
 	case a.helpersErr != nil:
 		return verdict.Unreadable("what else "+a.Owner.String()+" runs", a.helpersErr).Evidence
 	case a.inlinePort != 0 && a.Owner == nil:
@@ -184,7 +184,7 @@ func (a *assessment) exemption() string {
 			return p.String() + " was started for a debugger"
 		case p != a.CLI && a.isJudged(p):
 			// That one is judged by itself. Interrupting both would reach it twice.
-			return "the update waits for the nested update of " + p.String()
+			return "the deploy waits for the nested deploy of " + p.String()
 		}
 	}
 	return ""
@@ -211,7 +211,7 @@ func (a *assessment) isInSlowStep() bool {
 	case a.isBuilding():
 		a.Reason = fmt.Sprintf("%s waits for %s, which is building with %s", a.caller, a.driver().Program, a.Helper)
 	case a.checkpoint.Pending > 0 && a.silent != "":
-		a.Reason = "the update waits for the cloud: " + a.waitsFor()
+		a.Reason = "the deploy waits for the cloud: " + a.waitsFor()
 	default:
 		return false
 	}
@@ -282,7 +282,7 @@ func (a *assessment) waitsFor() string {
 		waits = append(waits, "a stopped process could not act on a cancel")
 	}
 	if !a.ownerCounts() {
-		waits = append(waits, a.driver().Program+" may be doing other work, since it stays between updates")
+		waits = append(waits, a.driver().Program+" may be doing other work, since it stays between deploys")
 	}
 	return strings.Join(waits, " and ")
 }

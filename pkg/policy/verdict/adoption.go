@@ -71,5 +71,5 @@ func (e *evaluation) adoptionOf(p *table.Process) Condition {
 	case p.Session != p.PID && p.Session != parent.Session && !parent.Dead():
 		return Held("it was adopted by " + parent.String() + ", which is in another session")
 	}
-	return Failed("its parent "+parent.String()+" is alive", "if that parent only inherits orphans, as an init does, add its name to `adopters` in the policy")
+	return Failed("its parent "+parent.String()+" is alive", "if that parent only inherits orphans, as an init does, add its name to `adopters` in the config")
 }

@@ -49,7 +49,7 @@ func (e *evaluation) decideByDescent(p *table.Process, member *runs.Member) *Dec
 	proofs := []Check{{Name: "descent", Test: func() Condition {
 		engine := e.Engines[member.Run]
 		if engine != nil {
-			return Failed("it is part of the running update of " + engine.String())
+			return Failed("it is part of the running deploy of " + engine.String())
 		}
 		if e.IsOfJob() {
 			return Held("a CI job started it, and that job is over")

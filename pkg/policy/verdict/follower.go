@@ -95,11 +95,11 @@ func (e *evaluation) relation(p *table.Process, member *runs.Member) string {
 	case member.WasOrphan && member.Leader != nil:
 		return "it was started by the orphan " + strconv.Itoa(member.Leader.ID.PID)
 	case run.Running():
-		return "its update is still running"
+		return "its deploy is still running"
 	case run.EngineGone:
-		return "its run has ended, and nothing shows that it crashed"
+		return "the command that started it has ended, and nothing shows that it crashed"
 	}
-	return "nothing shows that its run crashed"
+	return "nothing shows that the command that started it crashed"
 }
 
 func (s *subject) dependencyIsProved() Condition {
@@ -123,9 +123,9 @@ func (s *subject) stillBelongs() Condition {
 	case member.Detached:
 		return Failed(relation)
 	case member.Attached && crash.Orphan != 0 && crash.Orphan == s.Runs[member.Run].Engine.PID:
-		return Held("it was part of a run that crashed: " + crash.Proof)
+		return Held("it was part of a command that crashed: " + crash.Proof)
 	case member.Attached && crash.Orphan != 0:
-		return Held(fmt.Sprintf("it was part of a run that crashed, as the orphan %d shows", crash.Orphan))
+		return Held(fmt.Sprintf("it was part of a command that crashed, as the orphan %d shows", crash.Orphan))
 	case member.WasOrphan:
 		return Held("it was started by the orphan " + strconv.Itoa(member.Leader.ID.PID))
 	case member.Late:

@@ -17,7 +17,7 @@ const (
 	noClient    = "no-client"
 
 	optOutVariable    = "REAPERD_PROTECT"
-	detachedOnPurpose = "it was put in the background on purpose, with nohup or while its update was still running"
+	detachedOnPurpose = "it was put in the background on purpose, with nohup or while its deploy was still running"
 )
 
 // guards lists the guards: the conditions that must all hold, besides the proof, before a process is signalled.
@@ -136,27 +136,27 @@ func (s *subject) notInUpdate() Condition {
 	p := s.process
 	switch {
 	case p.EngineAbove != nil:
-		return Failed("it is part of the running update of " + p.EngineAbove.String())
+		return Failed("it is part of the running deploy of " + p.EngineAbove.String())
 	case p.AboveErr != nil:
 		return Unreadable("its ancestors", p.AboveErr)
 	}
-	return Held("it is not part of a running update")
+	return Held("it is not part of a running deploy")
 }
 
 // notBesideUpdate spares the rest of a live engine's job, such as the tee without which it would die of SIGPIPE.
 func (s *subject) notBesideUpdate() Condition {
 	engine := s.groupEngine[s.process.Group]
 	if engine != nil {
-		return Failed("it is in the process group of the running update of " + engine.String())
+		return Failed("it is in the process group of the running deploy of " + engine.String())
 	}
-	return Held("no update is running in its process group")
+	return Held("no deploy is running in its process group")
 }
 
 func (s *subject) noUpdateBelow() Condition {
 	descendants, err := s.process.Descendants()
 	for _, below := range descendants {
 		if below.Engine != nil {
-			return Failed("it started the running update of " + below.String())
+			return Failed("it started the running deploy of " + below.String())
 		}
 		// An engine under another name is noticed by its plugins, whose address is still open. A host's own program is
 		// skipped, since its address may be open only because another process has taken the port.
@@ -170,13 +170,13 @@ func (s *subject) noUpdateBelow() Condition {
 			err = errors.Join(err, listenErr)
 		}
 		if len(listeners) > 0 {
-			return Failed(fmt.Sprintf("below it, %s is part of a running update on %s", below, address))
+			return Failed(fmt.Sprintf("below it, %s is part of a running deploy on %s", below, address))
 		}
 	}
 	if err != nil {
 		return Unreadable("what runs below it", err)
 	}
-	return Held("no update is running below it")
+	return Held("no deploy is running below it")
 }
 
 // NotDebugged spares a process that is traced, or waits for a debugger.

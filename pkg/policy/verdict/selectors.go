@@ -42,7 +42,7 @@ func (s *subject) notProtected(rule *rules.Rule) Condition {
 		other.FoldCase = s.FoldsPathCase()
 		entry, _ := firstSelecting(s.Rules.Protect, other)
 		if entry.selects {
-			return Failed(entry.of("protect")+" selects its run", entry.change("protect"))
+			return Failed(entry.of("protect")+" selects its deploy", entry.change("protect"))
 		}
 	}
 	return condition
@@ -56,12 +56,12 @@ func NotProtected(t *table.Table, subject rules.Subject) Condition {
 		return Failed(entry.of("protect")+" selects it", entry.change("protect"))
 	}
 	if unknown == "" {
-		return Held("no `protect` entry in the policy selects it")
+		return Held("no `protect` entry in the config selects it")
 	}
 	condition := Failed(fmt.Sprintf("%s cannot be evaluated: its %s is unknown", entry.of("protect"), unknown), entry.change("protect"))
 	condition.Unevaluated = true
 	if unknown == "stack" || unknown == "project" {
-		condition.Evidence += ", since no daemon saw its run"
+		condition.Evidence += ", since no daemon saw its deploy"
 		condition.Setting = "protect by folder, as in protect: [{path: /srv/prod}], or keep a daemon running"
 	}
 	return condition
@@ -69,17 +69,17 @@ func NotProtected(t *table.Table, subject rules.Subject) Condition {
 
 // WithinOnly fails unless only is empty, or one of its entries is known to select the subject.
 func WithinOnly(t *table.Table, subject rules.Subject) Condition {
-	const setting = "add an entry that selects it to `only` in the policy"
+	const setting = "add an entry that selects it to `only` in the config"
 	entry, unknown := firstSelecting(t.Rules.Only, subject)
 	switch {
 	case len(t.Rules.Only) == 0:
-		return Held("the policy has no `only` list")
+		return Held("the config has no `only` list")
 	case entry.selects:
 		return Held(entry.of("only") + " selects it")
 	case unknown != "":
 		return Failed(fmt.Sprintf("%s cannot be evaluated: its %s is unknown", entry.of("only"), unknown), setting)
 	}
-	return Failed("it is outside the policy's `only` list", setting)
+	return Failed("it is outside the config's `only` list", setting)
 }
 
 // entry is one selector of a list, counted from 1.
@@ -94,7 +94,7 @@ func (e entry) of(list string) string {
 }
 
 func (e entry) change(list string) string {
-	return fmt.Sprintf("change entry %d of `%s` in the policy", e.number, list)
+	return fmt.Sprintf("change entry %d of `%s` in the config", e.number, list)
 }
 
 // firstSelecting returns the first entry that selects the subject, or else the first that might, with the key that

@@ -113,7 +113,7 @@ func checkTraffic(t *trial) {
 	c.Send()
 	before, counted := readFact(t, pid, (*scan.Snapshot).Traffic)[end]
 	if !counted {
-		t.promise = "this kernel does not count the data on a connection, so an update that has one is taken for live"
+		t.promise = "this kernel does not count the data on a connection, so a deploy that has one is taken for live"
 		return
 	}
 	t.expect(readFact(t, pid, (*scan.Snapshot).Traffic)[end] == before, "a silent connection has traffic")
