@@ -1,5 +1,5 @@
 name: reaperd
-description: Lets a Pulumi or SST update stop cleanly when its job is cancelled, and removes the lock of one that has died.
+description: Lets a Pulumi or SST deploy stop cleanly when its job is cancelled, and removes the lock of one that has died.
 
 inputs:
   unlock:
@@ -9,7 +9,7 @@ inputs:
     default: safe
   wait:
     description: >-
-      How long the post step waits for this job's updates to stop, such as 90s or 4m.
+      How long the post step waits for this job's deploys to stop, such as 90s or 4m.
       GitHub ends a cancelled job after 5 minutes.
     default: 4m
 

@@ -37,23 +37,17 @@ func newLogger(w io.Writer, p *policy.Policy) (log *slog.Logger, level *slog.Lev
 	return slog.New(slog.NewTextHandler(queue, options)), level, queue
 }
 
-// newOneOffLogger returns the log of a command that acts once. A person at a terminal gets the command's own report,
-// which the log would only repeat, unless the policy asks for debugging.
-func newOneOffLogger(stderr io.Writer, p *policy.Policy) *slog.Logger {
-	if terminal.IsTerminal(stderr) && p.LogLevel > slog.LevelDebug {
-		return slog.New(slog.DiscardHandler)
-	}
-	log, _, _ := newLogger(stderr, p)
-	return log
-}
-
-// newOneOffReaper returns a reaper for a command that acts once, and writes to the same history as the daemon.
+// newOneOffReaper returns a reaper for a command that acts once, and writes to the same history as the daemon. It logs
+// only if the config asks for debugging, because the log would repeat the command's own report.
 func newOneOffReaper(stderr io.Writer, loaded config.Loaded) (*reaper.Reaper, error) {
 	// Under `| head`, or in a cancelled job whose log has lost its reader, a write must return an error and not kill
 	// reaperd. A process that has had SIGTERM still needs its SIGKILL and its history line.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	log := newOneOffLogger(stderr, loaded.Policy)
-	log.Info("using the configuration", "config", loaded.Source(), "dry_run", loaded.Policy.DryRun)
+	log, _, queue := newLogger(stderr, loaded.Policy)
+	if loaded.Policy.LogLevel > slog.LevelDebug {
+		log = slog.New(terminal.Warnings{Out: queue})
+	}
+	log.Debug("using the config", "config", loaded.Source(), "dry_run", loaded.Policy.DryRun)
 	stateDir, _ := loaded.StateDir() // Without one it acts all the same, and says that it cannot write the history.
-	return reaper.NewForCommand(loaded.Policy, stateDir, log, stderr)
+	return reaper.NewForCommand(loaded.Policy, stateDir, log, queue)
 }

@@ -158,7 +158,7 @@ func runFinish(cmd *cobra.Command, flags *globalFlags, options job.Options) (rep
 		return report.Job{}, err
 	}
 	loaded.Policy.StateDir = os.Getenv(savedPrefix + savedStateDir)
-	r, err := reaper.NewForCommand(loaded.Policy, loaded.Policy.StateDir, slog.New(slog.DiscardHandler), cmd.ErrOrStderr())
+	r, err := reaper.NewForCommand(loaded.Policy, loaded.Policy.StateDir, slog.New(terminal.Warnings{Out: cmd.ErrOrStderr()}), cmd.ErrOrStderr())
 	if err != nil {
 		return report.Job{}, err
 	}

@@ -132,7 +132,7 @@ ${XDG_CONFIG_HOME:-~/.config}/reaperd/config.yaml, or for root /etc/reaperd/conf
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			file, err := config.Init(flags.config)
 			if errors.Is(err, fs.ErrExist) {
-				return fmt.Errorf("%s exists and is left as it is; name another file with --config", file)
+				return fmt.Errorf("%s already exists, so nothing was written. To write another file, name it with --config", file)
 			} else if err != nil {
 				return err
 			}

@@ -36,7 +36,7 @@ func TestConfigInitThenCheck(t *testing.T) {
 	if out, _, err := runWithConfigFile(file, "config", "check"); err != nil || !strings.HasPrefix(out, file+" is valid.\nState folder: /") {
 		t.Errorf("check: %q, %v", out, err)
 	}
-	if _, _, err := runWithConfigFile(file, "config", "init"); err == nil || !strings.Contains(err.Error(), "is left as it is") {
+	if _, _, err := runWithConfigFile(file, "config", "init"); err == nil || !strings.Contains(err.Error(), "already exists") {
 		t.Errorf("a second init: %v", err)
 	}
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"log/slog"
 
 	"github.com/spf13/cobra"
 
@@ -63,9 +62,6 @@ func runSupervisor(cmd *cobra.Command, flags *globalFlags, options supervise.Opt
 	loaded, err := flags.loadToAct()
 	if err != nil {
 		return err
-	}
-	if loaded.Policy.LogLevel > slog.LevelDebug {
-		loaded.Policy.LogLevel = slog.LevelError // stderr is the command's.
 	}
 	r, err := newOneOffReaper(cmd.ErrOrStderr(), loaded)
 	if err != nil {

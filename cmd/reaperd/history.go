@@ -19,6 +19,7 @@ import (
 func newHistoryCommand(flags *globalFlags) *cobra.Command {
 	var (
 		asJSON  bool
+		proof   bool
 		since   string
 		last    int
 		filters filterFlags
@@ -38,7 +39,7 @@ for that of the system's daemon, use sudo.`,
 				return err
 			}
 			if cmd.Flags().Changed("last") && last < 1 {
-				return usageError{error: fmt.Errorf("-n: %d is no number of actions: it must be above zero", last)}
+				return usageError{error: fmt.Errorf("-n must be 1 or more, not %d", last)}
 			}
 			var from time.Time
 			if cmd.Flags().Changed("since") {
@@ -67,7 +68,9 @@ for that of the system's daemon, use sudo.`,
 			}
 			out := terminal.NewPrinter(cmd.OutOrStdout())
 			if total > 0 {
-				flags.reader(loaded).PrintHistory(out, actions, total)
+				reader := flags.reader(loaded)
+				reader.Proof = proof
+				reader.PrintHistory(out, actions, total)
 			} else {
 				view.PrintEmptyHistory(out, stateDir, since, !filter.IsZero())
 			}
@@ -75,6 +78,7 @@ for that of the system's daemon, use sudo.`,
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON Lines: one object for each action, and nothing else")
+	cmd.Flags().BoolVar(&proof, "proof", false, "show the whole proof for each action, in place of its short reason")
 	cmd.Flags().StringVar(&since, "since", "", "show only the last `DURATION`, such as 90m or 7d")
 	cmd.Flags().IntVarP(&last, "last", "n", 0, "show only the last `N` actions")
 	filters.addTo(cmd)

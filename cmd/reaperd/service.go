@@ -75,11 +75,11 @@ func newServiceCommand(flags *globalFlags) *cobra.Command {
 		Short: "Install and control the background service",
 		Long: `Install and control reaperd as a service of systemd or launchd.
 
-A user's service needs no sudo and ends that user's orphans. The system's service ends every user's, and reads
-no user's configuration.`,
+A user's service needs no sudo and ends that user's orphans. The system's service ends every user's orphans,
+and does not read users' own config files.`,
 	}
-	printCommand := f.command("print", "Write the unit or plist to stdout",
-		"Write the unit or plist that install would, for the running binary. It changes and checks nothing.",
+	printCommand := f.command("print", "Print the systemd unit or launchd plist",
+		"Print the file that \"service install\" would write for this copy of reaperd. It changes and checks nothing.",
 		func(_ context.Context, s *service.Service, out io.Writer) error {
 			text, err := s.Print(flags.config)
 			if err == nil {
@@ -91,8 +91,8 @@ no user's configuration.`,
 
 	group.AddCommand(
 		f.change("install", "Install or upgrade the service, and start it",
-			`Check the configuration, install the running binary as the service, start it and wait until it is healthy.
-Running it again upgrades the service. A failure puts back what was there before.`,
+			`Check the configuration, install this copy of reaperd as the service, start it and wait until it is healthy.
+Running it again upgrades the service. If that fails, the previous service is restored.`,
 			func(ctx context.Context, s *service.Service, out io.Writer) error {
 				notes, err := s.Install(ctx, flags.config)
 				if err != nil {
@@ -112,14 +112,14 @@ Running it again upgrades the service. A failure puts back what was there before
 			}),
 		f.change("start", "Start the service, and wait until it is healthy", "",
 			thenShow((*service.Service).Start, flags)),
-		f.change("restart", "Restart the service, unless its configuration is wrong", "",
+		f.change("restart", "Restart the service, unless its config file has a mistake", "",
 			thenShow((*service.Service).Restart, flags)),
 		f.change("stop", "Stop the service until the next start, boot or login", "",
 			func(ctx context.Context, s *service.Service, out io.Writer) error {
 				if err := s.Stop(ctx); err != nil {
 					return err
 				}
-				return writeNotes(out, []string{"Stopped."})
+				return writeNotes(out, []string{"Stopped the service. It will start again at the next boot or login, if it is enabled."})
 			}),
 		f.command("status", "Show the service; exit 1 unless it runs and is healthy", "", showService),
 		printCommand,
@@ -170,7 +170,7 @@ func newLaunchdRunCommand(flags *globalFlags) *cobra.Command {
 		daemon.MakeLogPrivate(cmd.Flag("log-file").Value.String())
 		err := run(cmd, args)
 		if errors.As(err, &usageError{}) {
-			exitCode(fmt.Errorf("%w\nThe service stays down until `reaperd service start`", err))
+			exitCode(fmt.Errorf("%w\nThe service stays down until you run `reaperd service start`", err))
 			return nil
 		}
 		return err

@@ -104,7 +104,7 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "A Pulumi update on {{ $labels.instance }} seems to hang"
+          summary: "A Pulumi deploy on {{ $labels.instance }} seems to hang"
           runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdupdatestalled
 
       # A short update finishes by itself first.
@@ -113,7 +113,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Nobody is waiting for a Pulumi update on {{ $labels.instance }}"
+          summary: "Nobody is waiting for a Pulumi deploy on {{ $labels.instance }}"
           runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdupdateabandoned
 
       # Whoever saw their deploy die has usually repaired the stack by then.

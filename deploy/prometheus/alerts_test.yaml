@@ -201,7 +201,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: hung, verdict: stalled, severity: warning}
             exp_annotations:
-              summary: A Pulumi update on hung seems to hang
+              summary: A Pulumi deploy on hung seems to hang
               runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdupdatestalled
       - {alertname: ReaperdUpdateStalled, eval_time: 8m, exp_alerts: []}
 
@@ -390,7 +390,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: left, severity: warning}
             exp_annotations:
-              summary: Nobody is waiting for a Pulumi update on left
+              summary: Nobody is waiting for a Pulumi deploy on left
               runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdupdateabandoned
       - {alertname: ReaperdUpdateAbandoned, eval_time: 12m, exp_alerts: []}
 

@@ -253,13 +253,20 @@ func (p *plan) historyLine(outcome report.Outcome) report.Action {
 		},
 		Proof: p.Proof,
 	}
+	upload, remove := "uploaded", "removed"
+	switch outcome {
+	case report.DryRun:
+		upload, remove = "would upload", "would remove"
+	case report.Failed:
+		upload, remove = "tried to upload", "tried to remove"
+	}
 	var changes []string
 	if p.Uploads != "" {
-		changes = append(changes, "upload "+p.Uploads)
+		changes = append(changes, upload+" "+p.Uploads)
 	}
 	if p.lock != nil {
 		line.PID = p.lock.PID
-		changes = append(changes, fmt.Sprintf("remove the lock %s of %s", p.lock.ID, p.lock.Holder))
+		changes = append(changes, fmt.Sprintf("%s the lock %s of %s", remove, p.lock.ID, p.lock.Holder))
 	} else {
 		line.Proof = "no deploy has changed the " + p.finding.Noun + " since"
 	}

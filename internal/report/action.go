@@ -24,7 +24,9 @@ type Action struct {
 	Subject
 	// Start is the kernel's raw start time, which with the pid tells one process from another.
 	Start uint64 `json:"start"`
-	// Proof is the reason for the verdict.
+	// Reason says in a few words what the Proof shows. It is empty if the Proof is short itself, and in an older history.
+	Reason string `json:"reason,omitempty"`
+	// Proof is the evidence for the verdict.
 	Proof   string  `json:"proof"`
 	Failure Failure `json:"failure,omitempty"`
 	// Detail explains a failure, or why a process was spared.

@@ -13,8 +13,12 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
-func actionRow(a *report.Action) Row {
-	why := withCause(a.Proof, a.Subject)
+func (r Reader) actionRow(a *report.Action) Row {
+	why := cmp.Or(a.Reason, a.Proof)
+	if r.Proof {
+		why = a.Proof
+	}
+	why = withCause(why, a.Subject)
 	if a.Detail != "" {
 		why = a.Detail + " (" + why + ")"
 	}
@@ -75,7 +79,7 @@ func (r Reader) actionBlock(g *report.ActionGroup, state string) Block {
 	block := r.block(g.Key, g.Run, g.Actions[0].Rule)
 	block.State = state
 	for i := range g.Actions {
-		row := actionRow(&g.Actions[i])
+		row := r.actionRow(&g.Actions[i])
 		row.Time = g.Actions[i].Time.Local().Format(time.TimeOnly)
 		block.Rows = append(block.Rows, row)
 	}
@@ -152,13 +156,13 @@ func (o overview) reapedBlocks(reaping *report.Reaping) (blocks []Block, protect
 		action := reaping.Actions[i]
 		p := o.status.Process(action.PID)
 		if p != nil && isOrphan(p) {
-			action.Proof = plainReason(p, operationOf(o.status, p))
+			action.Reason = plainReason(p, operationOf(o.status, p))
 		}
-		outcomes[action.PID] = actionRow(&action)
+		outcomes[action.PID] = o.actionRow(&action)
 	}
 	for i := range reaping.Left {
 		p := &reaping.Left[i]
-		outcomes[p.PID] = newRow(p.Subject, "left", withDetails(p.Reason, p))
+		outcomes[p.PID] = newRow(p.Subject, "skipped", withDetails(p.Reason, p))
 	}
 	for _, d := range o.runs {
 		block := d.Block

@@ -37,7 +37,7 @@ func (o overview) orphanSummary() []Note {
 	return notes
 }
 
-// howToReap says what some orphans hold, and leads up to the command that ends them.
+// howToReap says what some orphans hold, and gives the command that ends them unless the daemon will.
 func (o overview) howToReap(orphans []*report.Process) Note {
 	var total usage
 	var slow []*report.Process
@@ -59,6 +59,12 @@ func (o overview) howToReap(orphans []*report.Process) Note {
 	switch {
 	case o.DryRun || (o.status.Daemon != nil && o.status.Daemon.DryRun):
 		return Note{Text: holds + "This is a dry run, so reaperd ends nothing."}
+	case o.daemonWillEnd(orphans):
+		text := holds + "The daemon will end " + them(total.count) + ", so you do not have to."
+		if len(slow) > 0 {
+			text += " " + mayBeFinishing(slow) + ", so the daemon waits longer for " + them(len(report.Topmost(slow))) + "."
+		}
+		return Note{Text: text}
 	case len(slow) == 0:
 		return Note{Text: holds + "End " + them(total.count) + " now:", Command: sudo + o.command(words...)}
 	case len(slow) < total.count:
@@ -67,6 +73,17 @@ func (o overview) howToReap(orphans []*report.Process) Note {
 	}
 	text := holds + mayBeFinishing(slow) + ". To end " + them(total.count) + " anyway:"
 	return Note{Text: text, Command: sudo + o.command(append(words, "--now")...)}
+}
+
+// daemonWillEnd reports whether a healthy daemon is on its way to ending every one of the orphans.
+func (o overview) daemonWillEnd(orphans []*report.Process) bool {
+	onItsWay := []report.Phase{report.PhaseGrace, report.PhaseRateLimited, report.PhaseSignalled}
+	for _, p := range orphans {
+		if p.Countdown == nil || !slices.Contains(onItsWay, p.Countdown.Phase) {
+			return false
+		}
+	}
+	return o.status.Daemon != nil && o.status.Daemon.Healthy
 }
 
 // mayBeFinishing says why some orphans are given more time. A provider counts as one with its wrapper and its children.

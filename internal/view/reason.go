@@ -5,23 +5,18 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
 // plainReason says what happened to a process, in the terms of the person who started its run. The whole proof is left
-// to `explain`, the history and JSON.
+// to `explain`, `history --proof` and JSON.
 func plainReason(p *report.Process, operation string) string {
 	switch {
 	case p.Verdict == string(policy.Live) && p.Update != 0 && p.Update != p.PID:
 		return fmt.Sprintf("it is part of a running deploy (pid %d)", p.Update)
 	case !isOrphan(p) || p.Descendant:
 		return p.Reason
-	case len(p.Addresses) == 0 || !rules.HasUpdates(p.Pack):
-		return "the program that it worked for is gone"
-	case operation == "":
-		return fmt.Sprintf("its `%s` command is gone", p.Pack)
 	}
-	return fmt.Sprintf("its `%s %s` is gone", p.Pack, operation)
+	return report.OrphanReason(p.Pack, operation, p.Addresses)
 }
 
 // operationOf returns what the run of a process was doing, such as "up", or nothing if that is not known.

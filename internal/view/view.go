@@ -80,6 +80,8 @@ type Reader struct {
 	LeftOut  int
 	// All asks for the processes of healthy runs too.
 	All bool
+	// Proof asks for the whole proof of each action, in place of its short reason.
+	Proof bool
 }
 
 // AnyUser stands for a reader who needs sudo to signal anything.

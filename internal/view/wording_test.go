@@ -1,6 +1,7 @@
 package view
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/reaperd/reaperd/internal/report"
@@ -16,6 +17,27 @@ func TestAProviderAndItsWrapperCountAsOne(t *testing.T) {
 	wrapped.PPID = wrapper.PID
 	status := &report.Status{Processes: []report.Process{wrapper, wrapped}}
 	assertSays(t, statusText(reader, status), "1 provider (2 processes) may", "reaperd reap --now")
+}
+
+func TestReapIsOfferedOnlyIfTheDaemonWillNotEndTheOrphans(t *testing.T) {
+	for name, c := range map[string]struct {
+		change  func(*report.Status)
+		offered bool
+	}{
+		"it counts down":           {change: func(*report.Status) {}},
+		"it is unhealthy":          {change: func(s *report.Status) { s.Daemon.Healthy = false }, offered: true},
+		"it has not seen one":      {change: func(s *report.Status) { s.Process(200).Countdown = nil }, offered: true},
+		"its config only reports":  {change: func(s *report.Status) { s.Process(200).Countdown.Phase = report.PhaseReported }, offered: true},
+		"its self-test has failed": {change: func(s *report.Status) { s.Process(200).Countdown.Phase = report.PhaseBlocked }, offered: true},
+	} {
+		status := everything()
+		status.Process(210).Countdown = &report.Countdown{Phase: report.PhaseGrace, RemainingSeconds: 500}
+		c.change(status)
+		text := statusText(reader, status)
+		if strings.Contains(text, "reaperd reap") != c.offered || strings.Contains(text, "daemon will end") == c.offered {
+			t.Errorf("%s:\n%s", name, text)
+		}
+	}
 }
 
 func TestExplanations(t *testing.T) {

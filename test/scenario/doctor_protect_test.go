@@ -8,7 +8,7 @@ import (
 )
 
 func TestDoctorSaysWhatProtectSparesUnasked(t *testing.T) {
-	const unevaluated, unrecorded, fine = "cannot be evaluated: its stack is unknown", "no daemon records deploys", "no orphan is spared"
+	const unevaluated, unrecorded, fine = "cannot be evaluated: its stack is unknown", "no daemon records deploys", "no orphan is left alone"
 	type scene struct {
 		protect        string
 		orphan, daemon bool

@@ -39,6 +39,22 @@ func TestAJobChecksAndCleansItsOwnWorkspace(t *testing.T) {
 	theirs.Program.AssertUntouched()
 }
 
+func TestReapAndTheHistoryKeepTheProofForThoseWhoAsk(t *testing.T) {
+	w := parallelWorld(t)
+	w.StartOrphan(h.Spec{})
+	reaped := w.Expect(0, "reap")
+	if reaped.Stderr != "" {
+		t.Errorf("reap wrote to a pipe what its report already says:\n%s", reaped.Stderr)
+	}
+	action := w.History()[0]
+	short := w.Expect(0, "history").Stdout
+	if action.Reason == "" || !strings.Contains(short, action.Reason) || strings.Contains(short, action.Proof) {
+		t.Errorf("the history should give the reason of %+v, and not its proof:\n%s", action, short)
+	}
+	assertContains(t, reaped.Stdout, action.Reason)
+	assertContains(t, w.Expect(0, "history", "--proof").Stdout, action.Proof)
+}
+
 // onNarrowTerminal starts the command on a terminal of 80 columns, without colour.
 func onNarrowTerminal(t *testing.T, cmd *exec.Cmd) *os.File {
 	t.Helper()

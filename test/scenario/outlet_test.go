@@ -45,6 +45,7 @@ func startWithStderr(t *testing.T, w *h.World, stderr *os.File, args ...string) 
 
 func TestNobodyReadsTheLog(t *testing.T) {
 	each(t, map[string]string{"run": "run", "reap": "reap"}, func(t *testing.T, w *h.World, command string) {
+		w.Configure("log: {level: debug}") // Otherwise reap logs nothing.
 		_, stderr := fullPipe(t)
 		left := w.StartOrphan(h.Spec{})
 		reaperd := startWithStderr(t, w, stderr, command)
@@ -60,6 +61,7 @@ func TestReapOutlivesTheReaderOfItsLog(t *testing.T) {
 	w := parallelWorld(t)
 	reader, stderr := fullPipe(t)
 	must(t, reader.Close())
+	w.Configure("log: {level: debug}") // Otherwise reap logs nothing.
 	left := w.StartOrphan(h.Spec{})
 	startWithStderr(t, w, stderr, "reap")
 	w.WaitAction(left, report.Ended)

@@ -56,7 +56,7 @@ func TestUserService(t *testing.T) {
 	alice.waitForSuccessor(pid)
 
 	alice.run("reaperd service install", "Upgraded")
-	alice.run("reaperd service uninstall", "history stays")
+	alice.run("reaperd service uninstall", "history is still in")
 	equal(t, "MainPID", alice.property("MainPID"), "0")
 	equal(t, "units left", alice.run("find ~/.config/systemd -name '*reaperd*'"), "")
 	alice.run("reaperd history --json", "pulumi-provider")
@@ -66,7 +66,7 @@ func TestUserService(t *testing.T) {
 func TestDaemonsSideBySide(t *testing.T) {
 	m := boot(t)
 	m.installBinary()
-	m.root.run("umask 077; reaperd service install", "Installed the system's service", "reads no user's configuration")
+	m.root.run("umask 077; reaperd service install", "Installed the system's service", "does not read users' own config files")
 	// Without a daemon of her own, she reaches the system's by its socket.
 	m.alice.run("reaperd status", "is healthy", "uid 0")
 	m.alice.run("reaperd service status --system", "healthy")
@@ -103,7 +103,7 @@ func TestFailedInstallIsUndone(t *testing.T) {
 		equal(t, "units left", user.run(user.systemctl()+" list-units --all --no-legend 'reaperd*'"), "")
 
 		user.run("reaperd service install --config " + good)
-		user.expect(1, "reaperd service install --config "+bad, "already in use", "back as it was")
+		user.expect(1, "reaperd service install --config "+bad, "already in use", "service was restored")
 		user.run("reaperd service status", "healthy", good)
 		equal(t, "UnitFileState", user.property("UnitFileState"), "enabled")
 		user.run("reaperd service uninstall")

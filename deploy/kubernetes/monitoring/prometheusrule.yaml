@@ -89,14 +89,14 @@ spec:
           for: 2m
           labels: {severity: warning}
           annotations:
-            summary: "A Pulumi update on {{ $labels.instance }} seems to hang"
+            summary: "A Pulumi deploy on {{ $labels.instance }} seems to hang"
             runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdupdatestalled
         - alert: ReaperdUpdateAbandoned
           expr: reaperd_abandoned_updates > 0
           for: 5m
           labels: {severity: warning}
           annotations:
-            summary: "Nobody is waiting for a Pulumi update on {{ $labels.instance }}"
+            summary: "Nobody is waiting for a Pulumi deploy on {{ $labels.instance }}"
             runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdupdateabandoned
         - alert: ReaperdStackNeedsRecovery
           expr: reaperd_stacks_needing_recovery > 0

@@ -15,7 +15,7 @@ func NewForCommand(p *policy.Policy, stateDir string, log *slog.Logger, stderr i
 	return New(p, stateDir, log, &commandEvents{log: log, stderr: stderr, history: history.Open(stateDir)})
 }
 
-// commandEvents keeps the history, and has no metrics. A person at a terminal has no log to read, so it tells them directly.
+// commandEvents keeps the history, and has no metrics.
 type commandEvents struct {
 	log     *slog.Logger
 	stderr  io.Writer
@@ -30,17 +30,13 @@ func (c *commandEvents) ObserveAction(action report.Action) {
 		return
 	}
 	c.toldOfHistory = true
-	if terminal.IsTerminal(c.stderr) {
-		terminal.NewPrinter(c.stderr).Linef("reaperd: warning: cannot write the history: %v", err)
-	} else {
-		c.log.Error("cannot write the history", "error", err)
-	}
+	c.log.Error("cannot write the history", "error", err)
 }
 
 // ObserveHeldBack explains a long silence.
 func (c *commandEvents) ObserveHeldBack() {
-	if !c.toldOfRateLimit && terminal.IsTerminal(c.stderr) {
-		terminal.NewPrinter(c.stderr).Textf("Waiting, to keep to max_kills_per_minute.")
+	if !c.toldOfRateLimit {
+		terminal.NewPrinter(c.stderr).Linef("reaperd: waiting, because max_kills_per_minute has been reached")
 	}
 	c.toldOfRateLimit = true
 }

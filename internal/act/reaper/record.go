@@ -69,7 +69,7 @@ func (e *ender) report(events []lifecycle.Event) {
 			e.events.ObserveHeldBack()
 		case lifecycle.Lingering:
 			if !event.Foreign {
-				e.logAction(orphanAction(event.Signal, report.Sent))
+				e.logAction(e.orphanAction(event.Signal, report.Sent))
 			}
 		default:
 			e.reportOutcome(event)
@@ -81,7 +81,7 @@ func (e *ender) report(events []lifecycle.Event) {
 }
 
 func (e *ender) reportOutcome(event lifecycle.Event) {
-	action := orphanAction(event.Signal, outcomes[event.Kind])
+	action := e.orphanAction(event.Signal, outcomes[event.Kind])
 	action.Failure = event.Failure
 	action.Detail = event.Detail
 	// If another reaperd sent the signal, that one records it.

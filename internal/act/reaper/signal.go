@@ -87,7 +87,7 @@ func (e *ender) send(look *Look, signals []lifecycle.Signal) int {
 		if result.Kind == lifecycle.Sent {
 			e.judge.NoteSignalled(result.ID)
 			// This comes before the next signal, since reaperd may not live to send that, or to see the outcome.
-			action := orphanAction(s, report.Sent)
+			action := e.orphanAction(s, report.Sent)
 			e.events.ObserveAction(action)
 			e.driver.note(action)
 		}
@@ -158,12 +158,17 @@ func (e *ender) confirm() (ended bool) {
 func (e *ender) close() {
 	e.confirm()
 	for _, s := range e.orphans.Unannounced() {
-		e.logAction(orphanAction(s, report.Sent))
+		e.logAction(e.orphanAction(s, report.Sent))
 	}
 }
 
-func orphanAction(s lifecycle.Signal, outcome report.Outcome) report.Action {
+func (e *ender) orphanAction(s lifecycle.Signal, outcome report.Outcome) report.Action {
 	action := NewAction(policy.Terminate, s.Finding, outcome, s.Signal)
 	action.Proof = s.Proof
+	if e.driver.lookOptions().CommandExited {
+		action.Reason = "the command or CI job that started it is over"
+	} else if !action.Descendant {
+		action.Reason = report.OrphanReason(s.Finding.Pack, "", s.Finding.Addresses)
+	}
 	return action
 }

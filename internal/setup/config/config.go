@@ -110,11 +110,11 @@ func isAbsent(file string) bool {
 func loadFile(file string) (Loaded, error) {
 	path, err := filepath.Abs(file)
 	if err != nil {
-		return Loaded{}, fmt.Errorf("config file %s: %w", file, err)
+		return Loaded{}, fmt.Errorf("cannot read the config file %s: %w", file, err)
 	}
 	data, err := readBounded(path)
 	if err != nil {
-		return Loaded{}, fmt.Errorf("config file %s: %w", path, explainReadError(path, err))
+		return Loaded{}, fmt.Errorf("cannot read the config file %s: %w", path, explainReadError(path, err))
 	}
 	parsed, err := policy.Parse(data, ResolveDir)
 	if err != nil {
@@ -144,7 +144,7 @@ func readBounded(path string) ([]byte, error) {
 
 func explainReadError(path string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) && !isAbsent(path) {
-		return errors.New("a symbolic link on its path leads nowhere")
+		return errors.New("its path has a broken symbolic link")
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err

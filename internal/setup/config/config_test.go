@@ -90,8 +90,8 @@ func TestLoadPassesOverAbsentFilesOnly(t *testing.T) {
 	must(t, os.Mkdir("folder", 0o700))
 	broken := map[string]string{
 		write(t, "wrong.yaml", "\ngrace: 5"): "wrong.yaml: line 2: grace:",
-		"dangling":                           "leads nowhere",
-		"dangling/reaperd/config.yaml":       "leads nowhere",
+		"dangling":                           "broken symbolic link",
+		"dangling/reaperd/config.yaml":       "broken symbolic link",
 		"loop":                               "symbolic links",
 		"folder":                             "is a directory",
 		"/dev/zero":                          "larger than 1 MiB",

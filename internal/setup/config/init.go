@@ -18,16 +18,16 @@ func Init(flag string) (string, error) {
 	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
 		// The error is not wrapped, because a dangling link in place of the folder would then pass for "the file
 		// exists".
-		return file, errors.New("create the config file's folder: " + err.Error())
+		return file, errors.New("cannot create the config file's folder: " + err.Error())
 	}
 	out, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
-		return file, fmt.Errorf("create the config file: %w", err)
+		return file, fmt.Errorf("cannot create the config file: %w", err)
 	}
 	_, err = out.WriteString(Example)
 	err = errors.Join(err, out.Close())
 	if err != nil {
-		return file, fmt.Errorf("write the config file: %w", errors.Join(err, os.Remove(file)))
+		return file, fmt.Errorf("cannot write the config file: %w", errors.Join(err, os.Remove(file)))
 	}
 	return file, nil
 }

@@ -29,7 +29,7 @@ func UserFile() (string, error) {
 func UserStateDir() (string, error) {
 	base, err := stateHome()
 	if err != nil {
-		return "", fmt.Errorf("no state folder: %w, and state_dir is not given", err)
+		return "", fmt.Errorf("cannot choose a state folder, because %w. Set state_dir in the config file", err)
 	}
 	return filepath.Join(base, "reaperd"), nil
 }

@@ -41,7 +41,7 @@ func checkInvoker(name, uid, home string) error {
 		return nil
 	}
 	return SudoError{
-		Problem: fmt.Sprintf("under sudo, the config file of %s and what it protects would be ignored", who),
+		Problem: fmt.Sprintf("under sudo, reaperd would ignore the config file of %s, and could end processes that it protects", who),
 		Fix:     fmt.Sprintf("Say which config to use: --config %s for that one, %s", file, otherwise),
 	}
 }

@@ -54,7 +54,7 @@ func checkOwnerAndMode(path string, info fs.FileInfo) error {
 	// A link's own mode means nothing, and in a sticky folder nobody can replace what is root's.
 	mode := info.Mode()
 	if mode&fs.ModeSymlink == 0 && (!mode.IsDir() || mode&fs.ModeSticky == 0) && mode.Perm()&0o022 != 0 {
-		return fmt.Errorf("others than root can write to %s (mode %04o)", path, mode.Perm())
+		return fmt.Errorf("users other than root can write to %s (mode %04o)", path, mode.Perm())
 	}
 	return nil
 }

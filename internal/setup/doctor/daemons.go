@@ -21,10 +21,9 @@ import (
 
 const serviceCheck = "service"
 
-// checkServices returns the services that are installed, of the caller's own and the system's.
-func checkServices(ctx context.Context) ([]service.Status, Findings) {
-	var installed []service.Status
-	var findings Findings
+// checkServices returns the services that are installed, of the caller's own and the system's. startDaemon is the fix
+// to suggest if no daemon is running.
+func checkServices(ctx context.Context) (installed []service.Status, startDaemon string, findings Findings) {
 	var unreachable error
 	for _, scope := range slices.Compact([]service.Scope{service.DefaultScope(), service.System}) {
 		status, err := serviceStatus(ctx, scope)
@@ -36,13 +35,17 @@ func checkServices(ctx context.Context) ([]service.Status, Findings) {
 			findings = append(findings, judgeService(status)...)
 		}
 	}
+	startDaemon = "start `reaperd run` yourself, or from your own process supervisor"
 	switch {
+	case errors.Is(unreachable, service.ErrNoSystemd):
+		findings = Findings{{Level: OK, Check: serviceCheck, Detail: "none, because this machine does not run systemd; reaperd works without one"}}
 	case unreachable != nil:
 		findings = append(findings, Finding{Level: Warning, Check: serviceCheck, Detail: unreachable.Error(), Fix: "start `reaperd run` yourself, or use `reaperd reap`; neither needs a service"})
 	case installed == nil:
 		findings = Findings{{Level: Warning, Check: serviceCheck, Detail: "not installed", Fix: "`reaperd service install`"}}
+		startDaemon = "`reaperd service install`, or `reaperd run`"
 	}
-	return installed, findings
+	return installed, startDaemon, findings
 }
 
 func serviceStatus(ctx context.Context, scope service.Scope) (service.Status, error) {
@@ -110,7 +113,7 @@ func judgeDaemon(d *report.Daemon, restart, upgrade string) Findings {
 		findings = append(findings, Finding{Level: Warning, Check: check, Detail: name + ": " + problem, Fix: restart})
 	}
 	if d.DryRun {
-		findings = append(findings, Finding{Level: Warning, Check: check, Detail: name + " is a dry run, and ends nothing",
+		findings = append(findings, Finding{Level: Warning, Check: check, Detail: name + " is in a dry run, so it ends nothing",
 			Fix: "when `reaperd history` shows only what should end, turn dry_run off and restart it"})
 	}
 	if d.Version != report.Version() {
@@ -121,7 +124,7 @@ func judgeDaemon(d *report.Daemon, restart, upgrade string) Findings {
 
 // checkOwnDaemon checks the caller's state folder. It also checks the daemon that commands would ask, unless that is
 // one of the services.
-func checkOwnDaemon(ctx context.Context, loaded config.Loaded, services []service.Status) Findings {
+func checkOwnDaemon(ctx context.Context, loaded config.Loaded, services []service.Status, startDaemon string) Findings {
 	const check = "state"
 	const fix = "set state_dir to a folder of your own"
 	dir, err := loaded.StateDir()
@@ -151,7 +154,7 @@ func checkOwnDaemon(ctx context.Context, loaded config.Loaded, services []servic
 		findings = append(findings, Finding{Level: Fault, Check: "daemon", Detail: fmt.Sprintf("the one in %s does not answer: %v", socket.Dir, err), Fix: restart})
 	case services == nil:
 		findings = append(findings, Finding{Level: Warning, Check: "daemon", Detail: "none is running, so orphans stay until you run `reaperd reap`",
-			Fix: "`reaperd service install`, or `reaperd run`"})
+			Fix: startDaemon})
 	}
 	return findings
 }

@@ -54,12 +54,12 @@ func Examine(ctx context.Context, configFlag string) Findings {
 		checkReaders(ctx),
 		Findings{judgeSignalling(kill.Method())},
 	)
-	services, serviceFindings := checkServices(ctx)
+	services, startDaemon, serviceFindings := checkServices(ctx)
 	findings = append(findings, serviceFindings...)
 	if configErr != nil {
 		return findings // without a policy there is no telling which state folder is meant
 	}
-	return append(findings, checkOwnDaemon(ctx, loaded, services)...)
+	return append(findings, checkOwnDaemon(ctx, loaded, services, startDaemon)...)
 }
 
 func describeHost(ctx context.Context) Finding {
@@ -77,7 +77,7 @@ func judgeConfig(loaded config.Loaded, loadErr, sudoErr error) Findings {
 	}
 	findings := Findings{{Level: OK, Check: check, Detail: loaded.Source()}}
 	if sudo, ok := errors.AsType[config.SudoError](sudoErr); ok {
-		findings = append(findings, Finding{Level: Warning, Check: check, Detail: sudo.Problem + ", so `run` and `reap` stop", Fix: sudo.Fix})
+		findings = append(findings, Finding{Level: Warning, Check: check, Detail: sudo.Problem + ", so `reaperd run` and `reaperd reap` refuse to start", Fix: sudo.Fix})
 	}
 	return findings
 }

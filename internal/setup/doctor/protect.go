@@ -46,7 +46,7 @@ func CheckProtect(ctx context.Context, configFlag string, look func(config.Loade
 		status = report.NewStatus(findings, 0)
 	}
 	if err != nil {
-		return Findings{{Level: Warning, Check: protectCheck, Detail: "it could not be tried: " + err.Error(), Fix: "`reaperd scan` shows what is spared, and why"}}
+		return Findings{{Level: Warning, Check: protectCheck, Detail: "it could not be tried: " + err.Error(), Fix: "`reaperd scan` shows what is left alone, and why"}}
 	}
 	return judgeProtect(effective.Protect, status.Processes, !errors.Is(daemonErr, state.ErrNoDaemon))
 }
@@ -66,17 +66,17 @@ func judgeProtect(entries []protectEntry, processes []report.Process, daemonRuns
 	for _, reason := range reasons {
 		first := spared[reason][0]
 		count := terminal.Count(len(spared[reason]), "orphan is", "orphans are")
-		findings = append(findings, Finding{Level: Warning, Check: protectCheck, Detail: fmt.Sprintf("%s spared (pid %d):\n%s", count, first.PID, reason), Fix: first.Advice})
+		findings = append(findings, Finding{Level: Warning, Check: protectCheck, Detail: fmt.Sprintf("%s left alone (pid %d):\n%s", count, first.PID, reason), Fix: first.Advice})
 	}
 	i := slices.IndexFunc(entries, protectEntry.needsRecord)
 	if i >= 0 && !daemonRuns {
 		findings = append(findings, Finding{Level: Warning, Check: protectCheck,
 			Detail: fmt.Sprintf("entry %d goes by stack or project, and no daemon records deploys:\n"+
-				"an orphan that does not name its own, such as a provider, may be spared whatever it belongs to", i+1),
+				"an orphan that does not carry its stack's name, such as a provider, may be left alone even if it belongs to another stack", i+1),
 			Fix: "protect by folder, as in protect: [{path: /srv/prod}], or `reaperd service install`"})
 	}
 	if findings == nil {
-		return Findings{{Level: OK, Check: protectCheck, Detail: "no orphan is spared for an entry that cannot be evaluated"}}
+		return Findings{{Level: OK, Check: protectCheck, Detail: "no orphan is left alone merely because a `protect` entry could not be checked"}}
 	}
 	return findings
 }

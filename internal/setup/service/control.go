@@ -18,7 +18,7 @@ const (
 	logLines  = 8
 )
 
-var errOtherDaemon = errors.New("stop it, or give one of the two its own state_dir")
+var errOtherDaemon = errors.New("stop that daemon, or give the two different state_dir settings")
 
 // askDaemon returns the status of the service's daemon. It returns errOtherDaemon if a daemon that was started by hand
 // answers instead.
@@ -31,7 +31,7 @@ func (s *Service) askDaemon(ctx context.Context, stateDir string, pid int) (*rep
 	case err != nil:
 		return nil, err
 	case status.Daemon.PID != pid:
-		return nil, fmt.Errorf("another reaperd (pid %d) uses %s: %w", status.Daemon.PID, stateDir, errOtherDaemon)
+		return nil, fmt.Errorf("another reaperd (pid %d) is already using the state folder %s: %w", status.Daemon.PID, stateDir, errOtherDaemon)
 	}
 	return status.Daemon, nil
 }
@@ -62,9 +62,9 @@ func (s *Service) start(ctx context.Context, configFlag string, again bool) erro
 	case status.Phase == NotInstalled:
 		return s.errNotInstalled()
 	case status.ConfigErr != nil:
-		return ConfigError{error: fmt.Errorf("%w\nThe service was left as it is", status.ConfigErr)}
+		return ConfigError{error: fmt.Errorf("%w\nThe service was not changed. Correct the file, and run this command again", status.ConfigErr)}
 	case configFlag != "" && !sameFile(configFlag, status.Config.Path):
-		return ConfigError{error: fmt.Errorf("the service uses %s: `%s --config FILE` changes that", status.Config.Source(), s.scope.command("install"))}
+		return ConfigError{error: fmt.Errorf("the service reads its config from %s. To make it use another file, run `%s --config FILE`", status.Config.Source(), s.scope.command("install"))}
 	case status.Phase == Running && !again:
 		return s.waitHealthy(ctx, status.StateDir)
 	}
@@ -75,7 +75,7 @@ func (s *Service) start(ctx context.Context, configFlag string, again bool) erro
 }
 
 func (s *Service) errNotInstalled() error {
-	return fmt.Errorf("the %s's service is not installed: `%s` installs it", s.scope, s.scope.command("install"))
+	return fmt.Errorf("the %s's service is not installed. To install it, run `%s`", s.scope, s.scope.command("install"))
 }
 
 // Stop stops the service until the next start, boot or login.
@@ -102,13 +102,13 @@ func (s *Service) launch(ctx context.Context, stateDir string) error {
 	}
 	log := strings.TrimSpace(s.manager.logSince(ctx, began))
 	if log != "" {
-		return fmt.Errorf("the service did not start: %w\nIts log ends:\n\t%s", err, strings.ReplaceAll(log, "\n", "\n\t"))
+		return fmt.Errorf("the service did not start: %w\nThe last lines of its log are:\n\t%s", err, strings.ReplaceAll(log, "\n", "\n\t"))
 	}
-	return fmt.Errorf("the service did not start: %w\nSee `%s`", err, s.logCommand)
+	return fmt.Errorf("the service did not start: %w\nFor the cause, see its log: %s", err, s.logCommand)
 }
 
 func (s *Service) waitHealthy(ctx context.Context, stateDir string) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, waitLimit, fmt.Errorf("it was not healthy within %v", waitLimit))
+	ctx, cancel := context.WithTimeoutCause(ctx, waitLimit, fmt.Errorf("it did not become healthy within %v", waitLimit))
 	defer cancel()
 	var obstacle error
 	err := waitFor(ctx, func() (bool, error) {
@@ -117,7 +117,7 @@ func (s *Service) waitHealthy(ctx context.Context, stateDir string) error {
 		case err != nil:
 			return false, err
 		case current.Phase == Failed:
-			return false, fmt.Errorf("it ended (%s)", current.Detail)
+			return false, fmt.Errorf("it failed (%s)", current.Detail)
 		case current.Phase != Running:
 			obstacle = fmt.Errorf("it is %s", current.Phase)
 			return false, nil

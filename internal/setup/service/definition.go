@@ -88,7 +88,7 @@ func (s *Service) render(d definition) (string, error) {
 	unwritable := func(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Noncharacter_Code_Point, r) }
 	for _, text := range append(slices.Collect(maps.Values(d.Env)), d.executable, d.config, d.Writable, d.logFile) {
 		if !utf8.ValidString(text) || strings.ContainsFunc(text, unwritable) {
-			return "", fmt.Errorf("a service file cannot hold the control character or invalid UTF-8 in %q: rename it", text)
+			return "", fmt.Errorf("%q has a control character or invalid UTF-8, which a service file cannot hold: rename it", text)
 		}
 	}
 	return s.manager.render(d)
@@ -119,7 +119,7 @@ func configIn(words []string) string {
 func (d definition) check() error {
 	var err error
 	if isTemporary(d.executable) {
-		err = errors.New("it is a temporary file, as `go run` makes, and a service would outlive it")
+		err = errors.New("it is a temporary file, such as `go run` makes, and will be deleted")
 	} else if d.System {
 		err = config.OnlyRootWrites(d.executable)
 	}
@@ -141,8 +141,8 @@ func (d definition) check() error {
 		}
 		err := config.OnlyRootWrites(nearest)
 		if file != "" && err != nil {
-			return fmt.Errorf("the system's service cannot use %s: %w\nWhoever writes it decides what root kills. "+
-				"Keep it in %s, owned by root, with mode 644 and the folder's 755", file, err, filepath.Dir(config.SystemFile))
+			return fmt.Errorf("the system's service cannot use %s: %w\nAnyone who can change that file could make root end any process. "+
+				"Keep it in %s, owned by root. Give the file mode 644, and the folder mode 755", file, err, filepath.Dir(config.SystemFile))
 		}
 	}
 	return nil

@@ -23,7 +23,7 @@ const (
 	privateFolder = 0o700
 )
 
-var errHomebrew = errors.New("this service is Homebrew's: use `brew services`, or remove it with `brew services stop reaperd`")
+var errHomebrew = errors.New("Homebrew installed this service. Control it with `brew services`, or remove it first with `brew services stop reaperd`")
 
 // Install sets up the running binary as the service, or upgrades the service to it, and waits until it is healthy.
 // On failure it puts back what was there before. It returns what the user should be told.
@@ -61,10 +61,10 @@ func (s *Service) install(ctx context.Context, d definition) ([]string, error) {
 		notes[0] = fmt.Sprintf("Upgraded and restarted the %s's service.", s.scope)
 	}
 	if before.Config.Path != "" && before.Config.Path != d.loaded.Path {
-		notes = append(notes, fmt.Sprintf("It no longer uses %s: name that file with --config to keep it.", before.Config.Path))
+		notes = append(notes, fmt.Sprintf("It no longer reads %s. To keep that file, install again with --config %[1]s.", before.Config.Path))
 	}
 	if d.System {
-		notes = append(notes, "It reads no user's configuration. A user opts a deploy out with REAPERD_PROTECT=1.")
+		notes = append(notes, "It does not read users' own config files. To keep it away from a deploy, set REAPERD_PROTECT=1 for that deploy.")
 	}
 	return append(notes, s.caveats...), nil
 }
@@ -128,7 +128,7 @@ func (in *installation) writeDefinition(d definition) error {
 		return err
 	} else if packaged && string(old) != text { // a file of our own would hide the package's
 		return fmt.Errorf("%s already provides this service, with another binary or other settings\n"+
-			"Change them with `systemctl --%s edit %s` and use `%s`, or remove the package that owns the file",
+			"To change them, run `systemctl --%s edit %s` and then `%s`, or remove the package that owns the file",
 			path, in.scope, unitName, in.scope.command("restart"))
 	}
 	in.undo = append(in.undo, func(ctx context.Context) error { return in.manager.enable(ctx, in.before.Enabled) })
@@ -177,11 +177,11 @@ func (in *installation) rollBack(ctx context.Context, cause error) (failures err
 	}
 	switch {
 	case failures != nil:
-		return fmt.Errorf("%w\nGoing back to what was there before failed too: %w", cause, failures)
+		return fmt.Errorf("%w\nreaperd could not restore the previous service either: %w", cause, failures)
 	case in.before.Phase == NotInstalled:
 		return fmt.Errorf("%w\nNothing was installed", cause)
 	}
-	return fmt.Errorf("%w\nThe service is back as it was", cause)
+	return fmt.Errorf("%w\nThe previous service was restored", cause)
 }
 
 // Uninstall stops the service and removes it. The configuration, the history and the log stay.
@@ -200,10 +200,10 @@ func (s *Service) Uninstall(ctx context.Context) ([]string, error) {
 	}
 	notes := []string{fmt.Sprintf("Stopped and removed the %s's service.", s.scope)}
 	if before.StateDir != "" {
-		notes = append(notes, "The history stays in "+before.StateDir+".")
+		notes = append(notes, "Its history is still in "+before.StateDir+".")
 	}
 	if s.packaged(before.State) {
-		notes[0] = fmt.Sprintf("Stopped and disabled the %s's service. %s stays until its package is removed.", s.scope, before.File)
+		notes[0] = fmt.Sprintf("Stopped and disabled the %s's service. %s belongs to a package, and stays until you remove that package.", s.scope, before.File)
 		return notes, s.manager.enable(ctx, false)
 	}
 	return notes, s.removeDefinition(ctx)

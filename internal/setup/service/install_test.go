@@ -190,7 +190,7 @@ func TestFailedUpgradeRestoresTheService(t *testing.T) {
 			f.stand.save(launchdWorld{Disabled: true})
 		}
 		before := read(t, f.plist)
-		expectError(t, f.installAs(t.Context(), "crashing"), "back as it was")
+		expectError(t, f.installAs(t.Context(), "crashing"), "service was restored")
 		if status := f.expect(phase); read(t, f.plist) != before || status.Enabled != (phase == Running) {
 			t.Errorf("got %+v with:\n%s", status, read(t, f.plist))
 		}
@@ -201,7 +201,7 @@ func TestBadConfigurationChangesNothing(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
 	must(t, f.installAs(ctx, "v1"))
 	pid := f.expect(Running).PID
-	expectError(t, f.Restart(ctx, f.plist), "the service uses "+f.config)
+	expectError(t, f.Restart(ctx, f.plist), "the service reads its config from "+f.config)
 
 	f.configure("intervall: 5s\n")
 	for _, err := range []error{f.installAs(ctx, "v2"), f.Restart(ctx, "")} {

@@ -129,7 +129,7 @@ func (l launchd) job(ctx context.Context) (map[string]string, error) {
 	case errors.As(err, &exit) && exit.ExitCode() == launchctlNoService:
 		return nil, nil
 	case l.scope == User:
-		return nil, fmt.Errorf("%w\nA user's service needs a login at the Mac's screen. On a Mac without one, use `%s`",
+		return nil, fmt.Errorf("%w\nA user's service runs only while that user is logged in at the Mac's screen. If nobody logs in there, use `%s`",
 			err, System.command("install"))
 	}
 	return nil, err
@@ -166,7 +166,7 @@ func jobState(job map[string]string) State {
 	case signal != "":
 		return State{Phase: Failed, Detail: signal}
 	case exit == "0":
-		return State{Phase: Failed, Detail: "it was told to stop, or its configuration is wrong"}
+		return State{Phase: Failed, Detail: "it was told to stop, or its config file has a mistake"}
 	case exit != "" && exit != "(never exited)":
 		return State{Phase: Failed, Detail: "exit " + exit}
 	}

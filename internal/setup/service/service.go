@@ -106,7 +106,7 @@ func (s *Service) CheckCaller(verb string) error {
 	case System:
 		return fmt.Errorf("only root can %s the system's service: run `%s`", verb, System.command(verb))
 	}
-	return fmt.Errorf("root has no service but the system's: run `%s` as the user, without sudo, or use --system", User.command(verb))
+	return fmt.Errorf("root cannot have a user's service. For your own, run `%s` without sudo. For one that covers every user, use --system", User.command(verb))
 }
 
 // output runs one of the service manager's programs. Unlike kardianos/service, it keeps what the program says about a

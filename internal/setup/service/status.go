@@ -145,7 +145,7 @@ func (s Status) Summary() string {
 func (s Status) Write(w io.Writer) error {
 	var table terminal.Table
 	if s.Phase == NotInstalled {
-		table.Row("service", fmt.Sprintf("%s, not installed: `%s` installs it", s.Scope, s.Command("install")))
+		table.Row("service", fmt.Sprintf("%s, not installed. To install it, run `%s`", s.Scope, s.Command("install")))
 		return table.Write(w)
 	}
 	table.Row("service", fmt.Sprintf("%s, %s", s.Scope, s.Summary()))
@@ -156,7 +156,7 @@ func (s Status) Write(w io.Writer) error {
 			health = "not healthy"
 		}
 		if s.Daemon.DryRun {
-			health += "; a dry run, which ends nothing"
+			health += ", and in a dry run, so it ends nothing"
 		}
 		table.Row("health", health)
 		for _, problem := range s.Daemon.Problems {
@@ -164,10 +164,10 @@ func (s Status) Write(w io.Writer) error {
 		}
 		table.Row("version", s.Daemon.Version)
 	case s.DaemonErr != nil:
-		table.Row("health", "no answer: "+s.DaemonErr.Error())
+		table.Row("health", "the daemon does not answer: "+s.DaemonErr.Error())
 	}
 	if !s.Enabled {
-		table.Row("warning", "it does not start by itself: `"+s.Command("install")+"` enables it")
+		table.Row("warning", "it will not start at boot or login. To enable that, run `"+s.Command("install")+"`")
 	}
 	if s.ConfigErr != nil {
 		for line := range strings.Lines(s.ConfigErr.Error()) {

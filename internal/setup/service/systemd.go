@@ -110,12 +110,15 @@ func (s systemd) systemctl(ctx context.Context, args ...string) (string, error) 
 	return output(ctx, "systemctl", append([]string{"--" + string(s.scope)}, args...)...)
 }
 
+// ErrNoSystemd means that this machine has no service manager that reaperd can use, as in most containers.
+var ErrNoSystemd = errors.New("systemd is not running here, so reaperd cannot run as a service")
+
 // state asks systemctl. The Status of kardianos/service is not used, because it reports a crash loop as running, and a
 // service that is reloading as not installed.
 func (s systemd) state(ctx context.Context) (State, error) {
 	// Without this, the library would fall back to another init system. The folder is the test of sd_booted(3).
 	if _, err := os.Stat("/run/systemd/system"); err != nil {
-		return State{}, errors.New("systemd is not running here: have your own supervisor run `reaperd run`")
+		return State{}, fmt.Errorf("%w. Start `reaperd run` yourself, or from your own process supervisor", ErrNoSystemd)
 	}
 	text, err := s.systemctl(ctx, "show", unitFile,
 		"--property=LoadState,ActiveState,SubState,Result,MainPID,ExecMainStatus,FragmentPath,UnitFileState")
@@ -128,7 +131,7 @@ func (s systemd) state(ctx context.Context) (State, error) {
 	}
 	shown := properties(text)
 	if shown["LoadState"] == "masked" {
-		return State{}, fmt.Errorf("the unit is masked: `systemctl --%s unmask %s` lifts that", s.scope, unitName)
+		return State{}, fmt.Errorf("the service is masked in systemd, so it cannot start. To unmask it, run `systemctl --%s unmask %s`", s.scope, unitName)
 	}
 	return unitState(shown), nil
 }

@@ -16,7 +16,7 @@ var sgrCodes = map[Tone]string{Good: "32", Bad: "31", Warn: "33", Info: "36", St
 
 var wordTones = map[string]Tone{
 	"orphaned": Bad, "failed": Bad, "fault": Bad,
-	"stalled": Warn, "unknown": Warn, "zombie": Warn, "warning": Warn, "spared": Warn, "left": Warn,
+	"stalled": Warn, "unknown": Warn, "zombie": Warn, "warning": Warn, "spared": Warn, "left": Warn, "skipped": Warn,
 	"protected": Info, "sent": Info, "dry-run": Info,
 	"live": Good, "ended": Good, "ok": Good,
 }

@@ -35,7 +35,7 @@ func (m matcherSpec) check(path string) error {
 	positive := m.Program != nil || m.Script != nil || m.Module != nil || m.Arg != nil
 	switch {
 	case !positive && m.Env != "":
-		return errorAt(path, "env alone is no match, since every descendant inherits a variable: add program, script, module or arg")
+		return errorAt(path, "env is not enough by itself, because every child process inherits the variable: add program, script, module or arg")
 	case !positive:
 		return errorAt(path, "the entry is empty: give at least one of arg, module, program, script")
 	case m.Script != nil && m.Module != nil:
@@ -59,14 +59,14 @@ func checkNotEmpty[T ~string](path string, globs []T) error {
 
 func (s *source) check(path string) error {
 	if s != nil && (*s == source{} || !slices.Contains([]source{{Flag: s.Flag}, {Position: s.Position}, {Env: s.Env}}, *s)) {
-		return errorAt(path, "give exactly one of flag, position and env")
+		return errorAt(path, "say where to find the value, with exactly one of flag, position and env")
 	}
 	return nil
 }
 
 func (p *proofSpec) check(path string) error {
 	if p.Pipes != nil && !p.Pipes.closed && len(p.Pipes.Lost) == 0 {
-		return errorAt(path+".pipes", "no stream is named, which would prove nothing: write closed, or {lost: [stdout, stderr]}")
+		return errorAt(path+".pipes", "name at least one stream: write closed, or {lost: [stdout, stderr]}")
 	}
 	taken := map[label]bool{}
 	for i := range p.Ports {

@@ -85,7 +85,7 @@ func (f *configFile) compile(resolve func(string) string) (*Set, error) {
 	}
 	if f.Only != nil && len(f.Only) == 0 {
 		return nil, errorAt("only", "an empty list could mean everything or nothing: "+
-			"remove the key to cover every process, or set dry_run to signal none")
+			"remove the key to cover every process, or set dry_run: true to signal none")
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Packs)) {
 		s.packActions = f.Packs
@@ -130,7 +130,7 @@ func (f *configFile) compileRules() ([]*Rule, error) {
 			first := slices.IndexFunc(f.Rules, func(other ruleSpec) bool { return other.Name == given.Name })
 			return nil, errorAt(path, "the rule %q is already given, as rules[%d]", given.Name, first)
 		case r == nil && given.Match == nil:
-			return nil, errorAt(path, "%q is not a built-in rule, and a new rule needs match; %s",
+			return nil, errorAt(path, "a new rule needs a `match`, and %q is not a built-in rule; %s",
 				given.Name, suggestOrList(string(given.Name), builtInNames))
 		case r == nil || (!r.core && given.Match != nil):
 			// A user's rule with its own match inherits nothing, so a later release's pack that happens to use its name
@@ -202,10 +202,10 @@ func (r *Rule) compile(spec ruleSpec, path string) error {
 	}
 	switch {
 	case r.Action == Terminate && r.ReportOnly:
-		return errorAt(path, "the rule %q only ever reports, since what it finds may still be in use", r.Name)
+		return errorAt(path, "the rule %q cannot be set to terminate, because what it finds may still be in use", r.Name)
 	case r.Action == Terminate && !r.HasProof():
-		return errorAt(path, "the rule %q terminates without a proof: every daemon is adopted too, "+
-			"so give proof.ports or proof.pipes, or set action to report", r.Name)
+		return errorAt(path, "the rule %q would end processes without a proof. Having lost its parent is not enough, because every daemon has. "+
+			"Add proof.ports or proof.pipes, or set action to report", r.Name)
 	}
 	spec.Name = ""
 	spec.Action = ""

@@ -117,7 +117,7 @@ func (p lines) visit(node *yaml.Node, want reflect.Type, path string) error {
 	p[path] = node.Line
 	err := checkShape(node, want)
 	if err == nil && len(p) > maxValues {
-		err = errors.New("the file is too large, with its aliases written out")
+		err = errors.New("the file is too large once its YAML aliases are expanded")
 	}
 	if err == nil && node.Kind == yaml.ScalarNode {
 		err = node.Decode(reflect.New(want).Interface())
@@ -155,7 +155,7 @@ func (p lines) visitKeys(node *yaml.Node, want reflect.Type, path string) error 
 		case field == nil:
 			err = errorAt(path, "unknown key %q; %s", key.Value, suggestOrList(key.Value, slices.Sorted(maps.Keys(fields))))
 		case firstLine[key.Value] > 0:
-			err = errorAt(keyPath, "duplicate key, first given on line %d", firstLine[key.Value])
+			err = errorAt(keyPath, "duplicate key: it is also on line %d, so merge the two", firstLine[key.Value])
 		}
 		if err != nil {
 			return errorOnLine(key.Line, err)
@@ -199,30 +199,30 @@ func checkShape(node *yaml.Node, want reflect.Type) error {
 	switch want.Kind() {
 	case reflect.Slice:
 		kind = yaml.SequenceNode
-		wanted = `a list (each entry after "- ")`
+		wanted = `a list, such as [a, b] or lines that start with "- "`
 	case reflect.Map:
 		kind = yaml.MappingNode
-		wanted = "keys"
+		wanted = `"key: value" lines`
 	case reflect.Struct:
 		kind = yaml.MappingNode
-		wanted = "keys (" + strings.Join(slices.Sorted(maps.Keys(fieldsOf(want))), ", ") + ")"
+		wanted = `"key: value" lines (the keys are ` + strings.Join(slices.Sorted(maps.Keys(fieldsOf(want))), ", ") + ")"
 	}
 	takesScalar := kind == yaml.ScalarNode || reflect.PointerTo(want).Implements(reflect.TypeFor[shorthand]())
 	switch {
 	case node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str":
-		return fmt.Errorf("YAML reads %q as a tag, and tags are not supported", node.Tag)
+		return fmt.Errorf("YAML reads %q as a tag, and tags are not supported: put quotes around text that starts with \"!\"", node.Tag)
 	case node.Tag == "!!null":
-		return fmt.Errorf("has no value: give %s, or remove it", wanted)
+		return fmt.Errorf("has no value: remove it, or give it %s", wanted)
 	case node.Kind == kind, node.Kind == yaml.ScalarNode && takesScalar:
 		return nil
 	case node.Kind == yaml.SequenceNode:
-		return fmt.Errorf("expected %s, found a list", wanted)
+		return fmt.Errorf("expected %s, but found a list", wanted)
 	case node.Kind == yaml.MappingNode && node.Style&yaml.FlowStyle != 0 && takesScalar:
-		return errors.New(`expected text, found keys; put quotes around text that starts with "{"`)
+		return errors.New(`expected text, but found keys: put quotes around text that starts with "{"`)
 	case node.Kind == yaml.MappingNode:
-		return fmt.Errorf("expected %s, found keys", wanted)
+		return fmt.Errorf("expected %s, but found keys", wanted)
 	case kind == yaml.MappingNode && strings.ContainsAny(node.Value, ":="):
-		return fmt.Errorf(`expected %s, found text; write "key: value", with a space after the colon`, wanted)
+		return fmt.Errorf(`expected %s, but found plain text: put a colon and a space after each key`, wanted)
 	}
-	return fmt.Errorf("expected %s, found a single value", wanted)
+	return fmt.Errorf("expected %s, but found a single value", wanted)
 }

@@ -104,7 +104,7 @@ func validateGlob(pattern string) error {
 	case pattern == "":
 		return errors.New(`the glob is empty; "*" matches any name`)
 	case strings.HasPrefix(pattern, "!"):
-		return errors.New(`a glob cannot be negated; \! is the character itself`)
+		return errors.New(`a glob cannot be negated; to match a "!", write \!`)
 	case strings.Count(pattern, "{") > maxGlobBraces:
 		return fmt.Errorf("too many { in one glob (more than %d): write a list of globs", maxGlobBraces)
 	case !doublestar.ValidatePattern(pattern):
@@ -133,7 +133,7 @@ func (g *switchGlob) UnmarshalText(text []byte) error {
 var unexpandedVariable = regexp.MustCompile(`(^|[^\\])\$[A-Za-z_{]`)
 
 func checkNoVariable(text []byte) error {
-	return errorIf(unexpandedVariable.Match(text), `%q: variables are not expanded: write the value, or \$ for the character itself`, text)
+	return errorIf(unexpandedVariable.Match(text), `%q: variables are not expanded: write the value, or \$ to match a "$"`, text)
 }
 
 func (g *labelGlob) UnmarshalText(text []byte) error {
@@ -143,9 +143,9 @@ func (g *labelGlob) UnmarshalText(text []byte) error {
 			"%q looks like a regular expression: write a glob such as prod*, or a list", pattern),
 		// scan shows project/stack, and Pulumi's own commands take organization/project/stack.
 		errorIf(strings.Contains(strings.ReplaceAll(pattern, `\/`, ""), "/"),
-			`%q has a "/": give bare names, as in {project: shop, stack: prod}; \/ is the character itself`, pattern),
+			`%q has a "/": give the project and the stack separately, as in {project: shop, stack: prod}. To match a "/", write \/`, pattern),
 		errorIf(strings.Contains(pattern, " ") || (strings.Contains(pattern, ",") && !strings.Contains(pattern, "{")),
-			"%q has a space or a comma: give several names as a list, as in [a, b]; ? matches the character itself", pattern))
+			"%q has a space or a comma: give several names as a list, as in [a, b]. To match a space or a comma, write ?", pattern))
 }
 
 func (g *pathGlob) UnmarshalText(text []byte) error {

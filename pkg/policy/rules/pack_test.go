@@ -154,7 +154,7 @@ func TestWarnings(t *testing.T) {
 		armed + "{pipes: closed, listeners: none}}]":                              "",
 		armed + "{pipes: closed, ports: [{env: A}]}}]":                            "",
 		"rules: [{name: mine, match: [{program: x}], proof: {pipes: closed}}]":    "",
-		"packs: {browsers: terminate}":                                            `"chrome-on-port" only ever reports`,
+		"packs: {browsers: terminate}":                                            `"chrome-on-port" will still only report`,
 		"packs: {jsii: ignore}\nrules: [{name: jsii-runtime, match: [{arg: x}]}]": "packs.jsii does not apply",
 	} {
 		if got := strings.Join(parseOrFail(t, config).Warnings(), "\n"); !strings.Contains(got, want) || (want == "") != (got == "") {

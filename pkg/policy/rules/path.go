@@ -36,10 +36,10 @@ func cleanPathGlob(text string) (string, error) {
 	case strings.HasPrefix(text, "~"):
 		return "", errTildeInPath
 	case !path.IsAbs(text) && !strings.HasPrefix(text+"/", "**/"):
-		return "", errors.New(`a path must start with "/", or with "**/" for any folder above; ` +
-			"it is not relative to anything, and variables are not expanded")
+		return "", errors.New(`a path must start with "/", or with "**/" to match it in any folder. ` +
+			"Relative paths and variables are not supported")
 	case slices.Contains(strings.Split(text, "/"), ".."):
-		return "", errors.New(`a working directory has no ".." in it: write the path without`)
+		return "", errors.New(`a path with ".." would never match: write it without ".."`)
 	}
 	pattern := path.Clean(text)
 	return pattern, validateGlob(pattern)

@@ -166,12 +166,12 @@ func (s *Set) Warnings() []string {
 		ownProof := r.given != nil && r.given.Proof != nil
 		// Plugins listen for their engine alone, so a core rule loses nothing by ending one that still listens.
 		if ownProof && !r.core && r.Action == Terminate && !r.Ports && !r.NoListeners {
-			warnings = append(warnings, fmt.Sprintf("the rule %q terminates on lost pipes alone, so it also ends a server that "+
-				"still works on a port: add `listeners: none` to its proof to spare those", r.Name))
+			warnings = append(warnings, fmt.Sprintf("the rule %q ends a process as soon as nothing reads its pipes, even a server that "+
+				"still answers on a port. To leave such servers alone, add `listeners: none` to its proof", r.Name))
 		}
 		if r.ReportOnly && s.packActions[r.Pack] == ruleAction(Terminate) && r.Action == Report {
-			warnings = append(warnings, fmt.Sprintf("the pack %q terminates, but its rule %q only ever reports, "+
-				"since what it finds may still be in use", r.Pack, r.Name))
+			warnings = append(warnings, fmt.Sprintf("the pack %q is set to terminate, but its rule %q will still only report, "+
+				"because what it finds may still be in use", r.Pack, r.Name))
 		}
 		for _, p := range builtIn().packs {
 			_, named := s.packActions[p.name]

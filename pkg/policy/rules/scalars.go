@@ -158,7 +158,7 @@ func parseInt(text []byte) (int, error) {
 
 func (k *killRate) UnmarshalText(text []byte) error {
 	rate, err := parseInt(text)
-	return set(k, killRate(rate), err, errorIf(rate < 1, "must be at least 1; to signal nothing, set dry_run"))
+	return set(k, killRate(rate), err, errorIf(rate < 1, "must be at least 1; to signal nothing, set dry_run: true"))
 }
 
 func (p *position) UnmarshalText(text []byte) error {
@@ -259,7 +259,7 @@ func (a *listenAddress) UnmarshalText(text []byte) error {
 	host, number, _ := net.SplitHostPort(string(text))
 	_, err := strconv.ParseUint(number, 10, 16)
 	return set(a, listenAddress(text), checkVisible(string(text)), errorIf(len(text) > 0 && (err != nil || strings.ContainsAny(host, " /*")),
-		`%q is not HOST:PORT with a port up to 65535, as in 127.0.0.1:7327 or ":7327"; "" turns HTTP off`, text))
+		`%q is not an address: write HOST:PORT, as in 127.0.0.1:7327, with a port up to 65535. To turn HTTP off, write ""`, text))
 }
 
 func (h *loopbackHost) UnmarshalText(text []byte) error {

@@ -21,7 +21,7 @@ var (
 		hint string
 	}{
 		{line: regexp.MustCompile(`[\x00-\x08\x0b-\x1f\x7f-\x9f]`), hint: "save the file as UTF-8, with no control character"},
-		{line: regexp.MustCompile(`^[ -]*\t`), hint: "a tab is used for indentation, where YAML allows only spaces"},
+		{line: regexp.MustCompile(`^[ -]*\t`), hint: "indent with spaces, not with a tab"},
 		{line: regexp.MustCompile("^\\s*```"), hint: "a Markdown fence was copied with the text: remove it"},
 		{line: regexp.MustCompile(`(^|[:,\[-])\s*(\*|[\[{][^\s:]*[\]}][^\s,\]}])`), hint: "put quotes around a glob that starts with *, [ or {"},
 		{line: regexp.MustCompile(``), hint: `check the indentation, the quotes, and that a space follows each ":"`},
@@ -37,7 +37,7 @@ func explainSyntax(text string, err error) error {
 	}
 	nonBreakingAt := slices.IndexFunc(all, nonBreakingSeparator.MatchString)
 	if nonBreakingAt >= 0 {
-		return errorOnLine(nonBreakingAt+1, errors.New("a non-breaking space, as from a web page, stands where YAML needs a plain one"))
+		return errorOnLine(nonBreakingAt+1, errors.New("this line has a non-breaking space, perhaps copied from a web page: replace it with a plain space"))
 	}
 	if err == nil {
 		return nil
@@ -54,5 +54,5 @@ func explainSyntax(text string, err error) error {
 			hint = known.hint
 		}
 	}
-	return errorOnLine(at+1, fmt.Errorf("not valid YAML: %s; %s", libraryPrefix.ReplaceAllString(err.Error(), ""), hint))
+	return errorOnLine(at+1, fmt.Errorf("not valid YAML: %s (the parser says: %s)", hint, libraryPrefix.ReplaceAllString(err.Error(), "")))
 }
