@@ -58,6 +58,8 @@ type Finding struct {
 	LeftRunning bool
 	// Waits is set if it is spared only until a working child is done: that child itself, and what the child needs.
 	Waits bool
+	// NeedsSampling is set on a child that the caller should name to [scan.Scanner.Sample].
+	NeedsSampling bool
 	// Shell is set, with [Options.CommandExited], on a shell of the command. KeptBy is worked out only for those.
 	Shell  bool
 	KeptBy KeptBy

@@ -35,6 +35,8 @@ type row struct {
 	traced    bool
 	busy      bool
 	runTime   uint64
+	openings  uint64
+	maps      bool
 	written   uint64
 	progress  uint64
 	writes    proc.WriteCount
@@ -347,7 +349,7 @@ func (tb *host) WriteCount(pid int) (proc.WriteCount, error) {
 
 func (tb *host) FileUse(pid int) (proc.FileUse, error) {
 	return inspect(tb, "FileUse", pid, func(r *row) proc.FileUse {
-		return proc.FileUse{Written: r.written, Progress: r.progress, Writes: r.writes, Pipes: r.otherPipes}
+		return proc.FileUse{Written: r.written, Progress: r.progress, MapsUncounted: r.maps, Writes: r.writes, Pipes: r.otherPipes}
 	})
 }
 
@@ -362,6 +364,8 @@ func (tb *host) RunTime(pid int) uint64 {
 	}
 	return r.runTime
 }
+
+func (tb *host) Openings(id proc.ID) uint64 { return tb.rows[id.PID].openings }
 
 func (tb *host) DatagramPeers(pid int) ([]netip.AddrPort, error) {
 	return inspect(tb, "DatagramPeers", pid, func(r *row) []netip.AddrPort { return r.datagramPeers })

@@ -156,6 +156,7 @@ func (l *look) addDecision(f *Finding, p *table.Process, d *verdict.Decision) {
 	f.Work = d.Work
 	f.LeftRunning = d.LeftRunning
 	f.Waits = d.Waits
+	f.NeedsSampling = d.NeedsSampling
 	f.OwnGrace = d.OwnGrace
 
 	engine := l.view.Engines[runs.ID(f.Run)]

@@ -47,7 +47,7 @@ func (r *row) wrote(calls, bytes uint64) {
 }
 
 func (r *row) openFIFO(writes bool) {
-	r.otherPipes = append(r.otherPipes, proc.NamedPipe(0, 900, writes))
+	r.otherPipes = append(r.otherPipes, proc.NamedPipe(900, writes))
 }
 
 func (r *row) connectUDP(address string) {
@@ -72,10 +72,15 @@ func TestWhatCountsAsWork(t *testing.T) {
 		"wake-ups":            {func(_ *world, _ deployment, r *row) { r.wrote(3, 24) }, ""},
 		"a flood":             {func(_ *world, _ deployment, r *row) { r.wrote(1e8, 1e11) }, ""},
 		"a FIFO":              {func(_ *world, _ deployment, r *row) { r.openFIFO(false) }, "named pipe"},
-		"a control FIFO":      {func(_ *world, _ deployment, r *row) { r.otherPipes = []proc.Pipe{proc.NamedPipe(3, 900, false)} }, ""},
 		"reaperd's FIFO":      {func(w *world, _ deployment, r *row) { r.openFIFO(true); w.rows[w.self].openFIFO(true) }, ""},
 		"UDP":                 {func(_ *world, _ deployment, r *row) { r.connectUDP("192.0.2.1:69") }, "UDP"},
 		"a name server":       {func(_ *world, _ deployment, r *row) { r.connectUDP("192.0.2.1:53") }, ""},
+		"an idle UDP socket":  {func(_ *world, _ deployment, r *row) { r.connectUDP("0.0.0.0:0") }, ""},
+		"unconnected UDP":     {func(_ *world, _ deployment, r *row) { r.connectUDP("0.0.0.0:0"); r.runTime++ }, "UDP"},
+		"an idle mapping":     {func(_ *world, _ deployment, r *row) { r.maps = true }, ""},
+		"a mapped file":       {func(_ *world, _ deployment, r *row) { r.maps = true; r.runTime++ }, "mapped"},
+		"a timer":             {func(_ *world, _ deployment, r *row) { r.runTime++ }, ""},
+		"a short connection":  {func(_ *world, _ deployment, r *row) { r.openings++ }, "short connections"},
 		"a new child":         {func(w *world, _ deployment, r *row) { w.spawn(r, "sleep") }, "other programs"},
 		"a collected child":   {func(_ *world, _ deployment, r *row) { r.ChildWork++ }, "other programs"},
 	} {
@@ -154,6 +159,41 @@ func TestParentWaitsForAWorkingChildsPipe(t *testing.T) {
 	}
 	w.kill(psql, shell)
 	w.look().expectGrace(d.program, 10*time.Second)
+}
+
+func TestReaderWaitsWhileASilentChildIsInItsGrace(t *testing.T) {
+	for _, fd := range []int{1, 2} {
+		w, d := crashed(t, "")
+		job, pause := w.quietChild(d.program, "job"), w.quietChild(d.program, "sleep 3600")
+		w.pipe(job, d.program, fd)
+		w.pipe(pause, d.program, fd)
+		w.look()
+		for _, r := range []*row{job, d.program, d.host} {
+			w.expectGrace(r, 10*time.Minute)
+		}
+		w.kill(job)
+		w.look().expectGrace(d.program, 10*time.Second)
+	}
+}
+
+func TestOnlyAChildThatWakesAndShowsNoWorkIsSampled(t *testing.T) {
+	w, d := crashed(t, "")
+	asleep, waking, working := w.quietChild(d.program, "job"), w.quietChild(d.program, "job"), w.quietChild(d.program, "job")
+	w.pass(2*time.Minute, func() {
+		waking.runTime++
+		working.runTime++
+		working.written++
+		d.esbuild.runTime++
+	})
+	for _, r := range []*row{asleep, waking, working, d.esbuild} {
+		if got := w.finding(r).NeedsSampling; got != (r == waking) {
+			t.Errorf("%d needs sampling: %t", r.PID, got)
+		}
+	}
+	w.pass(2*time.Minute, func() {})
+	if !w.finding(working).NeedsSampling {
+		t.Error("a child that has stopped showing work is not sampled")
+	}
 }
 
 func TestParentWaitsForAWorkingChildsChannel(t *testing.T) {

@@ -36,7 +36,8 @@ func (s *Snapshot) FileUse(pid int) (proc.FileUse, error) {
 		func() (proc.FileUse, error) { return ask(s, "file use", pid, s.scanner.system().FileUse) })
 }
 
-// DatagramPeers returns the addresses that the process's UDP sockets are connected to. The caller must not change them.
+// DatagramPeers returns the addresses that the process's UDP sockets are connected to, with port 0 for one that is not.
+// The caller must not change them.
 func (s *Snapshot) DatagramPeers(pid int) ([]netip.AddrPort, error) {
 	return recall(s, pid, func(f *facts) *kept[[]netip.AddrPort] { return &f.datagrams }, untilItRuns,
 		func() ([]netip.AddrPort, error) { return ask(s, "datagrams", pid, s.scanner.system().DatagramPeers) })

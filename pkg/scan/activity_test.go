@@ -1,7 +1,9 @@
 package scan
 
 import (
+	"io"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -109,16 +111,27 @@ func TestHoldsFile(t *testing.T) {
 	expect("/"+name, false)
 }
 
-func TestConnectionsThatAreNotEstablishedTCP(t *testing.T) {
-	client, _ := connectedPair(t, "tcp", "127.0.0.1:0")
+func TestHalfClosedConnectionLastsUntilItsClientHasGone(t *testing.T) {
+	client, accepted := connectedPair(t, "tcp", "127.0.0.1:0")
 	if err := client.(*net.TCPConn).CloseWrite(); err != nil {
 		t.Fatal(err)
 	}
-	sockets, err := freshSnapshot(t).Sockets(os.Getpid())
-	if !slices.ContainsFunc(sockets, func(s proc.Socket) bool { return s.Local.String() == client.LocalAddr().String() }) {
-		t.Errorf("a half-closed connection is not in %+v (%v)", sockets, err)
+	if _, err := io.ReadAll(accepted); err != nil {
+		t.Fatal(err)
 	}
+	isListed := func(end net.Conn) bool {
+		return slices.ContainsFunc(must(freshSnapshot(t).Sockets(os.Getpid())), func(s proc.Socket) bool {
+			return s.Local.String() == end.LocalAddr().String() && s.Remote.String() == end.RemoteAddr().String()
+		})
+	}
+	if !isListed(client) || !isListed(accepted) {
+		t.Errorf("of a half-closed connection, the client's end is listed: %t, and the server's: %t", isListed(client), isListed(accepted))
+	}
+	_ = client.Close()
+	waitUntil(t, "the server's end to go with its client", func() bool { return !isListed(accepted) })
+}
 
+func TestDatagramPeersHaveNoPortUnlessConnected(t *testing.T) {
 	server, err := net.ListenPacket("udp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -130,7 +143,8 @@ func TestConnectionsThatAreNotEstablishedTCP(t *testing.T) {
 	}
 	defer sender.Close()
 	peers, err := freshSnapshot(t).DatagramPeers(os.Getpid())
-	if len(peers) != 1 || peers[0].String() != server.LocalAddr().String() {
+	slices.SortFunc(peers, netip.AddrPort.Compare)
+	if len(peers) != 2 || peers[0].Port() != 0 || peers[1].String() != server.LocalAddr().String() {
 		t.Errorf("the UDP peers are %v (%v)", peers, err)
 	}
 }

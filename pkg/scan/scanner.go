@@ -26,6 +26,7 @@ type Scanner struct {
 	held      map[int]heldEnds
 	holdings  map[proc.End]*holding
 	groups    groupIndex
+	sampler   sampler
 }
 
 // New returns a scanner that watches nothing yet.

@@ -117,7 +117,7 @@ func readEveryFact(o options) error {
 	p.Hold(fifo, m.ConnectUDP("198.51.100.9:69"))
 	same("the file use", note(system.FileUse(p.PID)), proc.FileUse{
 		Written: 4096 + 70, Progress: 70 + 5,
-		Pipes: []proc.Pipe{{Descriptor: 1, End: ends[0]}, {Descriptor: 3, End: ends[2], Far: far[0]}, proc.NamedPipe(12, 900, false)},
+		Pipes: []proc.Pipe{{End: ends[0]}, {End: ends[2], Far: far[0]}, proc.NamedPipe(900, false)},
 	})
 	same("a process that sleeps", note(system.Busy(p.PID)), false)
 	p.Starve()

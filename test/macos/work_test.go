@@ -32,6 +32,10 @@ func TestAWorkingChildFinishesAndItsParentWaits(t *testing.T) {
 			job.Hold(m.ConnectUDP("198.51.100.9:69"))
 			return func() {}
 		},
+		"a UDP socket that is not connected": func(m *mac, job *process) func() {
+			job.Hold(m.ConnectUDP("0.0.0.0:0"))
+			return func() { job.Work(time.Millisecond) }
+		},
 		"a file that it reads": func(m *mac, job *process) func() {
 			image := m.OpenToRead("/tmp/disk.img", 0)
 			job.Hold(image)
@@ -66,7 +70,8 @@ func TestAWorkingChildFinishesAndItsParentWaits(t *testing.T) {
 func TestASpinningChildEndsAndAPortForwardGoesAtOnce(t *testing.T) {
 	m := boot(options{})
 	u := m.startUpdate(updateSpec{})
-	spinner := m.startPiped(u.program, m.SocketPair, spec{Args: []string{"job"}})
+	null := m.Open(os.DevNull)
+	spinner := u.program.Spawn(spec{Args: []string{"job"}, Files: files{null, null, null}})
 	forward := m.startPiped(u.program, m.SocketPair, spec{Args: []string{"kubectl", "port-forward", "db", "5432"}})
 	forward.Hold(m.Listen("127.0.0.1:5432"), m.ConnectOut("198.51.100.9:443"))
 	d := m.startDaemon(t)
@@ -98,5 +103,22 @@ func TestWhatAnotherProcessUsesStays(t *testing.T) {
 	d.run(25 * time.Minute)
 	d.expect(tee, policy.Protected, "its stdin is connected to build")
 	d.expect(server, policy.Protected, "serves a client")
+	d.expectSignals(signalled{u.program: term, u.esbuild: term})
+}
+
+func TestAServerStaysUntilItsHalfClosedClientHasGone(t *testing.T) {
+	m := boot(options{})
+	u := m.startUpdate(updateSpec{})
+	listener := m.Listen("127.0.0.1:7000")
+	client, accepted := listener.Accept()
+	u.program.Hold(listener, accepted)
+	u.shell.Hold(client)
+	client.ShutDown()
+	d := m.startDaemon(t)
+	u.crash()
+	d.run(time.Minute)
+	d.expect(u.program, policy.Protected, "serves a client")
+	u.shell.Close(client)
+	d.run(time.Minute)
 	d.expectSignals(signalled{u.program: term, u.esbuild: term})
 }

@@ -159,8 +159,20 @@ func (l *Looker) judgeSnapshot(snapshot *scan.Snapshot, options policy.Options, 
 func (l *Looker) wholeLook(snapshot *scan.Snapshot, findings policy.Findings) *Look {
 	l.dateInterrupts(findings.Updates)
 	l.engines.follow(l.host.Scanner, findings)
+	l.sampleChildren(findings.Processes)
 	l.latest = &Look{Findings: findings, Snapshot: snapshot, Unreadable: snapshot.Unreadable(), clock: l.host.Now}
 	return l.latest
+}
+
+// sampleChildren has the scanner look out for connections that are too short for the next look to meet.
+func (l *Looker) sampleChildren(findings []policy.Finding) {
+	var children []proc.ID
+	for i := range findings {
+		if findings[i].NeedsSampling {
+			children = append(children, findings[i].Process.ID)
+		}
+	}
+	l.host.Scanner.Sample(children)
 }
 
 // dateInterrupts fills in when each update was interrupted, where the state folder has a record of that.

@@ -157,8 +157,11 @@ func (w *Watch) NextPoll(limit time.Duration) time.Duration {
 	return w.until(w.nextRegularCycle(), limit)
 }
 
-// Close logs the signals whose outcome will not be seen.
-func (w *Watch) Close() { w.ender.close() }
+// Close logs the signals whose outcome will not be seen, and ends the sampling.
+func (w *Watch) Close() {
+	w.ender.close()
+	w.sampleChildren(nil)
+}
 
 // As a driver, a Watch takes every finding as it is, and keeps every record.
 

@@ -33,6 +33,7 @@ type Facts interface {
 	FileUse(pid int) (proc.FileUse, error)
 	Busy(pid int) (bool, error)
 	RunTime(pid int) uint64
+	Openings(id proc.ID) uint64
 	DatagramPeers(pid int) ([]netip.AddrPort, error)
 	WriteCount(pid int) (proc.WriteCount, error)
 	HoldsFile(pid int, suffix string) (bool, error)

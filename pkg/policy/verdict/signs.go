@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"errors"
+	"net/netip"
 	"slices"
 	"strconv"
 	"time"
@@ -41,6 +42,13 @@ type counters struct {
 	// newestChild is the start of the latest child that any look saw it have.
 	newestChild uint64
 	cpu         time.Duration
+	// runTime shows use of the CPU that is too brief for cpu.
+	runTime  uint64
+	openings uint64
+}
+
+func (c counters) hasRunSince(before counters) bool {
+	return c.cpu != before.cpu || c.runTime != before.runTime
 }
 
 // presentWork looks for work that a single look can see, such as an open connection to a server. The function change
@@ -51,7 +59,7 @@ func (l *leftovers) presentWork(p *table.Process, helpers map[*table.Process]boo
 		return doing, nil
 	}
 	if l.hasOutsideNamedPipe(p) {
-		return "its input or output is a named pipe to another process", nil
+		return "it has a named pipe to another process", nil
 	}
 	if l.CommandExited {
 		doing, err := l.presentWorkUnderExec(p)
@@ -61,7 +69,7 @@ func (l *leftovers) presentWork(p *table.Process, helpers map[*table.Process]boo
 	}
 	peers, err := l.DatagramPeers(p.PID)
 	for _, peer := range peers {
-		if !slices.Contains(servicePorts, peer.Port()) {
+		if peer.Port() != 0 && !slices.Contains(servicePorts, peer.Port()) {
 			return "it has a UDP connection to " + peer.String(), nil
 		}
 	}
@@ -107,11 +115,11 @@ func (l *leftovers) isProved(p *table.Process) bool {
 	return d != nil && d.Proved()
 }
 
-// hasOutsideNamedPipe reports whether stdin or stdout is a FIFO whose far end no leftover holds. One that reaperd holds
-// too collects the output of the whole job. A FIFO on another descriptor is as likely a control channel that stays open.
+// hasOutsideNamedPipe reports whether it holds a FIFO whose far end no leftover holds. One that reaperd holds too
+// belongs to the whole job, and may collect its output.
 func (l *leftovers) hasOutsideNamedPipe(p *table.Process) bool {
 	for _, pipe := range l.files[p].Pipes {
-		if !pipe.Named || pipe.Descriptor > 1 || len(l.pipeEnds[pipe.Far]) > 0 {
+		if !pipe.Named || len(l.pipeEnds[pipe.Far]) > 0 {
 			continue
 		}
 		own, _ := l.FileUse(l.Reaperd.PID) // if it cannot be read, that only spares more
@@ -172,8 +180,24 @@ func (l *leftovers) change(p *table.Process, before, now counters) string {
 		return "it is working through a file"
 	case wroteData(p, before.writes, now.writes):
 		return "it is writing data"
+	case now.openings > before.openings:
+		return "it is making short connections"
 	case now.cpu != before.cpu && l.CommandExited:
 		return "it is using the CPU"
+	case now.hasRunSince(before):
+		return l.uncountedWork(p)
+	}
+	return ""
+}
+
+// uncountedWork looks for a way of working that no kernel counts. A child that has one may be using it whenever it runs.
+func (l *leftovers) uncountedWork(p *table.Process) string {
+	peers, _ := l.DatagramPeers(p.PID) // presentWork has dealt with an error.
+	switch {
+	case slices.ContainsFunc(peers, func(peer netip.AddrPort) bool { return peer.Port() == 0 }):
+		return "it may be sending or receiving over UDP"
+	case l.files[p].MapsUncounted:
+		return "it may be writing to a file that it has mapped into memory"
 	}
 	return ""
 }

@@ -3,6 +3,7 @@ package verdict
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/scan"
@@ -65,6 +66,9 @@ func (l *leftovers) spareWhatIsNeeded(work map[*table.Process]Condition) {
 		if watched && condition.Result != Holds && !l.forced(p) {
 			k.keep(p, claim{guard: notWorking, result: condition.Result, active: true}, condition)
 		}
+	}
+	for _, p := range l.members {
+		k.delayReaders(p)
 	}
 	for _, p := range l.members {
 		k.shareGrace(p)
@@ -326,6 +330,32 @@ func (k *keeping) pipePeers(p *table.Process) []need {
 		}
 	}
 	return needs
+}
+
+// delayReaders makes the leftovers that read a child's output wait for as long as that child does. A child that has
+// shown no work gets its long grace because it may be computing or pausing, and it would die of its next line of output
+// if its reader had gone.
+func (k *keeping) delayReaders(p *table.Process) {
+	d := k.decided[p]
+	_, watched := k.work[p]
+	neverWrites := p.Executable == "sleep"
+	if watched && d != nil && d.OwnGrace && !neverWrites {
+		k.delayReadersBy(p, d.Grace)
+	}
+}
+
+func (k *keeping) delayReadersBy(p *table.Process, grace time.Duration) {
+	// The errors are left to the guards, which read the same streams and leave the process alone if they cannot.
+	streams, _ := k.Streams(p.PID)
+	for _, stream := range streams[1:] {
+		readers, _ := k.farEnds(p, stream)
+		for _, reader := range readers {
+			if k.willBeEnded(reader) && k.decided[reader].Grace < grace {
+				k.decided[reader].Grace = grace
+				k.delayReadersBy(reader, grace)
+			}
+		}
+	}
 }
 
 // shareGrace makes what a leftover needs wait for as long as that leftover does.

@@ -79,6 +79,8 @@ type Decision struct {
 	LeftRunning bool
 	// Waits is set if it is spared only until a working child is done.
 	Waits bool
+	// NeedsSampling is set on a child that may be working between the looks.
+	NeedsSampling bool
 	// OwnGrace is set on a child whose grace starts when it becomes an orphan itself. Other processes can share the
 	// countdown that their tree has already begun.
 	OwnGrace bool

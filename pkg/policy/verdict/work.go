@@ -28,6 +28,8 @@ type activity struct {
 	// time of the look that saw that work.
 	doing    string
 	workedAt time.Duration
+	// wakes is set once it has run between two looks.
+	wakes bool
 	// ending is set once it has had SIGTERM.
 	ending bool
 }
@@ -81,6 +83,7 @@ func (l *leftovers) watchChildren(seen Activities) map[*table.Process]Condition 
 			d.LeftRunning = leftRunning
 		}
 		d.Outcome.Working = l.isRecent(history)
+		d.NeedsSampling = l.willBeEnded(p) && l.needsSampling(history)
 		l.setGrace(d, history)
 	}
 	return work
@@ -97,6 +100,14 @@ func (l *leftovers) setGrace(d *Decision, history activity) {
 	} else if d.Grace <= l.quietPeriod() {
 		d.Grace = min(d.Grace, l.Grace) // the guard has held it for that long already
 	}
+}
+
+// needsSampling reports whether a child could be making connections between the looks, and would be taken for idle
+// if they went unseen. One that never runs makes none, and one that has just shown other work is safe for now.
+func (l *leftovers) needsSampling(history activity) bool {
+	const shareOfQuietPeriod = 10
+	hasJustWorked := history.doing != "" && l.Now-history.workedAt < l.quietPeriod()/shareOfQuietPeriod
+	return history.wakes && !hasJustWorked
 }
 
 // outweighs reports whether a is a firmer reason than b to leave a process alone.
@@ -124,6 +135,7 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 	now := counters{
 		written: files.Written, progress: files.Progress, writes: files.Writes,
 		collected: p.ChildWork, newestChild: history.newestChild, cpu: p.CPU,
+		runTime: l.RunTime(p.PID), openings: l.Openings(p.ID),
 	}
 	for _, child := range p.Children {
 		if !helpers[child] && (known || child.Age < l.quietPeriod()) {
@@ -147,6 +159,7 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 		history.doing = doing
 		history.workedAt = l.Now
 	}
+	history.wakes = history.wakes || (known && now.hasRunSince(history.counters))
 	history.counters = now
 	seen[p.ID] = history
 

@@ -25,6 +25,12 @@ func (s *System) FileUse(pid int) (proc.FileUse, error) {
 		return proc.FileUse{}, err
 	}
 	use := proc.FileUse{Written: counters.stored, Progress: counters.stored + mapped, Writes: counters.writes}
+	if mapped > 0 {
+		use.MapsUncounted, err = readFile(s, procPath(pid, "maps"), isNotEnd, parseWritableMemoryFile)
+		if err != nil {
+			return proc.FileUse{}, err
+		}
+	}
 
 	descriptors, err := s.descriptors(pid)
 	if err != nil {
@@ -66,7 +72,7 @@ func (s *System) addOpenFile(use *proc.FileUse, d descriptor) error {
 		}
 	case unix.S_IFIFO:
 		if file.access != unix.O_RDWR {
-			use.Pipes = append(use.Pipes, proc.NamedPipe(d.fd, status.inode, file.access == unix.O_WRONLY))
+			use.Pipes = append(use.Pipes, proc.NamedPipe(status.inode, file.access == unix.O_WRONLY))
 		}
 	}
 	return nil
@@ -77,10 +83,10 @@ func (s *System) addPipe(use *proc.FileUse, d descriptor, inode uint64) error {
 	readEnd := inodeEnd(inode, pipeReadEnd)
 	writeEnd := inodeEnd(inode, pipeWriteEnd)
 	if reads {
-		use.Pipes = append(use.Pipes, proc.Pipe{Descriptor: d.fd, End: readEnd, Far: writeEnd})
+		use.Pipes = append(use.Pipes, proc.Pipe{End: readEnd, Far: writeEnd})
 	}
 	if writes {
-		use.Pipes = append(use.Pipes, proc.Pipe{Descriptor: d.fd, End: writeEnd, Far: readEnd})
+		use.Pipes = append(use.Pipes, proc.Pipe{End: writeEnd, Far: readEnd})
 	}
 	return err
 }
@@ -110,6 +116,22 @@ func parseSharedMemory(data []byte) (uint64, error) {
 	}
 	kilobytes, _, _ := strings.Cut(rest, "kB")
 	return strconv.ParseUint(strings.TrimSpace(kilobytes), 10, 64)
+}
+
+// parseWritableMemoryFile reports whether /proc/PID/maps has a shared, writable mapping of a file that is on no device.
+// A deleted file is left out, since that is how the kernel lists plain shared memory, which outlives no process.
+func parseWritableMemoryFile(data []byte) (bool, error) {
+	const permissionsAt, deviceAt, pathAt = 1, 3, 5
+	for line := range strings.Lines(string(data)) {
+		fields := strings.Fields(line)
+		if len(fields) <= pathAt || !strings.HasPrefix(fields[pathAt], "/") || fields[len(fields)-1] == "(deleted)" {
+			continue
+		}
+		if fields[permissionsAt] == "rw-s" && strings.HasPrefix(fields[deviceAt], "00:") {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 type openFile struct {

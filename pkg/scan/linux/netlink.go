@@ -104,10 +104,11 @@ func parseInetDiag(body []byte) (proc.Socket, error) {
 		return netip.AddrPortFrom(address, binary.BigEndian.Uint16(body[portAt:]))
 	}
 	return proc.Socket{
-		End:       inodeEnd(uint64(hostOrder.Uint32(body[68:])), socketEnd),
-		Listening: body[1] == tcpListen,
-		Local:     endpoint(4, 8),
-		Remote:    endpoint(6, 24),
+		End:         inodeEnd(uint64(hostOrder.Uint32(body[68:])), socketEnd),
+		Listening:   body[1] == tcpListen,
+		PeerStopped: body[1] == tcpCloseWait,
+		Local:       endpoint(4, 8),
+		Remote:      endpoint(6, 24),
 	}, nil
 }
 

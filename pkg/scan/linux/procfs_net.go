@@ -17,6 +17,8 @@ const (
 	tcpEstablished = 1
 	tcpFinWait1    = 4
 	tcpFinWait2    = 5
+	tcpClose       = 7
+	tcpCloseWait   = 8
 	tcpListen      = 10
 )
 
@@ -42,7 +44,8 @@ func parseNetTCP(data []byte, states uint32) ([]proc.Socket, error) {
 		}
 		if states&(1<<state) != 0 {
 			sockets = append(sockets, proc.Socket{
-				End: inodeEnd(inode, socketEnd), Listening: state == tcpListen, Local: local, Remote: remote,
+				End: inodeEnd(inode, socketEnd), Local: local, Remote: remote,
+				Listening: state == tcpListen, PeerStopped: state == tcpCloseWait,
 			})
 		}
 	}

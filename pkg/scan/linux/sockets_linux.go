@@ -124,6 +124,7 @@ func (s *System) table(pid int, kind tableKind) (*socketTable, error) {
 	if kind == tcpListeners {
 		table.byPort = indexBy(table.all, func(socket *proc.Socket) uint16 { return socket.Local.Port() })
 	} else {
+		table.all = proc.WithoutClosedPeers(table.all, table.all)
 		table.byEnd = indexBy(table.all, func(socket *proc.Socket) proc.End { return socket.End })
 	}
 	scan.tables.Store(key, table)
@@ -160,7 +161,7 @@ func (k tableKind) tcpStates() uint32 {
 		return 1 << tcpListen
 	}
 	// A client that has shut down its sending side still waits for the answer.
-	return 1<<tcpListen | 1<<tcpEstablished | 1<<tcpFinWait1 | 1<<tcpFinWait2
+	return 1<<tcpListen | 1<<tcpEstablished | 1<<tcpFinWait1 | 1<<tcpFinWait2 | 1<<tcpCloseWait
 }
 
 func (s *System) procTable(pid int, kind tableKind) (*socketTable, error) {

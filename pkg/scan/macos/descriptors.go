@@ -192,14 +192,21 @@ func (s *System) Sockets(pid int) ([]proc.Socket, error) {
 	for _, socket := range active {
 		sockets = append(sockets, socket.Socket)
 	}
-	return sockets, err
+	if !slices.ContainsFunc(sockets, func(socket proc.Socket) bool { return socket.PeerStopped }) {
+		return sockets, err
+	}
+	walk, err := s.scan.Load().ports.walk()
+	if err != nil {
+		return nil, err
+	}
+	return proc.WithoutClosedPeers(sockets, walk.all), nil
 }
 
 // DatagramPeers implements proc.System.
 func (s *System) DatagramPeers(pid int) ([]netip.AddrPort, error) {
 	var peers []netip.AddrPort
 	err := s.kernel.eachChannel(pid, false, func(socket anySocket) {
-		if socket.datagramPeer.Port() != 0 {
+		if socket.datagram {
 			peers = append(peers, socket.datagramPeer)
 		}
 	})

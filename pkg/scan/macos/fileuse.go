@@ -67,7 +67,7 @@ func (s *System) addOpenFile(use *proc.FileUse, pid int, d descriptor) error {
 		}
 	case syscall.S_IFIFO:
 		if reads != writes {
-			use.Pipes = append(use.Pipes, proc.NamedPipe(d.fd, inode, writes))
+			use.Pipes = append(use.Pipes, proc.NamedPipe(inode, writes))
 		}
 	}
 	return nil
@@ -81,6 +81,6 @@ func (s *System) addPipe(use *proc.FileUse, pid int, d descriptor) error {
 	if err != nil {
 		return err
 	}
-	use.Pipes = append(use.Pipes, proc.Pipe{Descriptor: d.fd, End: pipe.End, Far: pipe.Far})
+	use.Pipes = append(use.Pipes, proc.Pipe{End: pipe.End, Far: pipe.Far})
 	return nil
 }

@@ -26,6 +26,8 @@ type ports struct {
 // listenerSet is every TCP listener that some readable process holds.
 type listenerSet struct {
 	listeners map[proc.End]anySocket
+	// all holds their connections too.
+	all []proc.Socket
 	// partial is set if a process could not be read, which without root is always so.
 	partial bool
 }
@@ -73,6 +75,7 @@ func (p *ports) walk() (*listenerSet, error) {
 			walk.partial = true
 		}
 		for _, socket := range sockets {
+			walk.all = append(walk.all, socket.Socket)
 			if socket.Listening && !socket.Unix {
 				walk.listeners[socket.End] = socket
 			}

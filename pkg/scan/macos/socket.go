@@ -21,6 +21,8 @@ type anySocket struct {
 	ipv4 bool
 	// disconnected is set once a connection is over in both directions. A shutdown alone does not set it.
 	disconnected bool
+	// datagram is set for a UDP socket that has a port.
+	datagram bool
 	// datagramPeer is where a UDP socket is connected to. Its port is zero if it is not.
 	datagramPeer netip.AddrPort
 }
@@ -51,6 +53,7 @@ func parseSocket(raw []byte) (anySocket, error) {
 	var err error
 	switch order.Uint32(raw[kindAt:]) {
 	case kindIP:
+		socket.datagram = ipAddress(raw, localAt, localPortAt).Port() != 0
 		socket.datagramPeer = ipAddress(raw, remoteAt, remotePortAt)
 	case kindTCP:
 		err = socket.parseTCP(raw)
@@ -78,12 +81,13 @@ func (s *anySocket) parseTCP(raw []byte) error {
 
 		listening   = 1
 		established = 4
+		closeWait   = 5
 		finWait1    = 6
 		finWait2    = 9
 	)
 	state := order.Uint32(raw[stateAt:])
 	// A client that has shut down its sending side still waits for the answer.
-	if !slices.Contains([]uint32{listening, established, finWait1, finWait2}, state) {
+	if !slices.Contains([]uint32{listening, established, closeWait, finWait1, finWait2}, state) {
 		return nil
 	}
 	if raw[versionsAt]&(speaksIPv4|speaksIPv6) == 0 {
@@ -91,6 +95,7 @@ func (s *anySocket) parseTCP(raw []byte) error {
 	}
 	s.active = true
 	s.Listening = state == listening
+	s.PeerStopped = state == closeWait
 	s.ipv4 = raw[versionsAt]&speaksIPv4 != 0
 	s.Local = ipAddress(raw, localAt, localPortAt)
 	if !s.Listening {

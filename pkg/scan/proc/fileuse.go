@@ -8,6 +8,9 @@ type FileUse struct {
 	// Progress changes as the process moves through files and folders in any other way, such as by reading them or by
 	// writing to mapped memory. Only a change means anything.
 	Progress uint64
+	// MapsUncounted is set if it can write to a file through memory without any counter showing that. On Linux that is
+	// so of a file that is not on a disk.
+	MapsUncounted bool
 	// Writes counts its writes to every kind of descriptor. It is zero on macOS, where Written misses no file.
 	Writes WriteCount
 	// Pipes are the ends of pipes that it holds, on any descriptor. A FIFO that it both reads and writes is left out.
@@ -16,20 +19,19 @@ type FileUse struct {
 
 // Pipe is one end of a pipe.
 type Pipe struct {
-	Descriptor int
-	End        End
-	Far        End
+	End End
+	Far End
 	// Named is set for a FIFO. Its ends are told by its inode alone, and cannot be looked up among the holders.
 	Named bool
 }
 
 // NamedPipe returns one end of the FIFO that has the inode.
-func NamedPipe(descriptor int, inode uint64, writes bool) Pipe {
+func NamedPipe(inode uint64, writes bool) Pipe {
 	const mark = 1 << 63 // which keeps these ends apart from those of other pipes
 	readEnd := End(mark | inode<<1)
 	writeEnd := readEnd + 1
 	if writes {
-		return Pipe{Descriptor: descriptor, End: writeEnd, Far: readEnd, Named: true}
+		return Pipe{End: writeEnd, Far: readEnd, Named: true}
 	}
-	return Pipe{Descriptor: descriptor, End: readEnd, Far: writeEnd, Named: true}
+	return Pipe{End: readEnd, Far: writeEnd, Named: true}
 }

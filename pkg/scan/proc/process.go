@@ -75,11 +75,13 @@ type Process struct {
 // other meaning. Zero means unknown.
 type End uint64
 
-// Socket is a TCP or Unix socket that listens or has a connection. One that has only stopped sending still has it.
+// Socket is a TCP or Unix socket that listens or has a connection. It still has one if only one side has stopped sending.
 type Socket struct {
 	End       End
 	Unix      bool
 	Listening bool
+	// PeerStopped is set if the other side of a TCP connection has stopped sending.
+	PeerStopped bool
 	// Local and Remote are set for TCP, with IPv4-mapped addresses unmapped.
 	Local, Remote netip.AddrPort
 	// Name is the address of a Unix listener. The connections that it accepted carry it too.

@@ -69,7 +69,8 @@ type System interface {
 	FileUse(pid int) (FileUse, error)
 	// Busy reports whether a thread of the process is running or waits for a CPU, or on Linux for a disk.
 	Busy(pid int) (bool, error)
-	// DatagramPeers returns the addresses that the process's UDP sockets are connected to.
+	// DatagramPeers returns the addresses that the process's UDP sockets are connected to. The port is zero for a
+	// socket that has a port of its own and is not connected.
 	DatagramPeers(pid int) ([]netip.AddrPort, error)
 	// Listeners returns the TCP listeners in the process's network namespace that could accept a connection to the
 	// address. It may also return other listeners on the same port. An empty answer proves that nothing listens there.

@@ -223,7 +223,7 @@ func (k *Kernel) tcpInfo(file *File) []byte {
 		}
 		if t.State = established; file.listening {
 			t.State = listening
-		} else if file.peerClosed {
+		} else if file.peerClosed || file.peer != nil && file.peer.halfClosed {
 			t.State = closeWait
 		} else if file.halfClosed {
 			t.State = finWait2
