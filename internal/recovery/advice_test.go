@@ -79,37 +79,28 @@ func TestARunWithNoStackLeadsToTheCrashedOneOnly(t *testing.T) {
 	s.expect(s.advise(statusOf(), ""), "dev stale 0 []", unlock)
 }
 
-func TestOrphansThatFitTheLocksOfTwoStacksProveNeither(t *testing.T) {
+func TestOrphansProveNothingWhileTheLogOfTheLockIsOpen(t *testing.T) {
 	s := newScene(t)
 	orphans := s.run("a", "crashed", "")
-	orphans.EnginePID, orphans.Started = 0, time.Now()
+	orphans.EnginePID = 0
+	orphans.Started = time.Now()
 	host, _ := os.Hostname()
-	s.lockFrom(host, "dev", deadPID, orphans.Started.Add(-time.Second))
+	locked := orphans.Started.Add(-time.Second)
+	s.lockFrom(host, "dev", deadPID, locked)
 	record := Record{Version: recordVersion, Run: orphans, Seen: time.Now(), Evidence: tool.Evidence{
 		Self: scan.SelfView{PID: deadPID + 9, Host: host}, Executed: true, PluginsStarted: orphans.Started,
 	}}
-	stateOfDev := func() string {
-		survey := NewSurvey(t.Context(), statusOf(), Sources{Records: []Record{record}}, Scope{Name: "dev"})
-		return survey.Advice().Runs[0].Lock.State
+	advise := func() report.Recovery {
+		return NewSurvey(t.Context(), statusOf(), Sources{Records: []Record{record}}, Scope{}).Advice()
 	}
-	s.lockFrom("other", "teammates", 7, orphans.Started.Add(-time.Minute))
-	s.lockFrom(host, "forgotten", deadPID+1, orphans.Started.Add(-48*time.Hour))
-	if got := stateOfDev(); got != report.LockStale {
-		t.Errorf("beside locks that cannot be the orphans', it is %s", got)
-	}
-	prod := s.lockFrom(host, "prod", deadPID+2, orphans.Started.Add(-time.Minute))
-	if got := stateOfDev(); got != report.LockUnknown {
-		t.Errorf("beside one that can, it is %s", got)
-	}
+	s.expect(advise(), "dev unknown 0 []", onWord(deadPID))
 
-	s.must(NewSurvey(t.Context(), statusOf(), Sources{StateDir: s.states, Records: []Record{record}}, Scope{}).Save())
-	s.must(os.Remove(prod))
-	for range 2 {
-		s.record(statusOf())
-	}
-	if got := s.survey(statusOf(), Scope{Name: "dev"}).Advice().Runs[0].Lock.State; got != report.LockUnknown {
-		t.Errorf("once the other has been removed, it is %s", got)
-	}
+	log := s.write(s.root+"/pulumi/logs/organization+shop+dev-"+locked.Format("20060102T150405")+".log", "")
+	writer, err := os.OpenFile(log, os.O_WRONLY, 0)
+	s.must(err)
+	s.expect(advise(), "dev unknown 0 []", onWord(deadPID))
+	s.must(writer.Close())
+	s.expect(advise(), "dev stale 0 []", unlock)
 }
 
 func TestALockThatIsOnlySuspectedDoesNotNameARunsStack(t *testing.T) {

@@ -128,10 +128,6 @@ func (f *finding) ownsStaleLock(runID string) bool {
 	return runID != "" && slices.ContainsFunc(f.Locks, func(lock tool.Lock) bool { return lock.RunID == runID })
 }
 
-func (f *finding) isAmbiguous(runID string) bool {
-	return slices.ContainsFunc(f.Locks, func(lock tool.Lock) bool { return slices.Contains(lock.AmbiguousRuns, runID) })
-}
-
 // needChecked decides on a stack whose locks were read.
 func (e examination) needChecked(f *finding) need {
 	isCrashed := func(r *Record) bool { return r.Run.State == report.RunCrashed && r.Run.Stack != "" }
@@ -245,7 +241,6 @@ func (r *Record) conclude(findings []finding, now time.Time) {
 		}
 		most = max(most, f.need)
 		wasRead = wasRead && f.Unchecked == nil && f.StateErr == nil
-		r.Ambiguous = r.Ambiguous || f.isAmbiguous(r.Run.ID)
 		if f.ownsStaleLock(r.Run.ID) {
 			r.LeftLock = true
 			proved = append(proved, f)

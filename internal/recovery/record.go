@@ -138,7 +138,6 @@ func (r *Record) merge(theirs *Record) {
 	r.Executed = r.Executed || theirs.Executed
 	r.LeftWorker = r.LeftWorker || theirs.LeftWorker
 	r.LeftLock = r.LeftLock || theirs.LeftLock
-	r.Ambiguous = r.Ambiguous || theirs.Ambiguous
 	r.LostDriver = r.LostDriver || theirs.LostDriver
 	r.Overtaken = r.Overtaken || theirs.Overtaken
 	if theirs.Checked.After(r.Checked) && !r.isRunning() {

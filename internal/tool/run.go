@@ -40,8 +40,6 @@ type Evidence struct {
 	LeftWorker bool `json:"left_worker,omitempty"`
 	// LeftLock is set once a lock was proved to be its own after it had ended.
 	LeftLock bool `json:"left_lock,omitempty"`
-	// Ambiguous is set once its orphans have fitted the locks of two stacks. The removal of one says nothing of the other.
-	Ambiguous bool `json:"ambiguous,omitempty"`
 	// LostDriver is set when its engine ran on without the program that was to save its state.
 	LostDriver bool `json:"lost_driver,omitempty"`
 	// Rebooted is set when the machine has restarted since it was last seen running.

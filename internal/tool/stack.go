@@ -50,8 +50,6 @@ type Lock struct {
 	RunID, Proof string
 	// Suspected is set for a lock of unknown state that may well have been left by one of the stack's runs.
 	Suspected bool
-	// AmbiguousRuns names the runs whose orphans fit both this lock and one of another stack.
-	AmbiguousRuns []string
 	// Object is the lock as it was read from a folder or a bucket.
 	Object storage.Object
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool/storage"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
@@ -61,6 +62,9 @@ type Processes interface {
 	Process(pid int) (proc.Process, error)
 	// Drivers returns the live processes of every [rules.Driver].
 	Drivers() ([]Driver, error)
+	// BeingWritten returns those of the folder's keys that a process may have open for writing, also in a container that
+	// reaperd cannot see into. It fails where that cannot be known, as on a network's file system.
+	BeingWritten(folder storage.Folder, keys []string) ([]string, error)
 }
 
 // Driver is a live process of a program, such as sst, that starts an engine and holds the stack's lock itself.

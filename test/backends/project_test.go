@@ -242,6 +242,7 @@ func (p *project) startStandIn(args ...string) update {
 		host, err := os.Hostname()
 		must(p.t, err)
 		u.lock = p.backend.lock(holder{user: "alice", host: host, pid: tree.CLI.PID, at: began})
+		p.w.LeaveLog(p.stackName(), began)
 	}
 	return u
 }

@@ -14,12 +14,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 )
 
-const (
-	// serviceClockSlack allows for a clock that differs from the service's.
-	serviceClockSlack = 2 * time.Minute
-	// zoneStep divides the offset of every time zone.
-	zoneStep = 15 * time.Minute
-)
+// serviceClockSlack allows for a clock that differs from the service's.
+const serviceClockSlack = 2 * time.Minute
 
 // cloud is Pulumi Cloud. It has no lock objects: the update in progress is the lock, and it names no host and no pid.
 type cloud struct {
@@ -121,7 +117,7 @@ func (c *cloud) locks(stack string, stackRuns []tool.Run, host tool.Host) ([]too
 			lock.State = report.LockStale
 			lock.Reason = ""
 			lock.RunID = run.ID
-			lock.Proof = "the deploy is this user's, and began just as a deploy that has died here started its plugins"
+			lock.Proof = "pulumi's log shows that it was taken by a deploy that has died here"
 			break
 		}
 		lock.Suspected = lock.Suspected || mayHaveLeft(run, update.Started)
@@ -140,32 +136,19 @@ func liveUpdater(stack *report.Run, began time.Time, host tool.Host) int {
 	return 0
 }
 
-// startedUpdate reports whether the run is proved to have begun the update. A recent CLI puts the update's ID in the
-// name of its log. Without logs the proof is the timing, since the CLI starts new plugins as soon as the service lets
-// its update begin. The update's author proves nothing, because teams share one token between machines.
+// startedUpdate reports whether the update is of the run's time, and its CLI is proved to have ended here. The CLI
+// puts the update's ID in the name of its log, and keeps that log open for as long as it runs. The update's author
+// proves nothing, because teams share one token between machines.
 func startedUpdate(run *tool.Run, fullName string, update *tool.Lock, host tool.Host) bool {
 	if run.PluginsStarted.IsZero() || run.Phase == runs.Previewing {
 		return false
 	}
-	logs, keepsLogs := logsOf(&run.Run, time.UTC)
-	if !keepsLogs {
-		// Having plugins is not enough. A preview can run beside any update, and a CLI that was turned away has already
-		// started a language host.
-		wasLetIn := run.Phase == runs.Applying || (run.Executed && run.EnginePID != 0)
-		beganWithPlugins := isBetween(update.Taken, run.PluginsStarted.Add(-pluginsFollow), run.PluginsStarted.Add(startRounding))
-		return wasLetIn && beganWithPlugins && !run.ExitedByItself()
-	}
-	at := slices.IndexFunc(logs, func(log logName) bool { return log.updateID == update.ID })
-	if at < 0 || !isBetween(update.Taken, run.Started.Add(-serviceClockSlack), run.PluginsStarted.Add(serviceClockSlack)) {
+	if !isBetween(update.Taken, run.Started.Add(-serviceClockSlack), run.PluginsStarted.Add(serviceClockSlack)) {
 		return false
 	}
-	// The log shows only that some CLI with this home began the update, and that may be a retry of the run. The times
-	// in the logs' names tell the two apart. They come from the same clock as the run's times, but are in the CLI's
-	// time zone, so that offset is removed first.
-	zoneOffset := logs[at].opened.Sub(update.Taken).Round(zoneStep)
-	for i := range logs {
-		logs[i].opened = logs[i].opened.Add(-zoneOffset)
+	logs, err := logsOf(&run.Run, fullName, time.UTC, host.Processes)
+	if err != nil {
+		return false
 	}
-	own, isKnown := ownLog(run, logs, fullName, host)
-	return isKnown && own.updateID == update.ID
+	return slices.ContainsFunc(logs, func(log cliLog) bool { return log.updateID == update.ID && !log.isOpen })
 }

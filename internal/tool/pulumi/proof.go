@@ -18,12 +18,10 @@ import (
 const (
 	// startRounding allows for the rounding in the time at which a process started.
 	startRounding = time.Second
-	// pluginsFollow is how soon after taking a lock the CLI starts its plugins.
-	pluginsFollow = 10 * time.Second
-	// lockFollows is how soon after opening its log the CLI takes its lock.
-	lockFollows = 30 * time.Second
-	// longestPreview bounds the time from a lock to the plugins of the update, where only a log ties the two together.
-	longestPreview = time.Hour
+	// lockFollows is how soon after naming its log the CLI takes its lock.
+	lockFollows = 10 * time.Second
+	// turnedAwayWithin is how soon after its start a CLI exits if it finds the stack locked.
+	turnedAwayWithin = 30 * time.Second
 )
 
 // lockJudge decides who holds a lock that names a pid and a host. Neither proves anything by itself, since containers and
@@ -34,8 +32,6 @@ type lockJudge struct {
 	// runs are those that may have taken a lock on the stack.
 	runs []tool.Run
 	host tool.Host
-	// otherLocks reads the locks of the project's other stacks.
-	otherLocks func() ([]lockFields, error)
 }
 
 // judge decides whether a lock is held by a live process, is stale, or is unknown.
@@ -52,10 +48,6 @@ func (j lockJudge) judge(fields lockFields) tool.Lock {
 	for i := range j.runs {
 		run := &j.runs[i]
 		proof := j.proofThatTook(run, fields)
-		if proof != "" && run.EnginePID == 0 && run.Stack == "" && j.mayBeOfAnotherStack(run) {
-			lock.AmbiguousRuns = append(lock.AmbiguousRuns, run.ID)
-			proof = ""
-		}
 		if proof != "" && run.IsProvedOver(j.host.Processes) {
 			lock.State = report.LockStale
 			lock.RunID = run.ID
@@ -66,7 +58,7 @@ func (j lockJudge) judge(fields lockFields) tool.Lock {
 	}
 	lock.Reason = "it was taken on another host"
 	if isThisHost(fields.Hostname) {
-		lock.Reason = "nothing proves that its deploy is dead, since another machine or a container can have this host's name"
+		lock.Reason = "nothing proves that its deploy has died, since another machine or a container can have this host's name"
 	}
 	return lock
 }
@@ -115,7 +107,7 @@ func (j lockJudge) proofThatTook(run *tool.Run, lock lockFields) string {
 		return ""
 	case run.EnginePID != 0 && recordFits(run, lock):
 		return fmt.Sprintf("it was taken by pid %d, which reaperd saw running and which is now gone", run.EnginePID)
-	case run.EnginePID == 0 && !run.Ambiguous && j.orphansFit(run, lock):
+	case run.EnginePID == 0 && j.orphansFit(run, lock):
 		return fmt.Sprintf("it was taken by pid %d, which died and left its plugins behind", lock.PID)
 	}
 	return ""
@@ -153,53 +145,42 @@ func mayHaveBeenTurnedAway(run *tool.Run) bool {
 	if lastSeenAlive.IsZero() && run.State == report.RunCrashed {
 		lastSeenAlive = run.Seen
 	}
-	return !lastSeenAlive.After(run.Started.Add(lockFollows))
+	return !lastSeenAlive.After(run.Started.Add(turnedAwayWithin))
 }
 
 // orphansFit reports whether the orphans of a run whose CLI nobody saw show that it took the lock. They do not know the
-// CLI's pid, so this goes by the host name, the times and the CLI's logs. They could also be those of a preview, which
-// takes no lock and can run beside someone else's update.
+// CLI's pid, and seldom its stack, so only the CLI's log can lead from them to the lock.
 func (j lockJudge) orphansFit(run *tool.Run, lock lockFields) bool {
-	if run.Self.Host != lock.Hostname || run.Self.Host == "" || lock.Timestamp.After(run.PluginsStarted.Add(startRounding)) {
+	// A CLI that a lock turns away leaves a language host too, and a preview can run beside anyone's update.
+	if !run.Executed || run.Phase == runs.Previewing {
 		return false
 	}
-	if owner, err := j.host.Processes.Process(lock.PID); !errors.Is(err, scan.ErrGone) {
-		if err != nil || (owner.State != scan.Zombie && !tool.StartedAfter(owner, lock.Timestamp)) {
-			return false
-		}
+	cameBeforeThem := lock.PID < run.Self.PID && !lock.Timestamp.After(run.PluginsStarted.Add(startRounding))
+	if !cameBeforeThem || run.Self.Host == "" || run.Self.Host != lock.Hostname || !j.ownerIsGone(lock) {
+		return false
 	}
-	logs, keepsLogs := logsOf(&run.Run, lock.Timestamp.Location())
-	own, isKnown := ownLog(run, logs, j.fullName, j.host)
-	logFits := isKnown && isBetween(lock.Timestamp, own.opened, own.opened.Add(lockFollows))
-	if run.Phase == runs.Applying && run.Stack != "" {
-		// Its program was changing this stack, so its CLI held the only lock that there was then. The exception is
-		// `pulumi watch`, which takes none. Its log gives it away, if it began after the lock was taken.
-		return !keepsLogs || logFits
+	// The lock's time is in the zone of the CLI that took it, as is the name of that CLI's log.
+	logs, err := logsOf(&run.Run, j.fullName, lock.Timestamp.Location(), j.host.Processes)
+	if err != nil {
+		return false
 	}
-	if lock.PID >= run.Self.PID {
-		return false // A CLI comes before its plugins.
+	mayBeOfLiveOwner := func(log cliLog) bool {
+		return log.isOpen && log.stack == j.fullName && !log.named.After(lock.Timestamp)
 	}
-	waited := run.PluginsStarted.Sub(lock.Timestamp)
-	if !keepsLogs {
-		return waited <= pluginsFollow && run.Executed && run.Phase != runs.Previewing
+	if slices.ContainsFunc(logs, mayBeOfLiveOwner) {
+		return false
 	}
-	return logFits && waited <= longestPreview
+	own, isKnown := logOfOrphans(run, logs, j.fullName)
+	return isKnown && isBetween(lock.Timestamp, own.named, own.named.Add(lockFollows))
 }
 
-// mayBeOfAnotherStack reports whether the run's orphans also fit a lock of another stack. Either lock may then belong
-// to a live update in a container that reaperd cannot see into.
-func (j lockJudge) mayBeOfAnotherStack(run *tool.Run) bool {
-	others, err := j.otherLocks()
+// ownerIsGone reports whether no process here can be the one that the lock names.
+func (j lockJudge) ownerIsGone(lock lockFields) bool {
+	owner, err := j.host.Processes.Process(lock.PID)
 	if err != nil {
-		return true
+		return errors.Is(err, scan.ErrGone)
 	}
-	anyStack := *j.stack
-	anyStack.Stack = ""
-	j.stack = &anyStack
-	return slices.ContainsFunc(others, func(other lockFields) bool {
-		cameBefore := isBetween(other.Timestamp, run.PluginsStarted.Add(-longestPreview), run.PluginsStarted.Add(startRounding))
-		return cameBefore && other.Hostname == run.Self.Host && j.liveOwner(other) == 0
-	})
+	return owner.State == scan.Zombie || tool.StartedAfter(owner, lock.Timestamp)
 }
 
 // mayHaveLeft reports whether the run may have taken a lock at that time, and died without removing it. That is a

@@ -1,12 +1,14 @@
 package pulumi
 
 import (
+	"errors"
 	"os"
 	"testing"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
+	"github.com/reaperd/reaperd/internal/tool/storage"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
@@ -23,6 +25,27 @@ func (p processes) Process(pid int) (proc.Process, error) {
 }
 
 func (processes) Drivers() ([]tool.Driver, error) { return nil, nil }
+
+// BeingWritten takes a log that holds the word "open" for an open one.
+func (processes) BeingWritten(folder storage.Folder, keys []string) ([]string, error) {
+	var open []string
+	for _, key := range keys {
+		content, err := os.ReadFile(folder.File(key))
+		switch {
+		case err != nil || string(content) == onNetwork:
+			return nil, errors.ErrUnsupported
+		case string(content) == stillOpen:
+			open = append(open, key)
+		}
+	}
+	return open, nil
+}
+
+// What a test can write in a log, to say how it is to be taken.
+const (
+	stillOpen = "open"
+	onNetwork = "on a network"
+)
 
 // trial is a lock, and a run that was killed an hour ago while it held that lock.
 type trial struct {
@@ -46,10 +69,29 @@ func (c *trial) neverExecute() {
 	c.run.Ended = c.run.Started.Add(4 * time.Second)
 }
 
-// log leaves a log that a CLI opened that long after the lock was taken.
-func (c *trial) log(stack string, after time.Duration) {
-	write(c.t, c.run.Backend.Home+"/logs/organization+shop+"+stack+"-"+c.lock.Timestamp.Add(after).Format(logTime)+".log", "")
+// log leaves the log of a CLI that named it that long after the lock was taken, and wrote no more.
+func (c *trial) log(stack string, after time.Duration, content string) string {
+	named := c.lock.Timestamp.Add(after)
+	file := c.run.Backend.Home + "/logs/organization+shop+" + stack + "-" + named.Format(logTime) + ".log"
+	write(c.t, file, content)
+	c.writtenAt(file, named)
+	return file
 }
+
+func (c *trial) writtenAt(file string, moment time.Time) {
+	if err := os.Chtimes(file, time.Time{}, moment); err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+// orphansWithLog leaves only orphans, and the log that their CLI named just before it took the lock.
+func (c *trial) orphansWithLog() {
+	c.forgetEngine()
+	c.writtenAt(c.log("dev", -time.Second, ""), c.run.ExecutedAt)
+}
+
+// waitAtPrompt has the lock taken that much longer before the run's plugins started.
+func (c *trial) waitAtPrompt(wait time.Duration) { c.lock.Timestamp = c.lock.Timestamp.Add(-wait) }
 
 func TestALockIsStaleOnlyOnProof(t *testing.T) {
 	host, _ := os.Hostname()
@@ -109,76 +151,72 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		"it failed, and could not remove its lock": {func(c *trial) { c.run.Exit = tool.Exit{Known: true, Code: 255} }, stale},
 
 		"a watch with the pid of its twin": {func(c *trial) { c.run.Operation = "watch" }, unknown},
-		"orphans of a watch that began after it": {func(c *trial) {
-			c.forgetEngine()
-			c.lock.Timestamp = c.lock.Timestamp.Add(-time.Minute)
-			c.run.Phase, c.run.Stack = runs.Applying, "dev"
-			c.log("dev", -time.Second)
-			c.log("dev", time.Minute)
-		}, unknown},
-		"an orphan that was changing the stack, with its log": {func(c *trial) {
-			c.forgetEngine()
-			c.lock.Timestamp = c.lock.Timestamp.Add(-2 * time.Hour)
-			c.run.Phase, c.run.Stack = runs.Applying, "dev"
-			c.log("dev", -time.Second)
-		}, stale},
 
-		"orphans that came right after it": {(*trial).forgetEngine, stale},
-		"orphans of a preview":             {func(c *trial) { c.forgetEngine(); c.run.Phase = runs.Previewing }, unknown},
-		"orphans on another host":          {func(c *trial) { c.forgetEngine(); c.lock.Hostname = "other" }, unknown},
-		"orphans with lower pids":          {func(c *trial) { c.forgetEngine(); c.run.Self.PID = 20 }, unknown},
-		"orphans from before it":           {func(c *trial) { c.forgetEngine(); c.lock.Timestamp = c.lock.Timestamp.Add(time.Minute) }, unknown},
-		"orphans from long after it":       {func(c *trial) { c.forgetEngine(); c.lock.Timestamp = c.lock.Timestamp.Add(-time.Minute) }, unknown},
-		"an orphan that was changing the stack": {func(c *trial) {
-			c.forgetEngine()
-			c.lock.Timestamp = c.lock.Timestamp.Add(-time.Minute)
-			c.run.Phase, c.run.Stack = runs.Applying, "dev"
+		"orphans with their log":     {(*trial).orphansWithLog, stale},
+		"orphans with no log":        {(*trial).forgetEngine, unknown},
+		"orphans of a preview":       {func(c *trial) { c.orphansWithLog(); c.run.Phase = runs.Previewing }, unknown},
+		"orphans on another host":    {func(c *trial) { c.orphansWithLog(); c.lock.Hostname = "other" }, unknown},
+		"orphans with lower pids":    {func(c *trial) { c.orphansWithLog(); c.run.Self.PID = 20 }, unknown},
+		"orphans from before it":     {func(c *trial) { c.orphansWithLog(); c.waitAtPrompt(-5 * time.Second) }, unknown},
+		"orphans of another stack":   {func(c *trial) { c.forgetEngine(); c.log("prod", -time.Second, "") }, unknown},
+		"the host of a refused CLI":  {func(c *trial) { c.orphansWithLog(); c.neverExecute() }, unknown},
+		"the log of a twin":          {func(c *trial) { c.forgetEngine(); c.log("dev", -time.Second, stillOpen) }, unknown},
+		"a log that may be a twin's": {func(c *trial) { c.forgetEngine(); c.log("dev", -time.Second, onNetwork) }, unknown},
+		"orphans after a day at the prompt": {func(c *trial) {
+			c.waitAtPrompt(24 * time.Hour)
+			c.orphansWithLog()
 		}, stale},
-		"orphans after a long preview, with its log": {func(c *trial) {
+		"orphans that were changing the stack, with no log, as those of a watch may be": {func(c *trial) {
 			c.forgetEngine()
-			c.lock.Timestamp = c.lock.Timestamp.Add(-10 * time.Minute)
-			c.log("dev", -time.Second)
-		}, stale},
-		"orphans of a CLI that started after it": {func(c *trial) {
-			c.forgetEngine()
-			c.lock.Timestamp = c.lock.Timestamp.Add(-5 * time.Second)
-			c.log("dev", -time.Second)
-			c.log("dev", 3*time.Second)
+			c.run.Phase = runs.Applying
+			c.run.Stack = "dev"
 		}, unknown},
-		"orphans that may be of a later CLI on another stack": {func(c *trial) {
+		"orphans of a watch that began long before it": {func(c *trial) {
 			c.forgetEngine()
-			c.lock.Timestamp = c.lock.Timestamp.Add(-10 * time.Minute)
-			c.log("dev", -time.Second)
-			c.log("prod", 10*time.Minute)
+			c.log("dev", -time.Minute, "")
+		}, unknown},
+		"orphans of a watch that began after it": {func(c *trial) {
+			c.waitAtPrompt(time.Minute)
+			c.orphansWithLog()
+			c.log("dev", time.Minute, "")
+		}, unknown},
+		"orphans of a watch that began just before a slow twin took it": {func(c *trial) {
+			c.orphansWithLog()
+			c.log("dev", -time.Minute, stillOpen)
+		}, unknown},
+		"orphans, and a preview that has begun since": {func(c *trial) {
+			c.orphansWithLog()
+			c.log("dev", time.Minute, stillOpen)
+		}, stale},
+		"orphans that may be of a later CLI on another stack": {func(c *trial) {
+			c.waitAtPrompt(10 * time.Minute)
+			c.orphansWithLog()
+			c.log("prod", 5*time.Minute, "")
 		}, unknown},
 		"the same, but that CLI still runs": {func(c *trial) {
-			other := c.run
-			other.Stack, other.Self.PID = "prod", 320
-			c.running = []tool.Run{other}
-			c.forgetEngine()
-			c.lock.Timestamp = c.lock.Timestamp.Add(-10 * time.Minute)
-			c.log("dev", -time.Second)
-			c.log("prod", 10*time.Minute)
+			c.waitAtPrompt(10 * time.Minute)
+			c.orphansWithLog()
+			c.log("prod", 5*time.Minute, stillOpen)
 		}, stale},
-		"orphans that may be of an earlier CLI on another stack, which waited at its prompt": {func(c *trial) {
-			c.forgetEngine()
-			c.lock.Timestamp = c.lock.Timestamp.Add(-10 * time.Minute)
-			c.log("prod", -5*time.Minute)
-			c.log("dev", -time.Second)
-		}, unknown},
-		"orphans right after their log, and an earlier log of another stack": {func(c *trial) {
-			c.forgetEngine()
-			c.log("prod", -5*time.Minute)
-			c.log("dev", -time.Second)
+		"the same, but the orphans name their stack": {func(c *trial) {
+			c.waitAtPrompt(10 * time.Minute)
+			c.orphansWithLog()
+			c.log("prod", 5*time.Minute, "")
+			c.run.Stack = "dev"
 		}, stale},
-		"the host of a CLI that the lock turned away": {func(c *trial) {
+		"orphans whose log went on after another stack's had ended": {func(c *trial) {
+			c.orphansWithLog()
+			c.log("prod", -5*time.Minute, "")
+		}, stale},
+		"orphans that may be of a CLI that waited for a day on another stack": {func(c *trial) {
 			c.forgetEngine()
-			c.neverExecute()
-			c.log("dev", -time.Second)
-			c.log("dev", 5*time.Second)
+			c.log("dev", -time.Second, "")
+			c.log("prod", -24*time.Hour, "")
 		}, unknown},
-		"the same, from a CLI that keeps no logs": {func(c *trial) { c.forgetEngine(); c.neverExecute() }, unknown},
-		"orphans of another stack":                {func(c *trial) { c.forgetEngine(); c.log("prod", -time.Second) }, unknown},
+		"the same, where both logs went on": {func(c *trial) {
+			c.orphansWithLog()
+			c.writtenAt(c.log("prod", -24*time.Hour, ""), c.run.ExecutedAt)
+		}, unknown},
 	} {
 		_, run := layOut(t, nil)
 		run.EnginePID, run.Started = 304, time.Now().Add(-time.Hour)
@@ -194,8 +232,7 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		c.change(tried)
 		judge := lockJudge{
 			stack: &subject, fullName: "organization/shop/dev", runs: []tool.Run{tried.run},
-			host:       tool.Host{Running: tried.running, Processes: tried.processes},
-			otherLocks: func() ([]lockFields, error) { return nil, nil },
+			host: tool.Host{Running: tried.running, Processes: tried.processes},
 		}
 		if got := judge.judge(tried.lock); got.State != c.want {
 			t.Errorf("%s: got %+v, want %s", name, got, c.want)
@@ -218,39 +255,31 @@ func TestAWatchShowsNothingOfALockExceptInTheCloud(t *testing.T) {
 	}
 }
 
-func TestAnUpdateInTheCloudIsTiedOnlyToTheRunThatBeganIt(t *testing.T) {
-	const second = time.Second
-	noChange := func(*tool.Run) {}
-	onlyAHost := func(run *tool.Run) { run.Executed, run.Phase = false, "" }
+func TestAnUpdateInTheCloudIsDeadOnlyIfItsLogIsClosed(t *testing.T) {
 	for name, c := range map[string]struct {
-		// began and the logs, by their updates, count from the start of the run's plugins. "live" is the update in progress.
-		began  time.Duration
-		logs   map[string]time.Duration
-		change func(*tool.Run)
-		want   bool
+		// began counts from the start of the run's plugins.
+		began time.Duration
+		// logs holds each log's content by its update. "current" is the update in progress.
+		logs map[string]string
+		want bool
 	}{
-		"its log names it":                 {-second, map[string]time.Duration{"earlier": -time.Minute, "live": -second}, noChange, true},
-		"the service's clock is ahead":     {time.Minute, map[string]time.Duration{"live": -second}, noChange, true},
-		"it began on another machine":      {-second, map[string]time.Duration{"own": -second}, noChange, false},
-		"a retry with the same home":       {20 * second, map[string]time.Duration{"own": -second, "live": 20 * second}, noChange, false},
-		"the same, by a slow clock":        {-second, map[string]time.Duration{"own": -second, "live": 20 * second}, noChange, false},
-		"a preview beside it":              {-20 * second, map[string]time.Duration{"live": -20 * second, "own": -second}, noChange, false},
-		"it turned the run away":           {-5 * second, map[string]time.Duration{"live": -5 * second, "own": 3 * second}, onlyAHost, false},
-		"no logs":                          {-second, nil, noChange, true},
-		"no logs, and it turned it away":   {-second, nil, onlyAHost, false},
-		"no logs, and orphans of no phase": {-second, nil, func(run *tool.Run) { run.EnginePID, run.Phase = 0, "" }, false},
+		"its log names it":             {logs: map[string]string{"earlier": "", "current": ""}, want: true},
+		"the service's clock is ahead": {began: time.Minute, logs: map[string]string{"current": ""}, want: true},
+		"it began on another machine":  {logs: map[string]string{"own": ""}},
+		"a twin with the same home":    {logs: map[string]string{"own": "", "current": stillOpen}},
+		"a home on the network":        {logs: map[string]string{"current": onNetwork}},
+		"it is of another time":        {began: time.Hour, logs: map[string]string{"current": ""}},
+		"no logs":                      {},
 	} {
 		_, recorded := layOut(t, nil)
 		recorded.Phase = runs.Applying
-		plugins := recorded.Started.Add(2 * second)
+		plugins := recorded.Started.Add(2 * time.Second)
 		run := tool.Run{Run: recorded, Evidence: tool.Evidence{Executed: true, PluginsStarted: plugins}}
-		c.change(&run)
-		for id, after := range c.logs {
-			opened := plugins.Add(after).In(time.FixedZone("Nepal", 5*3600+45*60))
-			write(t, run.Backend.Home+"/logs/acme+shop+dev-"+opened.Format(logTime)+"-"+id+".log", "")
+		for id, content := range c.logs {
+			write(t, run.Backend.Home+"/logs/acme+shop+dev-"+plugins.Format(logTime)+"-"+id+".log", content)
 		}
-		update := tool.Lock{Lock: report.Lock{ID: "live", Taken: plugins.Add(c.began)}}
-		if got := startedUpdate(&run, "acme/shop/dev", &update, tool.Host{}); got != c.want {
+		update := tool.Lock{Lock: report.Lock{ID: "current", Taken: plugins.Add(c.began)}}
+		if got := startedUpdate(&run, "acme/shop/dev", &update, tool.Host{Processes: processes{}}); got != c.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

@@ -183,7 +183,6 @@ func (b *selfManaged) locks(stack string, runs []tool.Run, host tool.Host) ([]to
 	subject := b.run
 	subject.Stack = stack
 	judge := lockJudge{stack: &subject, fullName: b.fullName(stack), runs: runs, host: host}
-	judge.otherLocks = func() ([]lockFields, error) { return b.locksBeside(stack) }
 	var locks []tool.Lock
 	for _, object := range objects {
 		lock, err := b.readLock(object, judge)
@@ -192,31 +191,6 @@ func (b *selfManaged) locks(stack string, runs []tool.Run, host tool.Host) ([]to
 		}
 		if err == nil {
 			locks = append(locks, lock)
-		}
-	}
-	return locks, nil
-}
-
-// locksBeside reads the locks of the project's other stacks. It leaves out one that has just gone, or is for a teammate's eyes only.
-func (b *selfManaged) locksBeside(stack string) ([]lockFields, error) {
-	locked, err := b.lockedStacks()
-	if err != nil {
-		return nil, err
-	}
-	var locks []lockFields
-	for _, other := range slices.DeleteFunc(locked, func(name string) bool { return name == stack }) {
-		objects, err := b.lockObjects(other)
-		if err != nil {
-			return nil, err
-		}
-		for _, object := range objects[:min(len(objects), maxLocks)] {
-			fields, _, err := storage.ReadFields[lockFields](b.store, object.Key)
-			switch {
-			case err == nil:
-				locks = append(locks, fields)
-			case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission):
-				return nil, err
-			}
 		}
 	}
 	return locks, nil

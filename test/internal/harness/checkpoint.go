@@ -47,8 +47,18 @@ func (b FileBackend) LockFor(cli *Process) string {
 	b.world.check(err)
 	path := filepath.Join(b.Dir, ".pulumi/locks/organization/shop/dev/1.json")
 	b.write(path, fmt.Sprintf(`{"pid":%d,"username":"test","hostname":%q,"timestamp":%q}`, cli.PID, host, cli.seenAt.Format(time.RFC3339Nano)))
+	b.world.LeaveLog("organization/shop/dev", cli.seenAt)
 	cli.Lock(path)
 	return path
+}
+
+// LeaveLog writes the log that a CLI names after its stack just before it takes the lock.
+func (w *World) LeaveLog(fullName string, named time.Time) {
+	w.t.Helper()
+	logs := filepath.Join(w.Home, ".pulumi/logs")
+	w.makeDir(logs)
+	name := strings.ReplaceAll(fullName, "/", "+") + "-" + named.Format("20060102T150405") + ".log"
+	w.check(writeFile(filepath.Join(logs, name), nil, 0o644))
 }
 
 func (b FileBackend) write(path, content string) {
