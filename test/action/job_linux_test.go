@@ -196,6 +196,8 @@ func TestWhichLocksAreRemoved(t *testing.T) {
 			assertAlive(t, c.pending > 0 && c.unlock == "safe", deploy.provider)
 			if c.staysLocked {
 				assertContains(t, j.summary(), "reaperd unlock ", "--lock 5f0c")
+				// Only the watcher saw pulumi alive. Without what it noted, some crashes could not be tied to their lock.
+				assertContains(t, p.recordOf(deploy.cli), `"self":{"pid":`+deploy.cli.Arg()+",", `"executed_at":`)
 			}
 			if c.pending > 0 {
 				assertContains(t, j.summary(), "test:index:Thing one", "refresh")

@@ -52,16 +52,20 @@ func (p project) awaitStart() deploy {
 func (p project) awaitDeploy() deploy {
 	started := p.awaitStart()
 	// A real deploy takes longer to get this far than the watcher takes to see it.
-	p.w.Eventually("the watcher to record the deploy", func() bool {
-		records, _ := filepath.Glob(filepath.Join(p.w.StateDir, "recovery", "*"))
-		for _, record := range records {
-			if strings.Contains(readFile(record), `"engine_pid":`+started.cli.Arg()+",") {
-				return true
-			}
-		}
-		return false
-	})
+	p.w.Eventually("the watcher to record the deploy", func() bool { return p.recordOf(started.cli) != "" })
 	return started
+}
+
+// recordOf returns the stored recovery record of the CLI's deploy, or "" if there is none.
+func (p project) recordOf(cli *h.Process) string {
+	files, _ := filepath.Glob(filepath.Join(p.w.StateDir, "recovery", "*"))
+	for _, file := range files {
+		record := readFile(file)
+		if strings.Contains(record, `"engine_pid":`+cli.Arg()+",") {
+			return record
+		}
+	}
+	return ""
 }
 
 func (p project) letFinish() { writeFile(p.t, p.path(finishFile), "") }

@@ -59,8 +59,10 @@ type finisher struct {
 // error, the result says what was done until then.
 func Finish(ctx context.Context, r *reaper.Reaper, options Options) (report.Job, error) {
 	f := &finisher{
-		Options: options, reaper: r, files: state.OpenJob(r.StateDir(), options.Mark), recorder: recovery.NewRecorder(r.StateDir()),
-		deadline: time.Now().Add(options.Wait),
+		Options: options, reaper: r, files: state.OpenJob(r.StateDir(), options.Mark), deadline: time.Now().Add(options.Wait),
+		// This recorder stores nothing, or it would replace what the watcher saw of a live deploy with the little that its
+		// orphans show. The survey merges the two, and stores the result.
+		recorder: recovery.NewRecorder(""),
 	}
 	err := f.finish(ctx)
 	f.result.IsComplete = err == nil
