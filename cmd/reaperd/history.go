@@ -86,7 +86,7 @@ for that of the system's daemon, use sudo.`,
 }
 
 func historyGaps(log history.Log, loaded config.Loaded, stateDir string) view.HistoryGaps {
-	isUsersDefault := loaded.Policy.StateDir == "" && stateDir != config.SystemStateDir
+	isUsersDefault := !loaded.SetsStateDir() && stateDir != config.SystemStateDir
 	_, err := os.Stat(config.SystemStateDir)
 	return view.HistoryGaps{Damaged: log.Torn, Newer: log.Newer, SystemHasOwn: len(log.Actions) == 0 && isUsersDefault && err == nil}
 }

@@ -111,7 +111,7 @@ func (d *Daemon) openState() error {
 	switch {
 	case errors.Is(err, state.ErrLocked):
 		return fmt.Errorf("state_dir %s: %w; stop it, or give this one a state_dir of its own", dir, err)
-	case err != nil && d.policy.StateDir != "" && !diskFull:
+	case err != nil && d.Config.SetsStateDir() && !diskFull:
 		return fmt.Errorf("state_dir: %w", err)
 	case err == nil:
 		err = d.openStateSocket()

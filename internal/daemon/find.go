@@ -25,7 +25,7 @@ func Find(ctx context.Context, loaded config.Loaded) (*report.Status, error) {
 func FindConfigured(ctx context.Context, loaded config.Loaded) (*report.Status, error) {
 	status, socket, err := Locate(ctx, loaded)
 	dir, dirErr := loaded.StateDir()
-	if err == nil && socket.System && loaded.Policy.StateDir != "" && dir != status.Daemon.StateDir && dir != config.SystemStateDir {
+	if err == nil && socket.System && loaded.SetsStateDir() && dir != status.Daemon.StateDir && dir != config.SystemStateDir {
 		err = state.ErrNoDaemon
 	}
 	if !errors.Is(err, state.ErrNoDaemon) {
@@ -44,7 +44,7 @@ func Locate(ctx context.Context, loaded config.Loaded) (*report.Status, state.So
 	if dir, err := loaded.StateDir(); err == nil {
 		own := state.Socket{Dir: dir}
 		status, err := own.Status(ctx)
-		// A user who reads the system's configuration gets root's state folder, which they cannot open.
+		// The config may name another user's state folder, which this user cannot open.
 		closed = errors.Is(err, fs.ErrPermission)
 		if !closed && !errors.Is(err, state.ErrNoDaemon) {
 			return status, own, err

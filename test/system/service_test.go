@@ -87,6 +87,21 @@ func TestDaemonsSideBySide(t *testing.T) {
 	m.alice.run("reaperd service status", "healthy")
 }
 
+func TestTheSystemsStateFolderLeavesEachUserTheirOwn(t *testing.T) {
+	m := boot(t)
+	m.installBinary()
+	m.root.configure(systemConfig, "state_dir: /srv/reaperd")
+	m.root.run("reaperd service install", "healthy", "/srv/reaperd")
+
+	alice := m.alice
+	alice.run("reaperd status", "uid 0")
+	alice.run("reaperd service status --system", "healthy", "/srv/reaperd")
+	alice.run("reaperd exec -- sh -c 'sleep 1000 &'")
+	alice.run("reaperd history --json", `"executable":"sleep"`)
+	alice.logIn()
+	alice.run("reaperd service install", "healthy", "/home/alice/.local/state/reaperd")
+}
+
 func TestFailedInstallIsUndone(t *testing.T) {
 	m := boot(t)
 	m.installBinary()

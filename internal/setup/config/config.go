@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/reaperd/reaperd/pkg/policy"
 )
 
@@ -43,12 +45,25 @@ func (l Loaded) Source() string {
 // StateDir returns the configured state folder, or the usual one for this user. It may not exist yet.
 func (l Loaded) StateDir() (string, error) {
 	switch {
-	case l.Policy.StateDir != "":
+	case l.SetsStateDir():
 		return filepath.Clean(l.Policy.StateDir), nil
 	case os.Geteuid() == 0:
 		return SystemStateDir, nil
 	}
 	return UserStateDir()
+}
+
+// SetsStateDir reports whether the config has a state_dir that applies to this user. Every user without a file of their
+// own reads the system's. If that names a folder which is root's and closed to them, they keep their usual one.
+func (l Loaded) SetsStateDir() bool {
+	dir := l.Policy.StateDir
+	if dir == "" {
+		return false
+	}
+	var status unix.Stat_t
+	isRoots := unix.Stat(dir, &status) == nil && status.Uid == 0
+	isClosed := os.Geteuid() != 0 && unix.Access(dir, unix.W_OK) != nil
+	return l.Path != SystemFile || !isRoots || !isClosed
 }
 
 // Load reads the file that --config or $REAPERD_CONFIG names, else the user's, else the system's. It returns the

@@ -1,10 +1,12 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/reaperd/reaperd/internal/report"
@@ -122,10 +124,10 @@ func (s *Service) installedConfig(file string) (config.Loaded, error) {
 // stateDir returns the service's state folder, which depends on its scope and not on who asks.
 func (s *Service) stateDir(loaded config.Loaded) (string, error) {
 	switch {
-	case loaded.Policy.StateDir != "":
-		return loaded.StateDir()
 	case s.scope == System:
-		return config.SystemStateDir, nil
+		return filepath.Clean(cmp.Or(loaded.Policy.StateDir, config.SystemStateDir)), nil
+	case loaded.SetsStateDir():
+		return loaded.StateDir()
 	}
 	return config.UserStateDir()
 }
