@@ -33,6 +33,7 @@ archives:
     files:
       - {src: LICENSE, info: &plain {owner: root, group: root, mode: 0644}}
       - {src: README*, info: *plain}
+      - {src: CHANGELOG.md, info: *plain}
       - {src: config.example.yaml, info: *plain}
       - {src: docs, dst: docs, info: *plain}
       - {src: deploy, dst: deploy, info: *plain}
@@ -43,9 +44,9 @@ nfpms:
   - formats: [deb, rpm]
     file_name_template: "{{ .PackageName }}_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
     description: |-
-      Ends the processes that a crashed Pulumi or SST run leaves behind
-      It proves that a process's engine is gone before it signals, and spares
-      whatever is in doubt.
+      Ends the processes that a crashed Pulumi or SST deploy leaves behind
+      It ends a process only when it can prove that its deploy is gone. If it is
+      not sure, it leaves the process alone.
     homepage: https://github.com/reaperd/reaperd
     maintainer: The reaperd project <reaperd@users.noreply.github.com>
     license: Apache-2.0
@@ -60,7 +61,7 @@ nfpms:
       - {src: packaging/generated/completions/reaperd.fish, dst: /usr/share/fish/vendor_completions.d/reaperd.fish, file_info: *readable}
       - {src: packaging/generated/completions/_reaperd, dst: /usr/share/zsh/vendor-completions/_reaperd, file_info: *readable, packager: deb}
       - {src: packaging/generated/completions/_reaperd, dst: /usr/share/zsh/site-functions/_reaperd, file_info: *readable, packager: rpm}
-      - {src: docs/*.md, dst: /usr/share/doc/reaperd/, file_info: *readable}
+      - {src: docs/*, dst: /usr/share/doc/reaperd/, file_info: *readable}
       - {src: LICENSE, dst: /usr/share/doc/reaperd/copyright, file_info: *readable, packager: deb}
       - {src: LICENSE, dst: /usr/share/licenses/reaperd/LICENSE, file_info: *readable, packager: rpm}
       # rpm removes only the folders that a package names.

@@ -149,7 +149,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "reaperd on {{ $labels.instance }} refused its new configuration"
+          summary: "reaperd on {{ $labels.instance }} refused its new config"
           runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdreloadfailed
 
       - alert: ReaperdHistoryWriteFailed

@@ -267,7 +267,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: refused, severity: warning}
             exp_annotations:
-              summary: reaperd on refused refused its new configuration
+              summary: reaperd on refused refused its new config
               runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdreloadfailed
 
   - name: a lost history line fires for a while

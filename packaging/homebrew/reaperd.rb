@@ -1,7 +1,7 @@
 # This needs a published repository: Homebrew fetches the source from it, and installs only formulae that are in a tap.
 # After a release, add its `url` and `sha256`. Until then only `brew install --HEAD` can work.
 class Reaperd < Formula
-  desc "Ends the processes that a crashed Pulumi or SST run leaves behind"
+  desc "Ends the processes that a crashed Pulumi or SST deploy leaves behind"
   homepage "https://github.com/reaperd/reaperd"
   license "Apache-2.0"
   head "https://github.com/reaperd/reaperd.git", branch: "main"
@@ -21,7 +21,7 @@ class Reaperd < Formula
     bash_completion.install "generated/completions/reaperd.bash" => "reaperd"
     zsh_completion.install "generated/completions/_reaperd"
     fish_completion.install "generated/completions/reaperd.fish"
-    doc.install "config.example.yaml", Dir["docs/*.md"]
+    doc.install "config.example.yaml", Dir["docs/*"]
   end
 
   def caveats

@@ -126,7 +126,7 @@ spec:
           for: 5m
           labels: {severity: warning}
           annotations:
-            summary: "reaperd on {{ $labels.instance }} refused its new configuration"
+            summary: "reaperd on {{ $labels.instance }} refused its new config"
             runbook_url: https://github.com/reaperd/reaperd/blob/main/docs/runbook.md#reaperdreloadfailed
         - alert: ReaperdHistoryWriteFailed
           expr: increase(reaperd_history_write_errors_total[15m]) > 0

@@ -100,7 +100,7 @@ func New() *Metrics {
 		termTimeout: gauge("reaperd_term_timeout_seconds", "The configured time between SIGTERM and SIGKILL."),
 		dryRun:      gauge("reaperd_dry_run", "1 in a dry run, when nothing is signalled."),
 		selfTest:    gauge("reaperd_self_test_successful", "1 if the self-test passed. Until it does, nothing is signalled."),
-		reload:      gauge("reaperd_config_last_reload_successful", "0 if the last reload was refused, so that an older configuration is in force."),
+		reload:      gauge("reaperd_config_last_reload_successful", "0 if the last reload was refused, so that an older config is in force."),
 	}
 	build := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name:        "reaperd_build_info",

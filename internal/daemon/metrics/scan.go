@@ -39,13 +39,13 @@ func newScanCollector() *scanCollector {
 		cpu:    desc("reaperd_orphan_cpu_cores", "Processor cores that orphans use now.", "rule"),
 		oldest: desc("reaperd_oldest_orphan_age_seconds", "Time since the oldest orphan was started.", "rule"),
 		overdue: desc("reaperd_orphan_overdue_seconds",
-			"The longest that an orphan has outlived its grace, in awake time. Always 0 for a rule that only reports.", "rule"),
+			"The longest that an orphan has outlived its grace, not counting time asleep. Always 0 for a rule that only reports.", "rule"),
 		updates:   desc("reaperd_updates", "Pulumi deploys that are running.", "verdict"),
 		abandoned: desc("reaperd_abandoned_updates", "Running deploys that nobody is waiting for any more."),
 		waiting:   desc("reaperd_rate_limited_orphans", "Orphans that wait for max_kills_per_minute now."),
 		unreadable: desc("reaperd_unreadable_processes",
 			"Processes whose arguments could not be read, so that no rule could be tried."),
-		toRecover: desc("reaperd_stacks_needing_recovery", "Stacks that are announced as needing a person; `reaperd recover` has the steps."),
+		toRecover: desc("reaperd_stacks_needing_recovery", "Stacks that need recovery after a crash. `reaperd recover` has the steps."),
 		timestamp: desc("reaperd_last_scan_timestamp_seconds", "Unix time of the last successful scan, or 0 before the first."),
 	}
 	c.rules.Store(new([]string))
