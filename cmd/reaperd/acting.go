@@ -26,7 +26,7 @@ func (f *globalFlags) loadToAct() (config.Loaded, error) {
 
 // newLogger returns a log that never holds up a signal, and that is flushed when the command ends.
 func newLogger(w io.Writer, p *policy.Policy) (log *slog.Logger, level *slog.LevelVar, queue *terminal.Queue) {
-	queue = terminal.NewQueue(w, func(dropped uint64) { log.Warn("the log did not take some lines", "dropped", dropped) })
+	queue = terminal.NewQueue(w, func(dropped uint64) { log.Warn("some log lines were dropped", "dropped", dropped) })
 	cobra.OnFinalize(queue.Flush)
 	level = new(slog.LevelVar)
 	level.Set(p.LogLevel)

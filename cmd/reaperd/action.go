@@ -47,7 +47,7 @@ func newActionCommand(flags *globalFlags) *cobra.Command {
 	}
 	finish := &cobra.Command{
 		Use:   "finish",
-		Short: "Interrupt the job's deploys, end its leftovers, remove its dead locks, and report",
+		Short: "Interrupt the job's deploys, end its leftovers, remove the locks of those that crashed, and report",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return finishJob(cmd, flags) },
 	}

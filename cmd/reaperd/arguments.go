@@ -69,7 +69,7 @@ type filterFlags struct {
 
 func (f *filterFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.stack, "stack", "", "only what belongs to a stack, or project/stack, that matches `GLOB`")
-	cmd.Flags().StringVar(&f.path, "path", "", "only what works in a folder that matches `GLOB`, or lies below a plain path")
+	cmd.Flags().StringVar(&f.path, "path", "", "only processes whose working directory matches `GLOB`; a plain path covers all that is below it")
 	cmd.Flags().StringVar(&f.user, "user", "", "only what belongs to `USER`, a name or a uid")
 }
 

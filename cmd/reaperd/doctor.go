@@ -17,7 +17,7 @@ func newDoctorCommand(flags *globalFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that reaperd can do its job here, and say what to fix",
-		Long: `Check the configuration, the privileges, what is hidden from reaperd, how it signals, its self-test,
+		Long: `Check the config, the privileges, what is hidden from reaperd, how it signals, its self-test,
 the service, the daemon, and whether a protect entry covers more than you meant. Each warning and fault comes with its fix.
 It changes nothing.
 

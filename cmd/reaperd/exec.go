@@ -17,13 +17,14 @@ func newExecCommand(flags *globalFlags) *cobra.Command {
 		Use:   "exec [flags] -- COMMAND [ARG...]",
 		Short: "Run a command, and end what it leaves behind",
 		Long: `Run a command with this terminal and these streams. When it exits, end whatever it started that still runs.
-What is still working gets up to 30 s to finish, and is then left. So is a daemon that others may use, such as tmux
-or postgres, with all that runs below it.
-Guards, protect, only and dry_run hold. Providers are listed and left unless --now is given. It needs no daemon.
+A process that is still working gets up to 30 s to finish, and is then left running. A server that others may use,
+such as tmux or postgres, is left running with its children. So are providers, unless you add --now.
+The safety checks apply, as do protect, only and dry_run in the config. It needs no daemon.
 
-On SIGINT, SIGTERM, SIGHUP or the timeout, each pulumi below gets one SIGINT, and later signals are absorbed while it
-finishes. A script then runs its traps and nothing else, and the rest is ended. A pulumi that outlasts --cancel-wait is
-named and left. If exec itself is killed, a helper does the same, and "reaperd wait" prints the rest of the output.
+On SIGINT, SIGTERM, SIGHUP or the timeout, each deploy that the command started gets one SIGINT, and later signals are
+kept from it while it finishes. A script then runs its traps and nothing else, and the rest is ended. A deploy that
+takes longer than --cancel-wait is reported and left running. If exec itself is killed, a helper finishes the cancel,
+and "reaperd wait" prints the rest of the output.
 After a crash, exec prints the steps that recover the stack.
 
 The exit status is the command's; 128 plus the signal after a cancel; 124 after the timeout; 126 if the command

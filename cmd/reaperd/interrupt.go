@@ -21,8 +21,8 @@ func newInterruptCommand(flags *globalFlags) *cobra.Command {
 		Use:   "interrupt [PID | STACK] [--path GLOB]",
 		Short: "Cancel a hung or abandoned deploy, as one Ctrl-C would",
 		Long: `Cancel a deploy as one Ctrl-C would: Pulumi finishes the steps in flight, and deletes nothing that the
-program has yet to register. Name it by any of its pids or its sst's, by STACK or PROJECT/STACK, or take
-every deploy in a folder with --path.
+program has not reached yet. Name it by the pid of any of its processes or of its sst,
+by STACK or by PROJECT/STACK, or take every deploy in a folder with --path.
 
 It shows the deploy, asks, sends one SIGINT to pulumi, waits for it to exit and says what is left. It never
 sends a second, which would make Pulumi abandon work in flight, but it cannot see an earlier Ctrl-C.
@@ -43,7 +43,7 @@ The exit status is 1 if reaperd refused, or pulumi is still running. With --path
 			return runInterrupt(cmd, args, flags, own)
 		},
 	}
-	cmd.Flags().StringVar(&own.path, "path", "", "every deploy with a working directory that matches `GLOB`, or lies below a plain path")
+	cmd.Flags().StringVar(&own.path, "path", "", "every deploy whose working directory matches `GLOB`; a plain path covers all that is below it")
 	cmd.Flags().BoolVarP(&own.yes, "yes", "y", false, "do not ask; needed without a terminal")
 	cmd.Flags().BoolVar(&own.force, "force", false, "send it even if pulumi would die of SIGPIPE and leave its lock")
 	// Pulumi gives its providers and hosts 30 s to cancel, and its plugins 5 s more to stop.

@@ -38,7 +38,7 @@ The exit status is 1 if an orphan could not be ended.`,
 		Example: "  reaperd reap --dry-run\n  reaperd reap --path \"$GITHUB_WORKSPACE\"",
 		RunE:    func(cmd *cobra.Command, args []string) error { return runReap(cmd, args, flags, own) },
 	}
-	cmd.Flags().StringVar(&own.path, "path", "", "only what works in a folder that matches `GLOB`, or lies below a plain path")
+	cmd.Flags().StringVar(&own.path, "path", "", "only processes whose working directory matches `GLOB`; a plain path covers all that is below it")
 	cmd.Flags().BoolVar(&own.now, "now", false, "also end providers, and other orphans that are given over a minute to finish")
 	cmd.Flags().BoolVar(&own.force, "force", false, "end the named processes and their children even if they are working")
 	cmd.Flags().BoolVar(&own.dryRun, "dry-run", false, "show what would be ended, and end nothing")

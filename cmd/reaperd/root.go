@@ -32,7 +32,7 @@ It also reports hung deploys, and helps to unlock a stack after a crash.
 
 Start with "reaperd scan", which changes nothing.
 
-Exit status: 0 success, 1 failure, 2 a mistake in the command line or the configuration.`,
+Exit status: 0 success, 1 failure, 2 a mistake in the command line or the config.`,
 		Version:       versionText(),
 		SilenceErrors: true,
 		SilenceUsage:  true,

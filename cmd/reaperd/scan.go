@@ -63,7 +63,7 @@ Without root, other users' processes may be unknown.`,
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if there is an orphan (other tools' count only if the config names their pack), or a running daemon cannot be asked")
+	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if there is an orphan, or a running daemon cannot be asked; another tool's orphans count only if the config names its pack")
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "list the processes of healthy deploys and of other tools too")
 	filters.addTo(cmd)
 	return cmd

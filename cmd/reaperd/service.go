@@ -91,7 +91,7 @@ and does not read users' own config files.`,
 
 	group.AddCommand(
 		f.change("install", "Install or upgrade the service, and start it",
-			`Check the configuration, install this copy of reaperd as the service, start it and wait until it is healthy.
+			`Check the config, install this copy of reaperd as the service, start it and wait until it is healthy.
 Running it again upgrades the service. If that fails, the previous service is restored.`,
 			func(ctx context.Context, s *service.Service, out io.Writer) error {
 				notes, err := s.Install(ctx, flags.config)

@@ -17,10 +17,10 @@ func newStatusCommand(flags *globalFlags) *cobra.Command {
 	var filters filterFlags
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show what the running daemon sees now",
+		Short: "Show what the running daemon saw at its last scan",
 		Long: `Show the running daemon's health and its latest scan, with stalled deploys and each orphan's countdown.
 
-It asks the daemon that uses this configuration's state_dir, or else the system's daemon,
+It asks the daemon that uses this config's state_dir, or else the system's daemon,
 which shows you your own deploys and counts the rest.
 Without a daemon it exits 1. Once --watch has begun, it waits for a daemon that goes away.`,
 		Args: cobra.NoArgs,

@@ -94,7 +94,7 @@ func provePreview(look *reaper.Look, program *policy.Finding) error {
 		return errors.New("its command line does not show that it is a preview")
 	case !u.Interruptible:
 		// The program's exit would end the preview, so whatever forbids an interrupt forbids this.
-		return fmt.Errorf("its preview is spared: %s", u.Objection)
+		return fmt.Errorf("reaperd may not signal its preview: %s", u.Objection)
 	}
 	return nil
 }

@@ -19,7 +19,9 @@ func (r Reader) actionRow(a *report.Action) Row {
 		why = a.Proof
 	}
 	why = withCause(why, a.Subject)
-	if a.Detail != "" {
+	if a.Action == report.ActionUnlock && !r.Proof {
+		why = cmp.Or(a.Detail, why)
+	} else if a.Detail != "" {
 		why = a.Detail + " (" + why + ")"
 	}
 	row := newRow(a.Subject, string(a.Outcome), why)

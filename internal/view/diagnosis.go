@@ -152,11 +152,16 @@ func (d diagnosis) waitForOwner() finding {
 
 func (d diagnosis) idleProgram() []finding {
 	findings := []finding{findingf("%s is idle, but has not exited.", d.name(d.PID))}
-	if len(d.answers()) == 0 {
-		findings = append(findings, findingf("It has no child process, server or connection open. The likely cause is a forgotten timer. "+
-			"It could also be waiting for a provider's answer, or for resources that need each other."))
+	if len(d.answers()) > 0 {
+		return findings
 	}
-	return findings
+	// The state lists a provider's changes as pending operations, but not its look-ups.
+	providersWork := "look something up"
+	if d.PendingUnknown != "" {
+		providersWork = "answer"
+	}
+	return append(findings, findingf("It has no child process, server or connection open. The likely cause is a forgotten timer. "+
+		"Less often, a program waits for a provider to %s, or for resources that need each other.", providersWork))
 }
 
 // background gives the facts that bear on any cause.

@@ -49,7 +49,7 @@ func TestHungUpdateStalls(t *testing.T) {
 		}
 		for range 200 {
 			w.wait(w.policy.Interval, hungShare, d.program)
-			w.expectBecause(Stalled, d.cli, "suspicion")
+			w.expectBecause(Stalled, d.cli, "may only be slow")
 		}
 	}
 }

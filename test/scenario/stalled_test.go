@@ -55,7 +55,7 @@ func TestStallIsReportedEverywhereAndNothingIsSignalled(t *testing.T) {
 		t.Errorf("the metrics count %v stalled updates", got)
 	}
 
-	advice := []string{"stalled", "suspicion", "reaperd interrupt " + u.CLI.Arg()}
+	advice := []string{"stalled", "may only be slow", "reaperd interrupt " + u.CLI.Arg()}
 	for _, command := range [][]string{{"status"}, {"scan"}, {"explain", u.Program.Arg()}, {"explain", u.CLI.Arg()}} {
 		assertContains(t, w.Expect(0, command...).Stdout, advice...)
 	}

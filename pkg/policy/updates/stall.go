@@ -326,7 +326,7 @@ func (a *assessment) describeStall(cliCores float64) {
 	if a.caller != "" || a.checkpoint.Pending > 0 || a.Asking != nil {
 		a.Holding = nil // they are not what it waits for
 	}
-	parts = append(parts, "the stall is only a suspicion, since slow work can look the same")
+	parts = append(parts, "it may only be slow")
 	a.Verdict = verdict.Stalled
 	a.Reason = strings.Join(parts, "; ")
 	a.Unattended = waits == "" && !a.unconfirmed && !a.underExec
