@@ -3,6 +3,7 @@ package report
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -12,12 +13,12 @@ import (
 // Filter selects whole runs: each field that is set must hold for the run or for one of its members.
 type Filter struct {
 	// Stack is a glob for "stack" or for "project/stack".
-	Stack string
-	// OrUnknownStack makes Stack also select a run whose stack is not known, since it could be that one.
-	OrUnknownStack bool
-	Within         func(directory string) bool
+	Stack  string
+	Within func(directory string) bool
 	// User is a name or a uid.
 	User string
+	// OrUnknown also selects a run that could match, because the label that a field asks about is not known.
+	OrUnknown bool
 }
 
 // IsZero reports whether it selects everything.
@@ -28,17 +29,51 @@ func (f Filter) SelectsRun(run Run) bool { return f.selects(run, nil) }
 
 func (f Filter) selects(run Run, members []Subject) bool {
 	members = append(members, Subject{Project: run.Project, Stack: run.Stack, Directory: run.Directory, UID: run.UID, User: run.User})
-	ofStack := func(s Subject) bool {
-		return s.Stack != "" && slices.ContainsFunc([]string{s.Stack, s.Project + "/" + s.Stack}, func(name string) bool {
-			return name == f.Stack || doublestar.MatchUnvalidated(f.Stack, name)
-		})
+	return f.selectsStack(members) && f.selectsDirectory(members) && f.selectsUser(members)
+}
+
+func (f Filter) selectsStack(members []Subject) bool {
+	if f.Stack == "" {
+		return true
 	}
-	within := func(s Subject) bool { return s.Directory != "" && f.Within(s.Directory) }
-	ofUser := func(s Subject) bool { return s.User == f.User || strconv.FormatUint(uint64(s.UID), 10) == f.User }
-	couldBeAny := f.OrUnknownStack && !slices.ContainsFunc(members, func(s Subject) bool { return s.Stack != "" })
-	return (f.Stack == "" || couldBeAny || slices.ContainsFunc(members, ofStack)) &&
-		(f.Within == nil || slices.ContainsFunc(members, within)) &&
-		(f.User == "" || slices.ContainsFunc(members, ofUser))
+	matches := func(glob, name string) bool { return name == glob || doublestar.MatchUnvalidated(glob, name) }
+	var knowsStack, knowsProject, matchesButForProject bool
+	for _, s := range members {
+		if s.Stack == "" {
+			continue
+		}
+		if matches(f.Stack, s.Stack) || matches(f.Stack, s.Project+"/"+s.Stack) {
+			return true
+		}
+		knowsStack = true
+		knowsProject = knowsProject || s.Project != ""
+		// A glob with alternatives, such as {shop/dev,blog/prod}, cannot be cut at its slash.
+		_, stackGlob, namesProject := strings.Cut(f.Stack, "/")
+		if namesProject && (matches(stackGlob, s.Stack) || strings.Contains(f.Stack, "{")) {
+			matchesButForProject = true
+		}
+	}
+	return f.OrUnknown && (!knowsStack || (matchesButForProject && !knowsProject))
+}
+
+func (f Filter) selectsDirectory(members []Subject) bool {
+	if f.Within == nil {
+		return true
+	}
+	isKnown := func(s Subject) bool { return s.Directory != "" }
+	matches := func(s Subject) bool { return isKnown(s) && f.Within(s.Directory) }
+	return slices.ContainsFunc(members, matches) || (f.OrUnknown && !slices.ContainsFunc(members, isKnown))
+}
+
+func (f Filter) selectsUser(members []Subject) bool {
+	if f.User == "" {
+		return true
+	}
+	_, err := strconv.ParseUint(f.User, 10, 32)
+	asksForUID := err == nil
+	isKnown := func(s Subject) bool { return asksForUID || s.User != "" }
+	matches := func(s Subject) bool { return s.User == f.User || strconv.FormatUint(uint64(s.UID), 10) == f.User }
+	return slices.ContainsFunc(members, matches) || (f.OrUnknown && !slices.ContainsFunc(members, isKnown))
 }
 
 // Narrow takes out of the status the runs that the filter does not select, and returns how many orphans went with them.

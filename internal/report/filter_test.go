@@ -68,6 +68,34 @@ func TestAFilterTakesWholeRuns(t *testing.T) {
 	}
 }
 
+func TestAFilterCanTakeTheRunsThatMightMatch(t *testing.T) {
+	for name, c := range map[string]struct {
+		filter Filter
+		run    Run
+		might  bool
+	}{
+		"no stack":                     {filter: Filter{Stack: "dev"}, run: Run{Project: "shop"}, might: true},
+		"another stack":                {filter: Filter{Stack: "dev"}, run: Run{Stack: "prod"}},
+		"no project":                   {filter: Filter{Stack: "shop/d*"}, run: Run{Stack: "dev"}, might: true},
+		"no project, and alternatives": {filter: Filter{Stack: "{shop/dev,site/qa}"}, run: Run{Stack: "qa"}, might: true},
+		"no project, another stack":    {filter: Filter{Stack: "shop/dev"}, run: Run{Stack: "prod"}},
+		"another project":              {filter: Filter{Stack: "shop/dev"}, run: Run{Project: "site", Stack: "dev"}},
+		"no directory":                 {filter: Filter{Within: below("/job1")}, might: true},
+		"another directory":            {filter: Filter{Within: below("/job1")}, run: Run{Directory: "/job2"}},
+		"no directory, another user":   {filter: Filter{Within: below("/job1"), User: "ci"}, run: Run{UID: 8, User: "ann"}},
+		"no user name":                 {filter: Filter{User: "ci"}, run: Run{UID: 7}, might: true},
+		"no user name, another uid":    {filter: Filter{User: "8"}, run: Run{UID: 7}},
+	} {
+		if c.filter.SelectsRun(c.run) {
+			t.Errorf("%s: it is taken for a sure match", name)
+		}
+		c.filter.OrUnknown = true
+		if got := c.filter.SelectsRun(c.run); got != c.might {
+			t.Errorf("%s: might match is %v", name, got)
+		}
+	}
+}
+
 func TestActionsAreGroupedByRunInEitherOrder(t *testing.T) {
 	at := func(seconds int, s Subject) Action { return Action{Time: time.Unix(int64(seconds), 0), Subject: s} }
 	actions := []Action{

@@ -3,6 +3,7 @@ package supervise
 import (
 	"io"
 	"os"
+	"os/user"
 	"slices"
 
 	"github.com/reaperd/reaperd/internal/act/output"
@@ -36,6 +37,9 @@ func (k *keeper) begin(facts *scan.Snapshot, runs []report.Run) {
 func (k *keeper) subject() state.CancelSubject {
 	directory, _ := os.Getwd() // No filter can name a folder that has been deleted.
 	own := report.Run{Directory: config.ResolveDir(directory), UID: uint32(os.Getuid())}
+	if account, err := user.Current(); err == nil {
+		own.User = account.Username
+	}
 	return state.CancelSubject{Mark: k.mark, Runs: append([]report.Run{own}, k.described...)}
 }
 

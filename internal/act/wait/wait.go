@@ -2,6 +2,7 @@
 package wait
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -56,8 +57,9 @@ type driver struct {
 
 // Until returns when nothing that matches remains, or when the context ends. It then describes what does remain.
 func Until(ctx context.Context, looker *reaper.Looker, options Options) (remaining []string, err error) {
-	// Only a program names its stack, and it is the first to exit after a cancel, while the CLI still holds the lock.
-	options.Filter.OrUnknownStack = true
+	// A deploy that might match is waited for. For example, often only its program names the stack, and that is the
+	// first to exit after a cancel, while the CLI still holds the lock.
+	options.Filter.OrUnknown = true
 	w := &waiter{Options: options, looker: looker, drivers: map[proc.ID]driver{}}
 	w.kept = keptOutput{cancels: state.OpenCancels(looker.StateDir()), printed: map[string]int64{}}
 	w.kept.cancels.Prune()
@@ -116,7 +118,8 @@ func runningUpdates(status *report.Status) (descriptions []string) {
 	for _, run := range status.Runs {
 		isUpdate := run.Operation != "" || slices.ContainsFunc(status.Updates, func(u report.Update) bool { return u.Run == run.ID })
 		if run.State == report.RunRunning && run.EnginePID != 0 && isUpdate {
-			descriptions = append(descriptions, fmt.Sprintf("the deploy in %s (pid %d)", run.Directory, run.EnginePID))
+			directory := cmp.Or(run.Directory, "a folder that cannot be read")
+			descriptions = append(descriptions, fmt.Sprintf("the deploy in %s (pid %d)", directory, run.EnginePID))
 		}
 	}
 	return descriptions
