@@ -104,6 +104,26 @@ func TestExecLetsACancelledScriptRunOnlyItsTraps(t *testing.T) {
 	})
 }
 
+// bash drops a SIGINT if the program that it waits for handles its own.
+func TestExecLetsAScriptRunOnlyItsTrapsAfterSIGINTToItsGroupToo(t *testing.T) {
+	cases := map[string]string{
+		"EXIT":   trapOnExit + "./pulumi up" + orRollsBack,
+		"nested": trapOnExit + "bash -c './pulumi up" + orRollsBack + "'" + orRollsBack,
+	}
+	each(t, cases, func(t *testing.T, w *h.World, script string) {
+		j := startScript(t, w, "echo $$ >shell; "+script)
+		j.await("up started")
+		// What starts within half a second of the signal may be a trap's.
+		w.Expect(124, "wait", "--path", w.Dir, "--timeout", "1s")
+		must(t, syscall.Kill(-waitNumber(w, w.Path("shell")), syscall.SIGINT))
+		j.Signal(syscall.SIGINT)
+		j.waitSaid("already been signalled")
+		j.finish("up")
+		j.assertExits(130)
+		j.assertEvents("up started", "up interrupted", "up finished", "trap")
+	})
+}
+
 func TestExecWaitsForTheCLIOfATrap(t *testing.T) {
 	each(t, map[string]bool{"exec is signalled": false, "the script's group too": true}, func(t *testing.T, w *h.World, group bool) {
 		w.Configure("term_timeout: 100ms")

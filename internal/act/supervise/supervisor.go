@@ -60,8 +60,11 @@ type command interface {
 	// exits is closed when it has exited, and quits is told of a SIGQUIT during the ending.
 	exits() <-chan struct{}
 	quits() <-chan struct{}
-	// pause and wake do so whatever the policy says. wake is for its whole process group.
+	// beginEnding stops passing signals on to it, and wakes it. Only the first call does anything.
+	beginEnding()
+	// pause, unpause and wake do so whatever the policy says. wake is for its whole process group.
 	pause()
+	unpause()
 	wake()
 	// passOn gives it a signal that was meant for it.
 	passOn(syscall.Signal)
@@ -154,7 +157,9 @@ func (s *supervisor) watch() {
 			s.deadline = time.Now().Add(s.CancelWait)
 			return
 		}
-		_, _ = s.look() // The next one may do better.
+		if t, err := s.look(); err == nil { // Otherwise the next one may do better.
+			s.script.awaited = s.childLeadingToUpdate(t)
+		}
 	}
 }
 
@@ -166,7 +171,8 @@ func (s *supervisor) wait(limit time.Duration) {
 	}
 	select {
 	case received := <-s.cancels:
-		s.cancel("got "+unix.SignalName(received), received)
+		s.holdCommand(received)
+		s.cancelBy(received)
 	case <-s.frontGone:
 		s.frontGone = nil
 		s.cancel("was killed", syscall.SIGTERM)
@@ -174,7 +180,11 @@ func (s *supervisor) wait(limit time.Duration) {
 	case <-s.timeout:
 		s.cancel("timed out after "+terminal.Duration(s.Timeout.Seconds()), 0)
 	case <-s.witness.gone:
+		received := s.cancelAfterGroupSignal()
 		s.noteSignalToGroup()
+		if received != 0 {
+			s.cancelBy(received)
+		}
 	case <-s.command.quits():
 		s.deadline = time.Now()
 		s.workDeadline = time.Now()
@@ -185,6 +195,10 @@ func (s *supervisor) wait(limit time.Duration) {
 		s.say("the shell that su started has gone, so the command is cancelled")
 		s.cancel("lost the shell that su started", syscall.SIGTERM)
 	}
+}
+
+func (s *supervisor) cancelBy(received syscall.Signal) {
+	s.cancel("got "+unix.SignalName(received), received)
 }
 
 // cancel absorbs every cause but the first.
@@ -270,6 +284,7 @@ func (s *supervisor) finish() {
 		s.leftUnfinished = false
 		s.resumeScript()
 	}
+	s.releaseCommand()
 	s.host.advise()
 }
 
