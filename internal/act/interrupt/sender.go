@@ -22,6 +22,9 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
+// HandlerWait is how long a CLI gets to start its program. Until then SIGINT kills it, and leaves the stack locked.
+const HandlerWait = 5 * time.Second
+
 // recordingTime is how stale a look may become while the interrupt's record is written to disk, which can be slow.
 const recordingTime = 5 * time.Second
 
@@ -146,4 +149,15 @@ func (s Sender) drainAndSend(look *reaper.Look, u *policy.Update, how sendOption
 		return errStaleLook
 	}
 	return s.Reaper.Send(u.Process.ID, kill.Interrupt)
+}
+
+// Describe says what came of an interrupt: the given words if it was sent, and otherwise why not.
+func Describe(success string, err error) string {
+	switch {
+	case errors.Is(err, kill.ErrDryRun):
+		return "dry run, so no SIGINT was sent"
+	case err != nil:
+		return err.Error()
+	}
+	return success
 }

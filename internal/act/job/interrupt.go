@@ -9,7 +9,6 @@ import (
 	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view"
-	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
@@ -17,8 +16,6 @@ import (
 const (
 	// hearingTime lets the watcher hear of a signal that the previous step has just sent.
 	hearingTime = 2 * time.Second
-	// handlerWait is how long a CLI gets to start its program. Until then SIGINT kills it, and leaves the stack locked.
-	handlerWait = 5 * time.Second
 
 	proof = "the CI job that started it is over"
 )
@@ -55,7 +52,7 @@ func (f *finisher) interruptUpdates() error {
 			if u.Executing {
 				undecided[u.Process.ID] = time.Now()
 			}
-			isReady := u.Executing || time.Since(lastExecuting) > handlerWait
+			isReady := u.Executing || time.Since(lastExecuting) > interrupt.HandlerWait
 			outcome := f.interrupt(look, u, isReady, slices.Contains(byDaemon, u.Process.PID))
 			if outcome == "" {
 				remains = true
@@ -109,14 +106,10 @@ func (f *finisher) leaveToExec(look *reaper.Look, u *policy.Update) string {
 	return describeSignal("asked its `reaperd exec` to cancel it", interrupt.Sender{Reaper: f.reaper}.AskToStop(look, supervisor))
 }
 
+// describeSignal is empty if a later look must try again.
 func describeSignal(success string, err error) string {
-	switch {
-	case errors.Is(err, interrupt.ErrTryAgain):
+	if errors.Is(err, interrupt.ErrTryAgain) {
 		return ""
-	case errors.Is(err, kill.ErrDryRun):
-		return "dry run, so no SIGINT was sent"
-	case err != nil:
-		return err.Error()
 	}
-	return success
+	return interrupt.Describe(success, err)
 }

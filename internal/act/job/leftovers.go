@@ -4,84 +4,112 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/act/reaper"
+	"github.com/reaperd/reaperd/internal/act/sweep"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-const (
-	// workWait is how long the leftovers that are working get, as under exec.
-	workWait = 30 * time.Second
-	// doubtWait lets a process finish the start or the exit that keeps it from being read.
-	doubtWait = 2 * time.Second
-	// maxRounds keeps reaperd from chasing for ever what a spared process restarts.
-	maxRounds = 8
-)
+// leftovers is one clean-up of the job's processes.
+type leftovers struct {
+	finisher *finisher
+	ctx      context.Context
+	began    time.Time
+	// waitOver ends the wait for a working process that no update has started.
+	waitOver time.Time
+	// providersGoAt is zero if they are to stay.
+	providersGoAt time.Time
+	settled       sweep.Settled
 
-// endLeftovers ends what the job has left, in rounds, until nothing is left to end or to wait for.
+	// look is the latest, and waits is set if it has something to wait for.
+	look         *reaper.Look
+	waits        bool
+	hasAnnounced bool
+}
+
+// endLeftovers ends what the job has left, until nothing is left to end or to wait for.
 func (f *finisher) endLeftovers(ctx context.Context) error {
 	if len(f.result.Running) > 0 {
 		return nil // An update may need any of them to finish.
 	}
-	began := time.Now()
-	waitOver := began.Add(min(workWait, time.Until(f.deadline)))
-	providersGoAt, err := f.whenProvidersGo(waitOver)
+	l := &leftovers{finisher: f, ctx: ctx, began: time.Now(), settled: sweep.Settled{}}
+	l.waitOver = l.began.Add(min(sweep.WorkWait, time.Until(f.deadline)))
+	var err error
+	l.providersGoAt, err = f.whenProvidersGo(l.waitOver)
 	if err != nil {
 		return err
 	}
-	// tried holds the processes that no later round is to take again, with the reason if one stayed.
-	tried := map[proc.ID]string{}
-	announceWait := sync.OnceFunc(func() { f.Log.Linef("reaperd: waiting for leftovers that may be working") })
-	for rounds := 0; ; {
-		look, err := f.look()
+	if err := sweep.Run(l, l.settled); err != nil || len(f.result.Running) > 0 {
+		return err
+	}
+	l.listLeft()
+	hasProcesses := func(run string) bool { return l.look.Run(run).ID != "" }
+	f.reaper.RemoveRuns(slices.DeleteFunc(slices.Clone(f.runIDs), hasProcesses))
+	return nil
+}
+
+// Choose first waits for any update that a script which was left has started. It names nothing if one outlasts that wait.
+func (l *leftovers) Choose() (reaper.Scope, error) {
+	f := l.finisher
+	l.waits = false
+	for {
+		var err error
+		l.look, err = f.look()
 		if err != nil {
-			return err
+			return reaper.Scope{}, err
 		}
-		endsProviders := !providersGoAt.IsZero() && !time.Now().Before(providersGoAt)
-		scope := reaper.Scope{CommandExited: true, Now: endsProviders}
-		waits := false
-		for _, p := range look.Processes {
-			_, wasTried := tried[p.Process.ID]
-			switch {
-			case wasTried:
-			case isWaitingProvider(p) && !endsProviders:
-				waits = waits || !providersGoAt.IsZero()
-			case p.Verdict == policy.Orphaned:
-				scope.PIDs = append(scope.PIDs, p.Process.PID)
-			case p.Verdict == policy.Unknown:
-				waits = waits || time.Since(began) < doubtWait
-			case p.Waits && slices.Contains(f.runIDs, p.Run):
-				// What an update has started, such as a migration, gets as long as the update would have.
-				waits = waits || time.Now().Before(f.deadline)
-			case p.Waits:
-				waits = waits || time.Now().Before(waitOver)
-			}
+		if len(l.look.Updates) == 0 {
+			return l.chooseFromLook(), nil
 		}
-		switch {
-		case len(look.Updates) > 0:
-			// A script that was left has started one.
-			if err := f.awaitUpdates(ctx); err != nil || len(f.result.Running) > 0 {
-				return err
-			}
-		case len(scope.PIDs) > 0 && rounds < maxRounds:
-			rounds++
-			if err := f.endRound(ctx, scope, tried); err != nil {
-				return err
-			}
-		case waits:
-			announceWait()
-			time.Sleep(lookEvery)
-		default:
-			f.listLeft(look, tried)
-			hasProcesses := func(run string) bool { return look.Run(run).ID != "" }
-			f.reaper.RemoveRuns(slices.DeleteFunc(slices.Clone(f.runIDs), hasProcesses))
-			return nil
+		if err := f.awaitUpdates(l.ctx); err != nil || len(f.result.Running) > 0 {
+			return reaper.Scope{}, err
 		}
 	}
+}
+
+func (l *leftovers) chooseFromLook() reaper.Scope {
+	f := l.finisher
+	endsProviders := !l.providersGoAt.IsZero() && !time.Now().Before(l.providersGoAt)
+	scope := reaper.Scope{CommandExited: true, Now: endsProviders}
+	for _, p := range l.look.Processes {
+		switch {
+		case l.settled.Has(p.Process.ID):
+		case isWaitingProvider(p) && !endsProviders:
+			l.waits = l.waits || !l.providersGoAt.IsZero()
+		case p.Verdict == policy.Orphaned:
+			scope.PIDs = append(scope.PIDs, p.Process.PID)
+		case p.Verdict == policy.Unknown:
+			l.waits = l.waits || time.Since(l.began) < sweep.DoubtWait
+		case p.Waits && slices.Contains(f.runIDs, p.Run):
+			// What an update has started, such as a migration, gets as long as the update would have.
+			l.waits = l.waits || time.Now().Before(f.deadline)
+		case p.Waits:
+			l.waits = l.waits || time.Now().Before(l.waitOver)
+		}
+	}
+	return scope
+}
+
+func (l *leftovers) End(scope reaper.Scope) (*report.Reaping, error) {
+	return l.finisher.reaper.Once(l.ctx, scope)
+}
+
+func (l *leftovers) NoteEnded(action report.Action) {
+	l.finisher.result.Ended = append(l.finisher.result.Ended, action.Subject)
+}
+
+func (l *leftovers) Wait() bool {
+	if !l.waits {
+		return false
+	}
+	if !l.hasAnnounced {
+		l.hasAnnounced = true
+		l.finisher.Log.Linef("reaperd: waiting for leftovers that may be working")
+	}
+	time.Sleep(lookEvery)
+	return true
 }
 
 // isWaitingProvider covers a provider and what it has started.
@@ -120,36 +148,14 @@ func (f *finisher) whenProvidersGo(waitOver time.Time) (time.Time, error) {
 	return time.Time{}, nil
 }
 
-func (f *finisher) endRound(ctx context.Context, scope reaper.Scope, tried map[proc.ID]string) error {
-	reaping, err := f.reaper.Once(ctx, scope)
-	if err != nil {
-		return err
-	}
-	for _, action := range reaping.Actions {
-		id := proc.ID{PID: action.PID, Start: action.Start}
-		tried[id] = cmp.Or(action.Detail, string(action.Outcome))
-		switch action.Outcome {
-		case report.Ended:
-			f.result.Ended = append(f.result.Ended, action.Subject)
-		case report.DryRun:
-			tried[id] = "dry run, or it would have been ended"
-		}
-	}
-	return nil
-}
-
-func (f *finisher) listLeft(look *reaper.Look, tried map[proc.ID]string) {
-	isLeft := map[int]bool{}
-	for i := range look.Processes {
-		p := &look.Processes[i]
-		isLeft[p.Process.PID] = true
-		if p.Process.Forked && isLeft[p.Process.PPID] {
-			continue // A server's workers stay with it, and there can be hundreds.
-		}
-		reason := cmp.Or(tried[p.Process.ID], p.Reason)
-		if isWaitingProvider(*p) && tried[p.Process.ID] == "" {
+func (l *leftovers) listLeft() {
+	result := &l.finisher.result
+	for _, p := range sweep.WorthNaming(l.look.Processes) {
+		reason := p.Reason
+		if isWaitingProvider(*p) {
 			reason = "it may be finishing a call to the cloud"
 		}
-		f.result.Left = append(f.result.Left, report.JobLeftover{Subject: report.NewSubject(p), Reason: reason})
+		reason = cmp.Or(l.settled[p.Process.ID], reason)
+		result.Left = append(result.Left, report.JobLeftover{Subject: report.NewSubject(p), Reason: reason})
 	}
 }

@@ -15,9 +15,6 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-// handlerWait is how long a CLI gets to start its program. Until then SIGINT kills it, and leaves the stack locked.
-const handlerWait = 5 * time.Second
-
 // cli is what exec remembers of an engine. It stands in for the record where there is no state folder.
 type cli struct {
 	// signalled is set if someone else has signalled it, or may have.
@@ -57,7 +54,7 @@ func (s *supervisor) attend(t tree, u *policy.Update, noSignalPending bool) {
 	}
 
 	news := s.leaveAlone(t, u, c)
-	handlesSIGINT := u.Executing || time.Since(c.idleSince) >= min(handlerWait, s.CancelWait/2)
+	handlesSIGINT := u.Executing || time.Since(c.idleSince) >= min(interrupt.HandlerWait, s.CancelWait/2)
 	if news == "" && noSignalPending && handlesSIGINT {
 		news = s.interruptOnce(t, u, c)
 	}
@@ -112,15 +109,10 @@ func (s *supervisor) interruptOnce(t tree, u *policy.Update, c *cli) (news strin
 }
 
 func describeInterrupt(u *policy.Update, err error) string {
-	switch {
-	case errors.Is(err, kill.ErrDryRun):
-		return "dry run, so no SIGINT was sent"
-	case err != nil:
-		return err.Error()
-	case !u.Executing && u.Operation != "":
-		return "sent one SIGINT while it ran no program, which can leave the stack locked"
+	if !u.Executing && u.Operation != "" {
+		return interrupt.Describe("sent one SIGINT while it ran no program, which can leave the stack locked", err)
 	}
-	return "sent one SIGINT"
+	return interrupt.Describe("sent one SIGINT", err)
 }
 
 func describeUpdate(u *policy.Update) string {

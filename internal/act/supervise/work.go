@@ -4,26 +4,24 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reaperd/reaperd/internal/act/sweep"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-// workWait is how long exec waits for the leftovers that are working, before it leaves them running.
-const workWait = 30 * time.Second
-
 // waitsForWork reports whether a leftover is working and the wait is not over. It says so when the wait begins.
-func (s *supervisor) waitsForWork(t tree, l *leftovers) bool {
-	isWorking := func(f policy.Finding) bool { return f.Waits && f.Work != "" && !l.settled[f.Process.ID] }
+func (s *supervisor) waitsForWork(t tree, settled sweep.Settled) bool {
+	isWorking := func(f policy.Finding) bool { return f.Waits && f.Work != "" && !settled.Has(f.Process.ID) }
 	at := slices.IndexFunc(t.processes, isWorking)
 	if at < 0 {
 		return false
 	}
 	if s.workDeadline.IsZero() {
-		s.workDeadline = time.Now().Add(workWait)
+		s.workDeadline = time.Now().Add(sweep.WorkWait)
 		worker := &t.processes[at]
-		s.say("waiting up to %s for %s: %s", terminal.Duration(workWait.Seconds()), describe(report.NewSubject(worker)), worker.Work)
+		s.say("waiting up to %s for %s: %s", terminal.Duration(sweep.WorkWait.Seconds()), describe(report.NewSubject(worker)), worker.Work)
 	}
 	return time.Now().Before(s.workDeadline)
 }
