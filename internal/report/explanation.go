@@ -41,6 +41,6 @@ type Reaping struct {
 	OutOfScope int `json:"out_of_scope"`
 }
 
-// LongGraceSeconds is the grace above which `reap` leaves an orphan alone unless it is given --now. A rule has such a
+// IsLongGrace reports whether `reap` leaves an orphan with this grace alone unless it is given --now. A rule has such a
 // long grace so that a process can finish its work, and the two quick looks of `reap` are no substitute for that.
-const LongGraceSeconds = 60
+func IsLongGrace(seconds float64) bool { return seconds > 60 }

@@ -164,7 +164,7 @@ func (c Case) nextForOrphan(e *report.Explanation, orphan *report.Process) strin
 		return "This is a dry run. Otherwise the daemon would wait " + grace + " and end it (" + sequence + ")."
 	case e.Daemon == nil:
 		command := "reaperd reap"
-		if orphan.GraceSeconds > report.LongGraceSeconds {
+		if report.IsLongGrace(orphan.GraceSeconds) {
 			command += " --now"
 		}
 		return fmt.Sprintf("No daemon is running; one would end it after %s. To end it now (%s): %s %d", grace, sequence, command, orphan.PID)

@@ -45,7 +45,7 @@ func (o overview) howToReap(orphans []*report.Process) Note {
 	for _, p := range orphans {
 		total.add(p.Subject)
 		sudo = cmp.Or(sudo, o.sudo(p.UID))
-		if p.GraceSeconds > report.LongGraceSeconds {
+		if report.IsLongGrace(p.GraceSeconds) {
 			slow = append(slow, p)
 		}
 	}

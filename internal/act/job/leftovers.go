@@ -117,7 +117,7 @@ func isWaitingProvider(p policy.Finding) bool {
 	return p.Verdict == policy.Orphaned && hasLongGrace(p)
 }
 
-func hasLongGrace(p policy.Finding) bool { return p.Grace.Seconds() > report.LongGraceSeconds }
+func hasLongGrace(p policy.Finding) bool { return report.IsLongGrace(p.Grace.Seconds()) }
 
 // whenProvidersGo returns zero if they are to stay. No lock is removed while a provider is there, but one may be finishing
 // a call to the cloud. So they go at once only if the state shows that nothing was in flight.

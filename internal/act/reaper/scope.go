@@ -66,7 +66,7 @@ func (s Scope) skipReason(f *policy.Finding) string {
 	switch {
 	case f.Action != policy.Terminate:
 		return "its rule only reports"
-	case f.Grace.Seconds() > report.LongGraceSeconds && !s.Now && !s.Force:
+	case report.IsLongGrace(f.Grace.Seconds()) && !s.Now && !s.Force:
 		return "it may still be finishing its work; `reap --now` ends it"
 	}
 	return ""
