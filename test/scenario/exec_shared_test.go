@@ -25,6 +25,7 @@ func TestExecLetsACompressorFinish(t *testing.T) {
 	archive := w.RunCommand(newShell(w, "xz -dc dump.xz | tr -d '\\0' && xz -t dump.xz"))
 	if result.Code != 0 || archive.Code != 0 || archive.Stdout != dump {
 		t.Errorf("exec exited with %d, and the archive has %d of %d bytes: %s", result.Code, len(archive.Stdout), len(dump), archive.Stderr)
+		t.Logf("exec said:\n%s", readFile(t, w.Path("exec.log")))
 	}
 }
 
