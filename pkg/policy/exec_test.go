@@ -186,3 +186,19 @@ func TestStarvedLeftoverIsWorking(t *testing.T) {
 	w.pass(2*time.Minute, func() {})
 	w.expectGuarded(compressor, "not-working")
 }
+
+// A loop that feeds a compressor starts one brief writer after another, and a look can meet one that it has not listed.
+func TestReaderOfAWriterThatHasJustStartedIsWaitedFor(t *testing.T) {
+	w, job := underExec(t)
+	loop := w.spawn(job, "bash", "-c", "feed")
+	loop.PPID = w.self
+	compressor := w.spawn(loop, "xz")
+	writer := w.spawn(loop, "head")
+	writer.isNew = true
+	w.pipe(compressor, writer, 0)
+	w.kill(job)
+	w.look().expectGuarded(compressor, "not-working")
+	if f := w.finding(compressor); !f.Waits || f.Work == "" {
+		t.Errorf("exec would not wait for it: %+v", f)
+	}
+}

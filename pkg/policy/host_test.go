@@ -41,6 +41,8 @@ type row struct {
 	progress  uint64
 	writes    proc.WriteCount
 	network   uint64
+	// isNew is set if it starts just after each look has listed its parent's children.
+	isNew bool
 	// A stream with a Far is lost once no row holds that end.
 	streams [3]proc.Stream
 	sockets []proc.Socket
@@ -312,7 +314,7 @@ func (tb *host) Children(pid int) ([]int, error) {
 	if err := tb.ask("Children", pid); err != nil {
 		return nil, err
 	}
-	return tb.pids(func(r *row) bool { return r.PPID == pid }), nil
+	return tb.pids(func(r *row) bool { return r.PPID == pid && !r.isNew }), nil
 }
 
 func (tb *host) Group(pgid int) ([]int, error) {

@@ -141,15 +141,33 @@ func (k *keeping) noteStreams(p *table.Process) Condition {
 		}
 		for _, peer := range peers {
 			why := "its " + streamName(fd) + " is connected to " + peer.String() + ", which is left running"
-			if !k.has[peer] {
+			switch {
+			case k.isNewcomer(peer):
+				work := Failed("its " + streamName(fd) + " is connected to " + peer.String() + ", which has just started")
+				k.work[p] = work
+				k.decided[p].Work = work.Evidence
+			case !k.has[peer]:
 				return Failed(why)
-			}
-			if !peer.IsAbove(p) { // it goes with its ancestors anyway
+			case !peer.IsAbove(p): // it goes with its ancestors anyway
 				k.note(peer, need{needed: p, why: why, active: true})
 			}
 		}
 	}
 	return unused
+}
+
+// isNewcomer reports whether a leftover has started the process since this look listed its children. That is a sign of
+// work, which exec waits for, and not of a user outside the leftovers.
+func (k *keeping) isNewcomer(p *table.Process) bool {
+	if k.has[p] || p.Engine != nil {
+		return false
+	}
+	for above := range p.Ancestors() {
+		if k.has[above] {
+			return above.EngineAbove == p.EngineAbove && !slices.Contains(k.Processes, p)
+		}
+	}
+	return false
 }
 
 // isInherited reports whether the stream was only handed down to the child: it leads to the system logger, or is shared
