@@ -214,7 +214,7 @@ func TestThePageOfACrowdedHost(t *testing.T) {
 	b.look(1280, "light")
 	b.filter("MCP")
 	b.waitFor(rowOf(44), "Only reported")
-	b.assert("only what matches, and no countdown for it", `document.querySelectorAll(".run").length === 1 && !/be ended|reaperd reap/.test(document.body.innerText)`)
+	b.assert("only what matches, and no countdown for it", `document.querySelectorAll(".run").length === 1 && !/be ended|will end|reaperd reap/.test(document.body.innerText)`)
 	b.filter("nowhere")
 	b.waitFor("#sections", "Nothing matches")
 	b.filter("")
