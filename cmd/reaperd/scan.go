@@ -7,7 +7,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/diagnose"
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 func newScanCommand(flags *globalFlags) *cobra.Command {
@@ -69,4 +69,4 @@ Without root, other users' processes may be unknown.`,
 	return cmd
 }
 
-func failsCheck(p report.Process) bool { return p.Verdict == string(policy.Orphaned) && !p.Advisory }
+func failsCheck(p report.Process) bool { return p.Verdict == string(verdict.Orphaned) && !p.Advisory }

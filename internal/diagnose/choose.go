@@ -8,7 +8,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
-	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // Wanted names the run to diagnose, by one of its processes or by its stack. With neither, it is the only run, or else
@@ -63,7 +63,7 @@ func withPID(groups []*report.Group, pid int) (*report.Group, error) {
 // leaves out the healthy processes of other tools, such as an editor's language server.
 func (w Wanted) fits(g *report.Group) bool {
 	isLeftOver := func(p report.Process) bool {
-		return p.Verdict == string(policy.Orphaned) || p.Verdict == string(policy.Protected)
+		return p.Verdict == string(verdict.Orphaned) || p.Verdict == string(verdict.Protected)
 	}
 	if g.Update == nil && !slices.ContainsFunc(g.Processes, isLeftOver) {
 		return false

@@ -12,6 +12,8 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
@@ -101,9 +103,9 @@ func provePreview(look *reaper.Look, program *policy.Finding) error {
 
 func proveOrphan(f *policy.Finding) error {
 	switch {
-	case f.Verdict != policy.Orphaned:
+	case f.Verdict != verdict.Orphaned:
 		return fmt.Errorf("it is %s, and not a proved orphan: %s", f.Verdict, f.Reason)
-	case f.Action == policy.Ignore:
+	case f.Action == rules.Ignore:
 		return errors.New("its rule says to ignore it")
 	case f.Role == "provider":
 		return errors.New("it is a provider, which may be finishing a cloud call")

@@ -36,7 +36,7 @@ func takeSample(snapshot *scan.Snapshot, g *report.Group) sample {
 	s := sample{}
 	for position, subject := range subjectsOf(snapshot, g) {
 		process, err := snapshot.Process(subject.PID)
-		if err != nil || process.State == scan.Zombie {
+		if err != nil || process.State == proc.Zombie {
 			continue
 		}
 		r := reading{Process: process, subject: subject, position: position}
@@ -119,7 +119,7 @@ func describeProcesses(g *report.Group, samples []sample) []report.Watched {
 	inOrder := slices.SortedFunc(maps.Values(last), func(a, b reading) int { return a.position - b.position })
 	for _, now := range inOrder {
 		readings := history(samples, now.ID)
-		w := report.Watched{Subject: now.subject, Stopped: now.State == scan.Stopped}
+		w := report.Watched{Subject: now.subject, Stopped: now.State == proc.Stopped}
 		w.PPID = now.PPID
 		w.AgeSeconds = now.Age.Round(time.Millisecond).Seconds()
 		w.MemoryBytes = now.RSS
@@ -127,7 +127,7 @@ func describeProcesses(g *report.Group, samples []sample) []report.Watched {
 		w.CPUCores, w.Busy = measureCPU(readings)
 		w.ClosedPipe = w.Cause == policy.ClosedPipe
 		w.OutputLost = now.streams[1].Lost || now.streams[2].Lost
-		if now.socketsErr != nil && !errors.Is(now.socketsErr, scan.ErrGone) {
+		if now.socketsErr != nil && !errors.Is(now.socketsErr, proc.ErrGone) {
 			w.Unreadable = now.socketsErr.Error()
 		}
 		w.Connections = near.outsideConnections(readings)

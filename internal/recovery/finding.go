@@ -11,9 +11,9 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
 	"github.com/reaperd/reaperd/internal/tool/tools"
-	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // need is how much attention a stack calls for. Each level includes those before it.
@@ -219,7 +219,7 @@ func (e examination) workersOf(f *finding) []*report.Process {
 	var workers []*report.Process
 	for i := range e.status.Processes {
 		p := &e.status.Processes[i]
-		if isOfStack[p.Run] && p.Verdict != string(policy.Zombie) && (rules.Role(p.Role) == rules.Provider || isWorkingChild(p)) {
+		if isOfStack[p.Run] && p.Verdict != string(verdict.Zombie) && (rules.Role(p.Role) == rules.Provider || isWorkingChild(p)) {
 			workers = append(workers, p)
 		}
 	}

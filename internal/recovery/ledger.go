@@ -8,8 +8,8 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
-	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // providerLingers is how long a provider may outlive an engine that has ended in good order.
@@ -96,7 +96,7 @@ func sightingsIn(status *report.Status, now time.Time) map[uint32][]*sighting {
 func (s *sighting) add(p *report.Process) {
 	role := rules.Role(p.Role)
 	isWorker := role == rules.Program || role == rules.Provider
-	if (!isWorker && role != rules.Host) || p.Verdict == string(policy.Zombie) {
+	if (!isWorker && role != rules.Host) || p.Verdict == string(verdict.Zombie) {
 		return
 	}
 	if s.firstPlugin == nil || p.AgeSeconds > s.firstPlugin.AgeSeconds {

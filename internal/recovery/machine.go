@@ -71,7 +71,7 @@ func (m *machine) Drivers() ([]tool.Driver, error) {
 
 func (m *machine) isAlive(run *report.Run) bool {
 	engine, err := m.Process(run.EnginePID)
-	return err == nil && engine.Start == run.EngineStart && engine.State != scan.Zombie
+	return err == nil && engine.Start == run.EngineStart && engine.State != proc.Zombie
 }
 
 // selfView returns the pid and host name that the process sees for itself, or zero if they cannot be read.

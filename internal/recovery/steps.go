@@ -11,7 +11,7 @@ import (
 	"github.com/reaperd/reaperd/internal/tool"
 	"github.com/reaperd/reaperd/internal/tool/storage"
 	"github.com/reaperd/reaperd/internal/view/terminal"
-	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
 // guardOfWork is the guard that keeps a working child, and the parent that waits for it.
@@ -116,7 +116,7 @@ func (w stepWriter) awaitProviders() []report.Step {
 		}
 		providers = append(providers, p)
 		pids = append(pids, strconv.Itoa(p.PID))
-		onlyReported = onlyReported && p.Action == string(policy.Report)
+		onlyReported = onlyReported && p.Action == string(rules.Report)
 		if p.Countdown != nil && p.Countdown.Phase == report.PhaseGrace {
 			graceLeft = max(graceLeft, p.Countdown.RemainingSeconds)
 		}

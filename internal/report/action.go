@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/kill"
-	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
 // ActionVersion is the version of the stored form of Action.
@@ -37,7 +37,7 @@ type Action struct {
 // was sent. A dry run or a refused SIGTERM never does, because it comes from another reaperd.
 func (a Action) Supersedes(earlier Action) bool {
 	tellsMore := !a.DryRun && (a.Outcome != Failed || a.Signal == string(kill.Kill))
-	return tellsMore && earlier.Outcome == Sent && earlier.Action == string(policy.Terminate) &&
+	return tellsMore && earlier.Outcome == Sent && earlier.Action == string(rules.Terminate) &&
 		earlier.PID == a.PID && earlier.Start == a.Start
 }
 

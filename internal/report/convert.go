@@ -25,9 +25,9 @@ func NewStatus(findings policy.Findings, unreadable int) *Status {
 			Pack: f.Pack, Advisory: f.Advisory, Advice: f.Advice, AdviceKind: f.AdviceKind, Listens: f.Listens,
 			Working: f.Work, LeftRunning: f.LeftRunning,
 		}
-		objects := func(c verdict.Condition) bool { return c.Result != policy.Holds }
+		objects := func(c verdict.Condition) bool { return c.Result != verdict.Holds }
 		at := slices.IndexFunc(f.Conditions, objects)
-		if at >= 0 && (f.Verdict == policy.Protected || f.Verdict == policy.Unknown) {
+		if at >= 0 && (f.Verdict == verdict.Protected || f.Verdict == verdict.Unknown) {
 			status.Processes[i].Guard = f.Conditions[at].Name
 			status.Processes[i].Advice = f.Conditions[at].Setting
 			status.Processes[i].GuardUnevaluated = f.Conditions[at].Unevaluated
@@ -96,7 +96,7 @@ func (s *Status) Process(pid int) *Process {
 func (s *Status) Unknown() int {
 	count := 0
 	for i := range s.Processes {
-		if s.Processes[i].Verdict == string(policy.Unknown) {
+		if s.Processes[i].Verdict == string(verdict.Unknown) {
 			count++
 		}
 	}
@@ -121,7 +121,7 @@ func (s *Status) UpdateOf(pid int) *Update {
 func (s *Status) Learn(daemon *Status) {
 	s.Daemon = daemon.Daemon
 	for i := range daemon.Processes {
-		if daemon.Processes[i].Verdict == string(policy.Orphaned) {
+		if daemon.Processes[i].Verdict == string(verdict.Orphaned) {
 			s.DaemonOrphans++
 		}
 	}
@@ -142,7 +142,7 @@ func (s *Status) Learn(daemon *Status) {
 		// look busy.
 		ours.CPUCores = theirs.CPUCores
 		ours.Cause = cmp.Or(ours.Cause, theirs.Cause)
-		if ours.Verdict == string(policy.Live) && theirs.Verdict == string(policy.Stalled) {
+		if ours.Verdict == string(verdict.Live) && theirs.Verdict == string(verdict.Stalled) {
 			ours.Verdict = theirs.Verdict
 			ours.Reason = theirs.Reason
 		}

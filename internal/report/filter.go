@@ -7,7 +7,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // Filter selects whole runs: each field that is set must hold for the run or for one of its members.
@@ -93,7 +93,7 @@ func (f Filter) Narrow(s *Status) (orphansLeftOut int) {
 		}
 	}
 	s.Processes = slices.DeleteFunc(s.Processes, func(p Process) bool {
-		if !pids[p.PID] && p.Verdict == string(policy.Orphaned) {
+		if !pids[p.PID] && p.Verdict == string(verdict.Orphaned) {
 			orphansLeftOut++
 		}
 		return !pids[p.PID]

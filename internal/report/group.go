@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // Group is a run with its listed processes. A process that belongs to no run, such as a zombie, goes with its parent,
@@ -68,7 +68,7 @@ func (s *Status) Groups() []*Group {
 }
 
 func looseKey(p *Process) string {
-	live := p.Verdict == string(policy.Live)
+	live := p.Verdict == string(verdict.Live)
 	return fmt.Sprintf("%q %q %q %q %d %t", cmp.Or(p.Pack, p.Rule), p.Project, p.Stack, p.Directory, p.UID, live)
 }
 

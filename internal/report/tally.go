@@ -1,6 +1,6 @@
 package report
 
-import "github.com/reaperd/reaperd/pkg/policy"
+import "github.com/reaperd/reaperd/pkg/policy/rules"
 
 // Tally adds up some actions.
 type Tally struct {
@@ -34,7 +34,7 @@ func (t *Tally) Add(action *Action) {
 		t.Spared++
 	case action.Action == ActionUnlock:
 		t.Unlocked++
-	case action.Action != string(policy.Terminate):
+	case action.Action != string(rules.Terminate):
 		t.Interrupted++
 	case action.Outcome == Ended:
 		t.Ended++

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
@@ -76,7 +75,7 @@ func (s *Status) For(viewer Viewer) *Status {
 			continue
 		}
 		others.Updates++
-		if update.Verdict == string(policy.Stalled) {
+		if update.Verdict == string(verdict.Stalled) {
 			others.Stalled++
 		}
 	}
@@ -87,9 +86,9 @@ func (s *Status) For(viewer Viewer) *Status {
 		}
 		others.Processes++
 		switch verdict.Verdict(process.Verdict) {
-		case policy.Orphaned:
+		case verdict.Orphaned:
 			others.Orphans++
-		case policy.Unknown:
+		case verdict.Unknown:
 			others.Unknown++
 		}
 	}

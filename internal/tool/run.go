@@ -12,6 +12,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Run is a run with what reaperd has seen of it.
@@ -113,13 +114,13 @@ func (r *Run) IsProvedOver(processes Processes) bool {
 	}
 	engine, err := processes.Process(r.EnginePID)
 	if err != nil {
-		return errors.Is(err, scan.ErrGone)
+		return errors.Is(err, proc.ErrGone)
 	}
 	isAnother := StartedAfter(engine, r.Started)
 	if r.EngineStart != 0 {
 		isAnother = engine.Start != r.EngineStart // Unlike an age, this stays right when the clock jumps.
 	}
-	return engine.State == scan.Zombie || isAnother
+	return engine.State == proc.Zombie || isAnother
 }
 
 // MayReadRemotely says why the run's remote backend must not be read, if it must not.

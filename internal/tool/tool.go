@@ -58,7 +58,7 @@ type Host struct {
 
 // Processes reads what is running, afresh at each call: an answer from before a lock was read could lack its owner.
 type Processes interface {
-	// Process returns scan.ErrGone if there is none with the pid.
+	// Process returns proc.ErrGone if there is none with the pid.
 	Process(pid int) (proc.Process, error)
 	// Drivers returns the live processes of every [rules.Driver].
 	Drivers() ([]Driver, error)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
-	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 func (r Reader) actionRow(a *report.Action) Row {
@@ -179,7 +179,7 @@ func (o overview) reapedBlocks(reaping *report.Reaping) (blocks []Block, protect
 				delete(outcomes, p.PID)
 			} else if processConcern(p, &d.group.Run) == spared && p.Update == 0 {
 				block.Rows = append(block.Rows, newRow(p.Subject, "spared", withDetails(p.Reason, p)))
-				if p.Verdict == string(policy.Protected) {
+				if p.Verdict == string(verdict.Protected) {
 					protected++
 				}
 			}

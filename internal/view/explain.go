@@ -7,6 +7,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
@@ -25,12 +26,12 @@ type Case struct {
 // ReadProcess returns the process to explain, or says why there is nothing to explain.
 func ReadProcess(snapshot *scan.Snapshot, pid int) (proc.Process, error) {
 	process, err := snapshot.Process(pid)
-	if errors.Is(err, scan.ErrGone) {
+	if errors.Is(err, proc.ErrGone) {
 		return process, fmt.Errorf("there is no process %d; `reaperd history` shows the ones that reaperd ended", pid)
 	}
 	if err == nil {
 		// A zombie's arguments are gone, and it can be explained all the same.
-		if _, argsErr := snapshot.Args(pid); !errors.Is(argsErr, scan.ErrGone) {
+		if _, argsErr := snapshot.Args(pid); !errors.Is(argsErr, proc.ErrGone) {
 			err = argsErr
 		}
 	}
@@ -48,7 +49,7 @@ func (c Case) Explain() report.Explanation {
 		status.Learn(c.Daemon)
 	}
 	e := report.Explanation{Schema: report.Schema, LiveUpdate: status.UpdateOf(pid), Daemon: status.Daemon}
-	match := report.Condition{Name: "match", Result: string(policy.Fails)}
+	match := report.Condition{Name: "match", Result: string(verdict.Fails)}
 	process := status.Process(pid)
 	switch {
 	case process != nil:
@@ -56,7 +57,7 @@ func (c Case) Explain() report.Explanation {
 		e.Operation = operationOf(status, process)
 		match.Evidence = "no rule matches it"
 		if process.Rule != "" {
-			match.Result = string(policy.Holds)
+			match.Result = string(verdict.Holds)
 			match.Evidence = "it matches the rule " + process.Rule
 			if process.Descendant {
 				match.Evidence = "it follows the rule " + process.Rule + " of a process above it"
@@ -90,7 +91,7 @@ func (c Case) partOfEngine() report.Process {
 		part = policy.Finding{Process: c.Process, Owner: engine.Owner, Executable: c.Process.Name}
 		reason = fmt.Sprintf("it runs below %s (%d), which is still running", engine.Executable, engine.Process.PID)
 	}
-	return report.Process{Subject: report.NewSubject(&part), Verdict: string(policy.Live), Reason: reason}
+	return report.Process{Subject: report.NewSubject(&part), Verdict: string(verdict.Live), Reason: reason}
 }
 
 func (c Case) addConditions(e *report.Explanation) {
@@ -108,9 +109,9 @@ func (c Case) addConditions(e *report.Explanation) {
 			}
 		}
 	}
-	if e.Verdict == string(policy.Orphaned) && e.Advice != "" {
+	if e.Verdict == string(verdict.Orphaned) && e.Advice != "" {
 		e.Settings = append(e.Settings, e.Advice)
-	} else if e.Rule != "" && e.Action != string(policy.Terminate) && !e.Advisory && !belowEngine {
+	} else if e.Rule != "" && e.Action != string(rules.Terminate) && !e.Advisory && !belowEngine {
 		e.Settings = append(e.Settings, "set action: terminate for the rule "+e.Rule)
 	}
 }
@@ -119,20 +120,20 @@ func (c Case) next(e *report.Explanation) string {
 	if c.Daemon != nil {
 		// The daemon has its own policy and privileges, and has seen parents change and trees break up.
 		theirs := c.Daemon.Process(e.PID)
-		if theirs != nil && theirs.Verdict == string(policy.Orphaned) && e.Countdown == nil {
+		if theirs != nil && theirs.Verdict == string(verdict.Orphaned) && e.Countdown == nil {
 			return fmt.Sprintf("At its last scan the daemon found it orphaned (%s). %s", theirs.Reason, c.nextForOrphan(e, theirs))
 		}
 	}
 	switch verdict.Verdict(e.Verdict) {
-	case policy.Orphaned:
+	case verdict.Orphaned:
 		return c.nextForOrphan(e, &e.Process)
-	case policy.Stalled:
+	case verdict.Stalled:
 		return "reaperd never ends a process of a running deploy. " + nextForStall(e.LiveUpdate)
-	case policy.Zombie:
+	case verdict.Zombie:
 		return "No signal can remove a zombie, and it uses no CPU or memory."
-	case policy.Unknown:
+	case verdict.Unknown:
 		return "reaperd does not end a process that it is unsure about."
-	case policy.Protected:
+	case verdict.Protected:
 		return "reaperd will not end it while that is so."
 	default:
 		return "reaperd will not end it."
@@ -157,7 +158,7 @@ func (c Case) nextForOrphan(e *report.Explanation, orphan *report.Process) strin
 	grace := terminal.Duration(orphan.GraceSeconds)
 	sequence := fmt.Sprintf("SIGTERM, then SIGKILL after %s", terminal.Duration(c.Policy.TermTimeout.Seconds()))
 	switch {
-	case orphan.Action != string(policy.Terminate):
+	case orphan.Action != string(rules.Terminate):
 		return "reaperd will not end it, because the action of its rule is " + orphan.Action + "."
 	case dryRun:
 		e.Settings = append(e.Settings, "set dry_run: false, and run without --dry-run")

@@ -7,7 +7,6 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
-	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
@@ -44,13 +43,13 @@ func printVerdict(p *terminal.Printer, e *report.Explanation) {
 	name := fmt.Sprintf("%d (%s)", e.PID, What(e.Subject))
 	reason := plainReason(&e.Process, e.Operation)
 	switch verdict.Verdict(e.Verdict) {
-	case policy.Orphaned, policy.Stalled:
+	case verdict.Orphaned, verdict.Stalled:
 		p.Textf("%s is %s: %s.", name, e.Verdict, reason)
 		return
-	case policy.Zombie:
+	case verdict.Zombie:
 		p.Textf("%s is a zombie: %s.", name, reason)
 		return
-	case policy.Unknown:
+	case verdict.Unknown:
 		p.Textf("%s cannot be judged.", name)
 	default:
 		p.Textf("%s is %s.", name, e.Verdict)
@@ -99,11 +98,11 @@ func printEvidence(p *terminal.Printer, e *report.Explanation) {
 			p.Linef("")
 		}
 	}
-	printGroup("Reasons to leave it alone:", policy.Fails)
-	printGroup("What reaperd could not find out:", policy.Doubt)
+	printGroup("Reasons to leave it alone:", verdict.Fails)
+	printGroup("What reaperd could not find out:", verdict.Doubt)
 	if isOrphan(&e.Process) {
-		printGroup("The evidence:", policy.Holds)
+		printGroup("The evidence:", verdict.Holds)
 	} else {
-		printGroup("Also checked:", policy.Holds)
+		printGroup("Also checked:", verdict.Holds)
 	}
 }

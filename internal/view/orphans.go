@@ -9,7 +9,6 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
-	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
@@ -19,7 +18,7 @@ func (o overview) orphanSummary() []Note {
 	var reported usage
 	for i := range o.status.Processes {
 		p := &o.status.Processes[i]
-		if isOrphan(p) && p.Action == string(policy.Terminate) {
+		if isOrphan(p) && p.Action == string(rules.Terminate) {
 			toEnd = append(toEnd, p)
 		} else if isOrphan(p) {
 			reported.add(p.Subject)

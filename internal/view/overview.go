@@ -11,7 +11,6 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
-	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
@@ -74,13 +73,13 @@ func (o overview) allClear() Note {
 
 // otherTools counts by pack the processes that are not listed.
 func (o overview) otherTools() []Note {
-	return slices.Concat(o.otherToolsJudged(), o.countOtherTools("Processes of other tools that cannot be judged", policy.Unknown))
+	return slices.Concat(o.otherToolsJudged(), o.countOtherTools("Processes of other tools that cannot be judged", verdict.Unknown))
 }
 
 func (o overview) otherToolsJudged() []Note {
 	return slices.Concat(
-		o.countOtherTools("Healthy processes of other tools, not listed", policy.Live, policy.Stalled, policy.Zombie),
-		o.countOtherTools("Processes of other tools that are left alone", policy.Protected))
+		o.countOtherTools("Healthy processes of other tools, not listed", verdict.Live, verdict.Stalled, verdict.Zombie),
+		o.countOtherTools("Processes of other tools that are left alone", verdict.Protected))
 }
 
 func (o overview) countOtherTools(heading string, verdicts ...verdict.Verdict) []Note {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
-	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
@@ -61,7 +60,7 @@ func isUnjudged(d run) bool {
 	has := func(verdict verdict.Verdict) bool {
 		return slices.ContainsFunc(d.group.Processes, func(p report.Process) bool { return p.Verdict == string(verdict) })
 	}
-	return has(policy.Unknown) && (d.concern == otherTool || (d.concern == spared && !has(policy.Protected)))
+	return has(verdict.Unknown) && (d.concern == otherTool || (d.concern == spared && !has(verdict.Protected)))
 }
 
 func (o overview) unjudgedSection() Section {

@@ -4,14 +4,14 @@ import (
 	"fmt"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // plainReason says what happened to a process, in the terms of the person who started its run. The whole proof is left
 // to `explain`, `history --proof` and JSON.
 func plainReason(p *report.Process, operation string) string {
 	switch {
-	case p.Verdict == string(policy.Live) && p.Update != 0 && p.Update != p.PID:
+	case p.Verdict == string(verdict.Live) && p.Update != 0 && p.Update != p.PID:
 		return fmt.Sprintf("it is part of a running deploy (pid %d)", p.Update)
 	case !isOrphan(p) || p.Descendant:
 		return p.Reason

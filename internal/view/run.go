@@ -10,6 +10,7 @@ import (
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // concern is why a run is shown. The most urgent comes first.
@@ -35,15 +36,15 @@ var concernTones = map[concern]terminal.Tone{
 	running: terminal.Good, otherTool: terminal.Good,
 }
 
-func isOrphan(p *report.Process) bool { return p.Verdict == string(policy.Orphaned) }
+func isOrphan(p *report.Process) bool { return p.Verdict == string(verdict.Orphaned) }
 
 // isRemnant reports whether the process merely outlived a run that is not proved crashed.
 func isRemnant(p *report.Process, run *report.Run) bool {
-	return run.State == report.RunEnded && (p.Verdict == string(policy.Live) || (p.Descendant && p.Rule == "" && !isOrphan(p)))
+	return run.State == report.RunEnded && (p.Verdict == string(verdict.Live) || (p.Descendant && p.Rule == "" && !isOrphan(p)))
 }
 
 func isSpared(p *report.Process, run *report.Run) bool {
-	return (p.Verdict == string(policy.Protected) || p.Verdict == string(policy.Unknown)) && !isRemnant(p, run)
+	return (p.Verdict == string(verdict.Protected) || p.Verdict == string(verdict.Unknown)) && !isRemnant(p, run)
 }
 
 func processConcern(p *report.Process, run *report.Run) concern {
@@ -58,7 +59,7 @@ func processConcern(p *report.Process, run *report.Run) concern {
 		return otherTool
 	case isSpared(p, run):
 		return spared
-	case p.Verdict == string(policy.Zombie), isRemnant(p, run), run.State == report.RunCrashed:
+	case p.Verdict == string(verdict.Zombie), isRemnant(p, run), run.State == report.RunCrashed:
 		return left
 	case p.Pack != "" && !rules.HasUpdates(p.Pack):
 		return otherTool
@@ -214,7 +215,7 @@ func (r Reader) next(p *report.Process, status *report.Status) string {
 	switch {
 	case !isOrphan(p):
 		return ""
-	case p.Action != string(policy.Terminate), p.Countdown != nil && p.Countdown.Phase == report.PhaseReported:
+	case p.Action != string(rules.Terminate), p.Countdown != nil && p.Countdown.Phase == report.PhaseReported:
 		return "Only reported"
 	case p.Countdown == nil:
 		return ""
@@ -240,7 +241,7 @@ func (r Reader) advice(processes []report.Process, daemon *report.Daemon) []Note
 		p := &processes[i]
 		note := adviceNote(p)
 		// For a process that is in use, it would read as advice to get it killed.
-		if p.Advice == "" || p.Update != 0 || p.Verdict == string(policy.Live) || slices.Contains(notes, note) {
+		if p.Advice == "" || p.Update != 0 || p.Verdict == string(verdict.Live) || slices.Contains(notes, note) {
 			continue
 		}
 		// To end one step of a working script would only start the next.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
-	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // noDaemonNote tells why no update is shown as stalled.
@@ -14,7 +14,7 @@ const noDaemonNote = "No daemon is running, so a hung deploy would look like a w
 // unaskedNote is said in its place if a daemon runs and could not be asked.
 const unaskedNote = "The daemon could not be asked, so stalled deploys and stacks that need recovery may be missing."
 
-func isStalled(u *report.Update) bool { return u.Verdict == string(policy.Stalled) }
+func isStalled(u *report.Update) bool { return u.Verdict == string(verdict.Stalled) }
 
 // updateState says how a running update stands.
 func updateState(u *report.Update) (string, concern) {

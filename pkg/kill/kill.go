@@ -82,7 +82,7 @@ func SelfTest(scanner *scan.Scanner) error {
 }
 
 // Send signals the process. If the process has exited, or another process now has its pid, Send sends nothing and
-// returns scan.ErrGone. It returns scan.ErrDenied if the caller may not signal the process.
+// returns proc.ErrGone. It returns proc.ErrDenied if the caller may not signal the process.
 func (s *Sender) Send(id proc.ID, signal Signal) error {
 	number, known := map[Signal]syscall.Signal{
 		Term: syscall.SIGTERM, Kill: syscall.SIGKILL, Interrupt: syscall.SIGINT, Inspect: syscall.SIGUSR1,
@@ -108,7 +108,7 @@ func (s *Sender) Send(id proc.ID, signal Signal) error {
 	if err := method.send(id.PID, number, stillSame); err != nil {
 		return err
 	}
-	if signal == Term && state == scan.Stopped {
+	if signal == Term && state == proc.Stopped {
 		// A failure here is harmless. Either the process has gone, or SIGKILL follows, which also ends a stopped
 		// process.
 		_ = method.send(id.PID, syscall.SIGCONT, stillSame)

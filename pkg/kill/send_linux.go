@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 type byPidfd struct{}
@@ -62,9 +62,9 @@ func (m byPidfd) selfTest(stillSame func() error) error {
 func describe(call string, err error) error {
 	switch {
 	case errors.Is(err, unix.ESRCH):
-		return scan.ErrGone
+		return proc.ErrGone
 	case errors.Is(err, unix.EPERM):
-		err = scan.ErrDenied
+		err = proc.ErrDenied
 	}
 	return os.NewSyscallError(call, err)
 }

@@ -49,7 +49,7 @@ func EndOwnSession(leader int) error {
 				continue
 			}
 			signalled[member] = true
-			if err := sender.Send(member, Kill); !errors.Is(err, scan.ErrGone) {
+			if err := sender.Send(member, Kill); !errors.Is(err, proc.ErrGone) {
 				failures = append(failures, err)
 			}
 		}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"syscall"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 	"github.com/reaperd/reaperd/pkg/scan/xnu"
 )
 
@@ -119,9 +119,9 @@ func xnuError(doing string, err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, syscall.ESRCH):
-		return scan.ErrGone
+		return proc.ErrGone
 	case errors.Is(err, syscall.EPERM):
-		return fmt.Errorf("%s: %w", doing, scan.ErrDenied)
+		return fmt.Errorf("%s: %w", doing, proc.ErrDenied)
 	default:
 		return fmt.Errorf("%s: %w", doing, err)
 	}

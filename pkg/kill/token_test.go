@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 	"github.com/reaperd/reaperd/test/macos/simulated"
 )
 
@@ -42,13 +42,13 @@ func TestSendByToken(t *testing.T) {
 		"plain":                  {stillSame: same},
 		"exec":                   {stillSame: changesOnce(nil)},
 		"pid reused":             {stillSame: changesOnce(errChanged), want: errChanged},
-		"exit":                   {stillSame: exits, want: scan.ErrGone},
-		"beginning to exit":      {stillSame: func(p process, _ int) error { p.BeginExit(); return nil }, want: scan.ErrGone},
-		"denied":                 {stillSame: same, uid: 502, want: scan.ErrDenied},
+		"exit":                   {stillSame: exits, want: proc.ErrGone},
+		"beginning to exit":      {stillSame: func(p process, _ int) error { p.BeginExit(); return nil }, want: proc.ErrGone},
+		"denied":                 {stillSame: same, uid: 502, want: proc.ErrDenied},
 		"old kernel":             {old: true, stillSame: same},
 		"old kernel, pid reused": {old: true, stillSame: func(process, int) error { return errChanged }, want: errChanged},
-		"old kernel, exit":       {old: true, stillSame: exits, want: scan.ErrGone},
-		"old kernel, denied":     {old: true, stillSame: same, uid: 502, want: scan.ErrDenied},
+		"old kernel, exit":       {old: true, stillSame: exits, want: proc.ErrGone},
+		"old kernel, denied":     {old: true, stillSame: same, uid: 502, want: proc.ErrDenied},
 	} {
 		k, victim := bootWithVictim(simulated.Options{NoAuditTokens: test.old, UID: test.uid})
 		checks := 0
@@ -92,7 +92,7 @@ func TestARefusedTokenIsNoReasonToUseKill(t *testing.T) {
 func TestEndlessExecsAreNotAnExit(t *testing.T) {
 	k, victim := bootWithVictim(simulated.Options{})
 	err := byToken{k}.send(victim.PID, syscall.SIGKILL, func() error { victim.Exec("shim"); return nil })
-	if err == nil || errors.Is(err, scan.ErrGone) || !victim.Alive() {
+	if err == nil || errors.Is(err, proc.ErrGone) || !victim.Alive() {
 		t.Errorf("got %v, and %+v", err, k.Signals())
 	}
 }

@@ -15,17 +15,17 @@ func (w *world) staleProgram(parent *row) *row {
 func TestAdoptedByPIDOne(t *testing.T) {
 	w := newWorld(t, "")
 	onHost, inContainer := w.staleProgram(w.rows[1]), w.staleProgram(w.container("sleep", "infinity"))
-	w.look().expectBecause(Orphaned, onHost, "adopted by pid 1")
-	w.expectBecause(Orphaned, inContainer, "pid 1 of its container")
+	w.look().expectBecause(verdict.Orphaned, onHost, "adopted by pid 1")
+	w.expectBecause(verdict.Orphaned, inContainer, "pid 1 of its container")
 }
 
 func TestAdoptedByName(t *testing.T) {
 	for want, parents := range map[verdict.Verdict][]string{
-		Orphaned: {
+		verdict.Orphaned: {
 			"/usr/lib/systemd/systemd --user", "tini -s", "dumb-init", "docker-init", "containerd-shim-runc-v2", "conmon", "/init",
 			"Relay(12)", "ci-agent", "a-runner-with-a-long-name",
 		},
-		Live: {"bash", "systemd-run", "tinify", "ci-agent2", "vim tini"},
+		verdict.Live: {"bash", "systemd-run", "tinify", "ci-agent2", "vim tini"},
 	} {
 		for _, parent := range parents {
 			t.Run(parent, func(t *testing.T) {
@@ -42,8 +42,8 @@ func TestAdoptedAcrossSessions(t *testing.T) {
 	supervisor := w.spawn(w.rows[1], "supervisor").setsid().as(alice)
 	adopted, leader := w.staleProgram(w.login(alice)), w.staleProgram(supervisor).setsid()
 	adopted.PPID = supervisor.PID
-	w.look().expectBecause(Orphaned, adopted, "another session")
-	w.expect(Live, leader)
+	w.look().expectBecause(verdict.Orphaned, adopted, "another session")
+	w.expect(verdict.Live, leader)
 }
 
 func TestAdoptedWhenTheParentChanges(t *testing.T) {
@@ -51,29 +51,29 @@ func TestAdoptedWhenTheParentChanges(t *testing.T) {
 	supervisor := w.spawn(w.login(alice), "supervisor")
 	parent := w.spawn(supervisor, "make")
 	program := w.staleProgram(parent)
-	w.look().expectBecause(Live, program, "is alive")
+	w.look().expectBecause(verdict.Live, program, "is alive")
 	w.exit(parent)
 	program.PPID = supervisor.PID
-	w.look().expect(Orphaned, program)
-	w.look().expect(Orphaned, program)
+	w.look().expect(verdict.Orphaned, program)
+	w.look().expect(verdict.Orphaned, program)
 
 	w.exit(program)
 	successor := w.spawnWithPID(program.PID, supervisor, program.args...)
-	w.look().expect(Live, successor)
+	w.look().expect(verdict.Live, successor)
 }
 
 func TestAdoptedWithItsOrphanedParent(t *testing.T) {
 	w, d := crashed(t, "")
-	w.look().expectBecause(Orphaned, d.program, "is orphaned")
-	w.expectBecause(Orphaned, d.dynamic, "is orphaned")
+	w.look().expectBecause(verdict.Orphaned, d.program, "is orphaned")
+	w.expectBecause(verdict.Orphaned, d.dynamic, "is orphaned")
 
 	w, d = crashed(t, "")
 	d.wrapper.streams[1] = proc.Stream{}
-	w.look().expect(Live, d.wrapper, d.dynamic)
+	w.look().expect(verdict.Live, d.wrapper, d.dynamic)
 
 	w, d = crashed(t, "")
 	d.dynamic.as(bob)
-	w.look().expect(Live, d.dynamic)
+	w.look().expect(verdict.Live, d.dynamic)
 }
 
 func TestNotAdoptedWhenTheParentIsOutOfSight(t *testing.T) {
@@ -83,8 +83,8 @@ func TestNotAdoptedWhenTheParentIsOutOfSight(t *testing.T) {
 	entered.PPID = 0  // by docker exec, seen from inside
 	racing.PPID = 999 // its parent went between two reads
 	w.breakFact("Process", shell)
-	w.look().expect(Live, entered)
-	w.expect(Unknown, racing, doubted)
+	w.look().expect(verdict.Live, entered)
+	w.expect(verdict.Unknown, racing, doubted)
 }
 
 func TestParentIsNotThoughtChangedAfterAFailedRead(t *testing.T) {
@@ -94,7 +94,7 @@ func TestParentIsNotThoughtChangedAfterAFailedRead(t *testing.T) {
 		w.breakFact("Process", program)
 		w.look().expectSpared(program)
 		clear(w.broken)
-		w.look().expect(Live, program)
+		w.look().expect(verdict.Live, program)
 	}
 }
 
@@ -104,10 +104,10 @@ func TestARuleWithoutAProofLendsNoAdoption(t *testing.T) {
 	terraform := w.spawn(shell, "terraform", "apply")
 	provider := w.plugin(terraform, "terraform-provider-aws")
 	w.kill(shell)
-	w.look().expect(Orphaned, terraform)
-	w.expect(Live, provider)
+	w.look().expect(verdict.Orphaned, terraform)
+	w.expect(verdict.Live, provider)
 
 	// Nor does its hold on the pipes count as the orphaned tree's, where the provider is adopted in another way.
 	w.policy.rules.Adopters = []string{"terraform"}
-	w.look().expectBecause(Live, provider, "other end")
+	w.look().expectBecause(verdict.Live, provider, "other end")
 }

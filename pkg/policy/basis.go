@@ -10,7 +10,6 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -70,7 +69,7 @@ func (b *basis) hasProcessEvent(facts table.Facts) bool {
 		if before.isOrphan && (row.CPU != before.row.CPU || facts.RunTime(row.PID) != before.runTime) {
 			return true
 		}
-		if row.State == scan.Zombie {
+		if row.State == proc.Zombie {
 			continue
 		}
 		children, err := facts.Children(row.PID)
@@ -116,7 +115,7 @@ func (b *basis) hasGroupChanged(facts table.Facts) bool {
 // addMember notes what the verdict on one member of the run rests on. Its ancestors come before it.
 func (b *basis) addMember(l *look, p *table.Process, member *runs.Member) {
 	d := l.decisions.Of[p]
-	isOrphan := d != nil && d.Verdict == Orphaned
+	isOrphan := d != nil && d.Verdict == verdict.Orphaned
 	b.members = append(b.members, memberRow{
 		row: p.Process, children: pidsInOrder(p.Children), isOrphan: isOrphan, runTime: l.table.RunTime(p.PID),
 	})
@@ -130,7 +129,7 @@ func (b *basis) addMember(l *look, p *table.Process, member *runs.Member) {
 	switch {
 	case isInFlux:
 		b.lookAt(l.Now)
-	case d == nil || d.Verdict == Zombie:
+	case d == nil || d.Verdict == verdict.Zombie:
 	case !restsOnProcessesAlone(p, d):
 		b.eachInterval = true
 	case isOrphan:
@@ -170,9 +169,9 @@ func restsOnProcessesAlone(p *table.Process, d *verdict.Decision) bool {
 	// Below a wrapper, adoption depends on pipes too.
 	isWrapped := p.Parent != nil && p.Parent.Wrapper && p.EngineAbove == nil
 	switch {
-	case d.Verdict == Orphaned:
+	case d.Verdict == verdict.Orphaned:
 		return hasOwnRule && !isWrapped
-	case d.Verdict != Live:
+	case d.Verdict != verdict.Live:
 		return false
 	case p.Match == nil:
 		return true // It goes with its parent or its leader, which is a member too.
@@ -199,7 +198,7 @@ func (b *basis) addClosedPorts(l *look, orphan *table.Process) {
 // addUpdate asks for the looks that the progress of an update needs.
 func (b *basis) addUpdate(l *look, u *Update) {
 	needsPerson := u.Idle >= l.policy.StalledAfter || u.Abandoned != ""
-	mayGetSignal := l.policy.StalledAction == Interrupt
+	mayGetSignal := l.policy.StalledAction == rules.Interrupt
 	// Without plugins it may come to a prompt. A starter does part of the work, and is no member.
 	if needsPerson || mayGetSignal || !u.Executing || u.Starter != nil {
 		b.eachInterval = true

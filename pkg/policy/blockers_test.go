@@ -4,14 +4,14 @@ import (
 	"testing"
 
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // askForPassword stops the provider's group, as the kernel does when its child turns to the terminal.
 func (w *watched) askForPassword() *row {
 	sudo := w.spawn(w.provider, "sudo", "true").as(rootUID)
-	sudo.State = scan.Stopped
-	w.provider.State = scan.Stopped
+	sudo.State = proc.Stopped
+	w.provider.State = proc.Stopped
 	return sudo
 }
 
@@ -29,11 +29,11 @@ func TestPasswordPromptIsAStallThatIsOnlyReported(t *testing.T) {
 			w := watch(t, interruptStalls)
 			sudo := w.askForPassword()
 			shape(w, sudo)
-			if u := w.after(2 * stallTime); u.Verdict != Stalled || u.Unattended || u.Asking == nil || u.Asking.Process.PID != sudo.PID {
+			if u := w.after(2 * stallTime); u.Verdict != verdict.Stalled || u.Unattended || u.Asking == nil || u.Asking.Process.PID != sudo.PID {
 				t.Errorf("%+v", u)
 			}
-			w.cli.State = scan.Stopped
-			if u := w.after(2 * stallTime); u.Verdict != Live || u.Asking != nil {
+			w.cli.State = proc.Stopped
+			if u := w.after(2 * stallTime); u.Verdict != verdict.Live || u.Asking != nil {
 				t.Errorf("after Ctrl-Z: %+v", u)
 			}
 		})
@@ -47,11 +47,11 @@ func TestNestedCLIThatNothingJudgesIsAStallThatIsOnlyReported(t *testing.T) {
 			nested := w.spawn(w.provider, words(line)...)
 			git := w.spawn(nested, "git", "clone")
 			w.expectNoStall(2*stallTime, 0.05, git)
-			if u := w.after(2 * stallTime); u.Verdict != Stalled || u.Unattended || u.Nested == nil || u.Nested.Process.PID != nested.PID {
+			if u := w.after(2 * stallTime); u.Verdict != verdict.Stalled || u.Unattended || u.Nested == nil || u.Nested.Process.PID != nested.PID {
 				t.Errorf("%+v", u)
 			}
 			w.spawn(git, "pulumi", "up")
-			if u := w.after(2 * stallTime); u.Verdict != Live {
+			if u := w.after(2 * stallTime); u.Verdict != verdict.Live {
 				t.Errorf("with an update further below: %+v", u)
 			}
 		})
@@ -73,7 +73,7 @@ func TestDeadHelpersFileIsKnownIfALookSawIt(t *testing.T) {
 }
 
 func TestOnlyANestedCLIThatChangesThingsIsASlowStep(t *testing.T) {
-	for line, want := range map[string]verdict.Verdict{"tofu init": Stalled, "tofu apply": Live} {
+	for line, want := range map[string]verdict.Verdict{"tofu init": verdict.Stalled, "tofu apply": verdict.Live} {
 		w := watch(t, "")
 		w.pending = 1
 		w.connect(w.spawn(w.provider, words(line)...), nil, "192.0.2.1:443")
@@ -89,8 +89,8 @@ func TestTimeSpentBlockedNeverCountsTowardsAnInterrupt(t *testing.T) {
 		"a stopped group goes on": func(w *watched) func() {
 			sudo := w.askForPassword()
 			return func() {
-				sudo.State = scan.Running
-				w.provider.State = scan.Running
+				sudo.State = proc.Running
+				w.provider.State = proc.Running
 			}
 		},
 		"a nested CLI becomes another program": func(w *watched) func() {
@@ -105,11 +105,11 @@ func TestTimeSpentBlockedNeverCountsTowardsAnInterrupt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := watch(t, interruptStalls)
 			release := block(w)
-			if u := w.after(2 * stallTime); u.Verdict != Stalled {
+			if u := w.after(2 * stallTime); u.Verdict != verdict.Stalled {
 				t.Fatalf("while it is blocked: %+v", u)
 			}
 			release()
-			if u := w.after(stallTime / 2); u.Verdict != Live || u.Unattended {
+			if u := w.after(stallTime / 2); u.Verdict != verdict.Live || u.Unattended {
 				t.Errorf("soon afterwards it is %s, and unattended is %t", u.Verdict, u.Unattended)
 			}
 			if u := w.after(stallTime); !u.Unattended {

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -34,7 +35,7 @@ func TestOnlyFailingWritesToALostStreamAreAClosedPipe(t *testing.T) {
 			// The last look before a signal follows at once.
 			d.program.CPU += time.Millisecond
 			w.findings = w.lookWith(&w.judge, []string{w.finding(d.program).Run})
-			w.expect(Orphaned, d.program)
+			w.expect(verdict.Orphaned, d.program)
 			if got := w.finding(d.program).Cause; got != test.expected {
 				t.Errorf("the cause is %q, want %q", got, test.expected)
 			}

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -59,7 +61,7 @@ func TestCopyThatWasAdoptedWhileItsRunLivedStays(t *testing.T) {
 	background := w.fork(d.program).setpgid()
 	background.PPID = 1
 	w.look().look().kill(d.cli, d.host)
-	w.look().expect(Orphaned, d.program)
+	w.look().expect(verdict.Orphaned, d.program)
 	w.expectSpared(background)
 }
 
@@ -78,7 +80,7 @@ func TestWorkerThatAProgramForkedEndsButProvesNoCrash(t *testing.T) {
 	w, d := running(t, "")
 	worker := w.fork(d.program)
 	w.kill(append(d.members(), d.cli)...)
-	w.look().look().expect(Orphaned, worker)
+	w.look().look().expect(verdict.Orphaned, worker)
 	w.expectNoCrash()
 }
 
@@ -87,11 +89,11 @@ func TestTerraformProviderGoesWithThePulumiProviderThatRunsIt(t *testing.T) {
 	bridged := w.plugin(d.provider, "terraform-provider-disk")
 	tofu := w.spawn(d.dynamic, "tofu", "apply")
 	tofusOwn := w.plugin(tofu, "terraform-provider-disk")
-	w.look().expect(Live, bridged)
+	w.look().expect(verdict.Live, bridged)
 	for _, gone := range [][]*row{{d.cli, tofu}, {d.provider}} {
 		w.kill(gone...)
-		w.look().expect(Orphaned, bridged, tofusOwn)
-		if f := w.finding(bridged); f.Action != Terminate || f.Grace != 10*time.Minute {
+		w.look().expect(verdict.Orphaned, bridged, tofusOwn)
+		if f := w.finding(bridged); f.Action != rules.Terminate || f.Grace != 10*time.Minute {
 			t.Errorf("its action is %s, after %s", f.Action, f.Grace)
 		}
 		w.expectNoSignal(tofusOwn)

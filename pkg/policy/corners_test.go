@@ -4,13 +4,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 func (w *world) expectNoSignal(rows ...*row) {
 	w.t.Helper()
 	for _, r := range rows {
-		if f := w.finding(r); f.Verdict == Orphaned && f.Action == Terminate {
+		if f := w.finding(r); f.Verdict == verdict.Orphaned && f.Action == rules.Terminate {
 			w.t.Fatalf("%d would be signalled:\n%s", r.PID, w)
 		}
 	}
@@ -103,7 +105,7 @@ func TestProgramProvesACrashHoweverSoonItExits(t *testing.T) {
 	children := w.withChildren(d)
 	w.look().kill(d.cli, d.host, d.provider, d.wrapper, d.dynamic)
 	w.look().kill(d.program)
-	w.look().expect(Orphaned, children...)
+	w.look().expect(verdict.Orphaned, children...)
 }
 
 func TestParentThatIsNeverEndedLendsNoProof(t *testing.T) {
@@ -172,7 +174,7 @@ func TestProofUnderAnOldRuleDoesNotOutlastAReloadInDoubt(t *testing.T) {
 	w := newWorld(t, "rules: ["+jobRule+"action: report}]")
 	job := w.spawn(w.rows[1], "job").setsid().as(alice) // a service, which logs to a file
 	worker := w.spawn(job, "worker")
-	w.look().expect(Orphaned, worker)
+	w.look().expect(verdict.Orphaned, worker)
 	w.policy = parseOrFail(t, "rules: ["+jobRule+"proof: {pipes: closed}, action: terminate}]")
 	w.breakFact("Streams", job)
 	w.look().kill(job)
@@ -192,9 +194,9 @@ func TestScanAgreesOnALoneProcess(t *testing.T) {
 			job := w.plugin(client, "job")
 			w.look().kill(client)
 			change(w, job, supervisor)
-			w.look().expect(Orphaned, job)
+			w.look().expect(verdict.Orphaned, job)
 			w.restart()
-			w.look().expect(Orphaned, job)
+			w.look().expect(verdict.Orphaned, job)
 		})
 	}
 }
@@ -203,17 +205,17 @@ func TestStubbornWrapperIsNotSavedByItsOrphanClosingStdout(t *testing.T) {
 	w, outer, inner, program := shimmed(t, "")
 	w.look().condemn(program)
 	program.streams = [3]proc.Stream{}
-	w.look().expect(Orphaned, program)
-	w.expect(Orphaned, outer, inner)
+	w.look().expect(verdict.Orphaned, program)
+	w.expect(verdict.Orphaned, outer, inner)
 }
 
 func TestStubbornWrapperIsNotSavedByItsOuterWrapperGoing(t *testing.T) {
 	w, outer, inner, program := shimmed(t, "")
 	w.look().condemn(program)
 	w.kill(outer)
-	w.look().expect(Orphaned, program, inner)
+	w.look().expect(verdict.Orphaned, program, inner)
 	w.kill(program)
-	w.look().expect(Orphaned, inner)
+	w.look().expect(verdict.Orphaned, inner)
 }
 
 // The daemon is down while the child is adopted, and the run goes on to crash.
@@ -247,7 +249,7 @@ func TestChildIsAttachedAgainAfterAPause(t *testing.T) {
 	w.look().options.Now += time.Hour
 	w.look().kill(d.cli, d.program)
 	w.look().options.Now += time.Hour
-	w.look().expect(Orphaned, tunnel)
+	w.look().expect(verdict.Orphaned, tunnel)
 }
 
 // The engine stops a plugin's process group, which such a fork has left.

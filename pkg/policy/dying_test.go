@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -23,7 +22,7 @@ func (w *world) lookAfter(pause time.Duration) {
 // stepsOfDying returns what a look can see of a CLI's death, in order. The kernel takes its memory, then its sockets,
 // and then its children, and a look may read the CLI's own row before any of that.
 func (w *world) stepsOfDying(cli *row, random *rand.Rand) []func() {
-	loseArguments := func() { w.broken[fact{"Args", cli.PID}] = []error{nil, errBroken, scan.ErrGone}[random.IntN(3)] }
+	loseArguments := func() { w.broken[fact{"Args", cli.PID}] = []error{nil, errBroken, proc.ErrGone}[random.IntN(3)] }
 	loseDescriptors := func() {
 		w.disconnect(cli)
 		cli.pipes = nil
@@ -65,7 +64,7 @@ func crashSlowly(t *testing.T, seed uint64, looks int) map[int]verdict.Verdict {
 	w.lookAfter(200 * time.Millisecond) // the engine's exit wakes the daemon
 	w.look().look()
 	for _, child := range children {
-		if w.finding(child).Verdict != Orphaned {
+		if w.finding(child).Verdict != verdict.Orphaned {
 			t.Fatalf("seed %d, looks %06b: %d is lost:\n%s", seed, looks, child.PID, w)
 		}
 	}
@@ -92,10 +91,10 @@ func TestKilledEngineProvesACrashThatLeavesNoPlugin(t *testing.T) {
 	background.PPID = 1
 	run := w.look().finding(d.cli).Run
 	w.kill(append(d.members(), d.cli)...)
-	w.look().expect(Live, children...)
+	w.look().expect(verdict.Live, children...)
 
 	w.judge.NoteKilled(w.policy, run, int(syscall.SIGKILL))
 	w.restart()
-	w.look().expect(Orphaned, children...)
+	w.look().expect(verdict.Orphaned, children...)
 	w.expectSpared(background)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan"
 )
 
@@ -28,7 +29,7 @@ func ExampleJudge_Look() {
 	var judge policy.Judge
 	orphans := 0
 	for _, finding := range judge.Look(p, snapshot, policy.Options{Time: time.Now()}).Processes {
-		if finding.Verdict == policy.Orphaned {
+		if finding.Verdict == verdict.Orphaned {
 			fmt.Println(finding.Process.PID, finding.Rule, finding.Reason)
 			orphans++
 		}

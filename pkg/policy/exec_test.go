@@ -32,25 +32,25 @@ func TestWhatIsASharedDaemon(t *testing.T) {
 		start func(w *world, job *row) *row
 		want  verdict.Verdict
 	}{
-		"a database":    {want: Live, start: func(w *world, job *row) *row { return w.listenUnix(w.detach(job, "postgres")) }},
-		"an ssh master": {want: Live, start: func(w *world, job *row) *row { return w.listenUnix(w.detach(job, "ssh", "-fN", "-M", "bastion")) }},
-		"one whose parent is still there": {want: Live, start: func(w *world, job *row) *row {
+		"a database":    {want: verdict.Live, start: func(w *world, job *row) *row { return w.listenUnix(w.detach(job, "postgres")) }},
+		"an ssh master": {want: verdict.Live, start: func(w *world, job *row) *row { return w.listenUnix(w.detach(job, "ssh", "-fN", "-M", "bastion")) }},
+		"one whose parent is still there": {want: verdict.Live, start: func(w *world, job *row) *row {
 			return w.listenUnix(w.spawn(job, "java", "GradleDaemon").setsid())
 		}},
-		"one that serves terminals through a FIFO": {want: Live, start: func(w *world, job *row) *row {
+		"one that serves terminals through a FIFO": {want: verdict.Live, start: func(w *world, job *row) *row {
 			screen := w.detach(job, "screen")
 			screen.openFile = "/dev/ptmx"
 			return screen
 		}},
-		"one whose sockets cannot be read": {want: Live, start: func(w *world, job *row) *row {
+		"one whose sockets cannot be read": {want: verdict.Live, start: func(w *world, job *row) *row {
 			screen := w.detach(job, "screen")
 			w.breakFact("Sockets", screen)
 			return screen
 		}},
-		"not one that listens on nothing": {want: Orphaned, start: func(w *world, job *row) *row { return w.detach(job, "watcher") }},
-		"not one in the session":          {want: Orphaned, start: func(w *world, job *row) *row { return w.listenUnix(w.spawn(job, "gunicorn")) }},
-		"not sst":                         {want: Orphaned, start: func(w *world, job *row) *row { return w.listenUnix(w.detach(job, "sst", "dev")) }},
-		"not a tunnel that a pack knows": {want: Orphaned, start: func(w *world, job *row) *row {
+		"not one that listens on nothing": {want: verdict.Orphaned, start: func(w *world, job *row) *row { return w.detach(job, "watcher") }},
+		"not one in the session":          {want: verdict.Orphaned, start: func(w *world, job *row) *row { return w.listenUnix(w.spawn(job, "gunicorn")) }},
+		"not sst":                         {want: verdict.Orphaned, start: func(w *world, job *row) *row { return w.listenUnix(w.detach(job, "sst", "dev")) }},
+		"not a tunnel that a pack knows": {want: verdict.Orphaned, start: func(w *world, job *row) *row {
 			tunnel := w.detach(job, "ssh", "-fN", "bastion")
 			w.listen(tunnel, loopback(5432))
 			return tunnel
@@ -74,7 +74,7 @@ func TestNothingThatASharedDaemonStartedIsTheCommands(t *testing.T) {
 	ofClosedWindow, own := w.detach(window, "rsync"), w.spawn(job, "sleep")
 	theirs := append(d.members(), d.cli, editor, ofClosedWindow)
 	w.look().expect(unlisted, theirs...)
-	w.expect(Orphaned, older, own)
+	w.expect(verdict.Orphaned, older, own)
 
 	w.kill(window, tmux)
 	d.cli.PPID, editor.PPID = w.self, w.self
@@ -100,7 +100,7 @@ func TestDevServerIsNotSparedForItsWork(t *testing.T) {
 	for _, r := range []*row{server, compiler, compressor} {
 		r.CPU += time.Second
 	}
-	w.look().expect(Orphaned, server, compiler)
+	w.look().expect(verdict.Orphaned, server, compiler)
 	w.expectGuarded(compressor, "not-working")
 
 	w.connect(nil, server, loopback(3000))
@@ -132,7 +132,7 @@ func TestBusySSTInAnotherSessionCanBeAskedToStop(t *testing.T) {
 	w, job := underExec(t)
 	sst := w.detach(job, "sst", "deploy")
 	w.connect(sst, nil, "192.0.2.1:443")
-	w.look().expect(Orphaned, sst)
+	w.look().expect(verdict.Orphaned, sst)
 }
 
 func TestLeftoverThatMayOnlyPauseIsWatchedForLonger(t *testing.T) {
@@ -145,13 +145,13 @@ func TestLeftoverThatMayOnlyPauseIsWatchedForLonger(t *testing.T) {
 	uploader.PPID, idler.PPID, npm.PPID = w.self, w.self, w.self
 	w.kill(job)
 	w.look().expectGuarded(uploader, "not-working")
-	w.expect(Orphaned, idler, npm, server)
+	w.expect(verdict.Orphaned, idler, npm, server)
 	w.pass(time.Minute, func() {})
-	w.expect(Orphaned, uploader)
+	w.expect(verdict.Orphaned, uploader)
 }
 
 func TestScriptIsWaitedForThroughAShortSleep(t *testing.T) {
-	for pause, want := range map[string]verdict.Verdict{"0.5": Protected, "20": Protected, "20s": Protected, "60": Orphaned, "1h": Orphaned, "infinity": Orphaned} {
+	for pause, want := range map[string]verdict.Verdict{"0.5": verdict.Protected, "20": verdict.Protected, "20s": verdict.Protected, "60": verdict.Orphaned, "1h": verdict.Orphaned, "infinity": verdict.Orphaned} {
 		t.Run(pause, func(t *testing.T) {
 			w, job := underExec(t)
 			script := w.spawn(job, "bash", "upload.sh")
@@ -175,7 +175,7 @@ func TestSlowReaderGetsTimeToFinishItsInput(t *testing.T) {
 	w.options.Now += 10*time.Second - w.policy.Interval
 	w.look().expectGuarded(reader, "not-working")
 	w.pass(time.Minute, func() {})
-	w.expect(Orphaned, reader)
+	w.expect(verdict.Orphaned, reader)
 }
 
 func TestStarvedLeftoverIsWorking(t *testing.T) {

@@ -5,18 +5,20 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 func TestExplainChecksEveryCondition(t *testing.T) {
 	w, d := running(t, "protect: [{stack: dev}]")
 	w.options.Explain = d.provider.PID
-	w.look().expect(Live, d.provider)
+	w.look().expect(verdict.Live, d.provider)
 	var failed []string
 	for _, c := range w.finding(d.provider).Conditions {
 		if c.Evidence == "" || (c.Name == "protect" && !strings.Contains(c.Setting, "protect")) {
 			t.Errorf("%+v does not explain itself", c)
 		}
-		if c.Result != Holds {
+		if c.Result != verdict.Holds {
 			failed = append(failed, c.Name)
 		}
 	}
@@ -28,7 +30,7 @@ func TestExplainChecksEveryCondition(t *testing.T) {
 func TestDescribeNamesTheEngine(t *testing.T) {
 	w, d := running(t, "")
 	w.options.Describe = true
-	w.look().expectBecause(Live, d.program, fmt.Sprintf("engine :41000 is held by pulumi (%d)", d.cli.PID))
+	w.look().expectBecause(verdict.Live, d.program, fmt.Sprintf("engine :41000 is held by pulumi (%d)", d.cli.PID))
 }
 
 func TestDescribeAndExplainChangeNoStall(t *testing.T) {
@@ -36,12 +38,12 @@ func TestDescribeAndExplainChangeNoStall(t *testing.T) {
 		w, d := running(t, "")
 		byHand := w.spawn(d.shell, "pulumi-resource-debug", engineAt)
 		w.wait(2*stallTime, 0, d.program)
-		w.expect(Stalled, d.cli)
+		w.expect(verdict.Stalled, d.cli)
 		before := w.finding(byHand).Verdict
 		if w.options.Describe = !explain; explain {
 			w.options.Explain = byHand.PID
 		}
-		w.look().expect(Stalled, d.cli)
+		w.look().expect(verdict.Stalled, d.cli)
 		w.expect(before, byHand)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -36,7 +35,7 @@ func (tb *host) login(uid uint32) *row {
 	terminal := tb.spawn(tb.rows[1], "/usr/bin/login").setsid()
 	shell := tb.spawn(terminal, "-bash").setpgid().as(uid)
 	shell.directory = "/srv/app"
-	shell.streams = [3]proc.Stream{{Kind: scan.Device}, {Kind: scan.Device}, {Kind: scan.Device}}
+	shell.streams = [3]proc.Stream{{Kind: proc.Device}, {Kind: proc.Device}, {Kind: proc.Device}}
 	return shell
 }
 

@@ -9,16 +9,6 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-// The verdicts. Only an Orphaned process may be ended.
-const (
-	Live      = verdict.Live
-	Orphaned  = verdict.Orphaned
-	Unknown   = verdict.Unknown
-	Protected = verdict.Protected
-	Stalled   = verdict.Stalled
-	Zombie    = verdict.Zombie
-)
-
 // AdviceKind says what a person can do with the advice on an orphan.
 type AdviceKind string
 
@@ -29,13 +19,6 @@ const (
 	AdviceSetting AdviceKind = "setting"
 	// AdviceKill means that no setting ends the process, so a person must decide whether to kill it.
 	AdviceKill AdviceKind = "kill"
-)
-
-// The results of a Condition.
-const (
-	Holds = verdict.Holds
-	Fails = verdict.Fails
-	Doubt = verdict.Doubt
 )
 
 // Finding is the verdict on one process. Its strings come from other processes and are not safe to print as they are.

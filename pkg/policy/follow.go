@@ -148,7 +148,7 @@ func (r *judgedRun) needsLook(facts table.Facts, options Options) bool {
 	case options.Early:
 		return slices.ContainsFunc(r.findings.Parents, func(parent proc.ID) bool {
 			row, err := facts.Process(parent.PID)
-			return err != nil || row.ID != parent || row.State == scan.Zombie
+			return err != nil || row.ID != parent || row.State == proc.Zombie
 		})
 	}
 	return r.basis.mayHaveChanged(facts)

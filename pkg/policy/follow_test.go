@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/kill"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -94,7 +95,7 @@ func TestPartialLooksMergeIntoTheFindingsOfAWholeLook(t *testing.T) {
 				if changes.Runs != nil && !slices.Contains(changes.Runs, f.Run) {
 					skipped++
 				}
-				if f.Verdict == Orphaned {
+				if f.Verdict == verdict.Orphaned {
 					orphans++
 				}
 			}
@@ -110,7 +111,7 @@ func TestPartialLooksMergeIntoTheFindingsOfAWholeLook(t *testing.T) {
 
 // signalOneRun gives the first run with an orphan its last look and SIGTERM, with both judges.
 func (s *Simulation) signalOneRun(findings Findings, follower *Judge) {
-	at := slices.IndexFunc(findings.Processes, func(f Finding) bool { return f.Verdict == Orphaned })
+	at := slices.IndexFunc(findings.Processes, func(f Finding) bool { return f.Verdict == verdict.Orphaned })
 	if at < 0 {
 		return
 	}
@@ -119,7 +120,7 @@ func (s *Simulation) signalOneRun(findings Findings, follower *Judge) {
 		victims = nil
 		owners := map[proc.ID]bool{}
 		for _, f := range s.lookWith(judge, []string{findings.Processes[at].Run}).Processes {
-			if f.Verdict == Orphaned {
+			if f.Verdict == verdict.Orphaned {
 				victims = append(victims, f.Process.ID)
 				owners[f.Owner] = true
 			}
@@ -163,7 +164,7 @@ func TestACrashHasOnlyItsOwnRunJudged(t *testing.T) {
 	if changes := scanAfter(200 * time.Millisecond); !slices.Equal(changes.Runs, []string{run}) {
 		t.Fatalf("judged %v, want %s alone", changes.Runs, run)
 	}
-	w.expect(Orphaned, d.program)
+	w.expect(verdict.Orphaned, d.program)
 }
 
 func TestTheFullPassComesOnceAMinute(t *testing.T) {
@@ -182,10 +183,10 @@ func TestTheFullPassComesOnceAMinute(t *testing.T) {
 func TestAStallIsFoundOnTimeBetweenFullPasses(t *testing.T) {
 	w, d, scanAfter := followedWorld(t, "stalled: {after: 10m20s}")
 	for began := w.options.Now; w.options.Now-began < w.policy.StalledAfter; {
-		w.expect(Live, d.cli)
+		w.expect(verdict.Live, d.cli)
 		scanAfter(w.policy.Interval)
 	}
-	w.expect(Stalled, d.cli)
+	w.expect(verdict.Stalled, d.cli)
 }
 
 func TestAChildThatStartsToWorkIsSparedAtTheNextInterval(t *testing.T) {
@@ -197,7 +198,7 @@ func TestAChildThatStartsToWorkIsSparedAtTheNextInterval(t *testing.T) {
 	for range 3 {
 		scanAfter(w.policy.Interval)
 	}
-	w.expect(Orphaned, child)
+	w.expect(verdict.Orphaned, child)
 	child.written++
 	scanAfter(w.policy.Interval)
 	w.expectGuarded(child, "not-working")
@@ -212,7 +213,7 @@ func TestAnOrphanThatRanForLessThanATickIsJudgedAtTheNextInterval(t *testing.T) 
 	for range 3 {
 		scanAfter(w.policy.Interval)
 	}
-	w.expect(Orphaned, d.provider)
+	w.expect(verdict.Orphaned, d.provider)
 	if changes := scanAfter(w.policy.Interval); changes.Runs == nil || len(changes.Runs) > 0 {
 		t.Fatalf("nothing happened, and these were judged: %v", changes.Runs)
 	}
@@ -231,6 +232,6 @@ func TestAChildAdoptedWhileItsRunLivesIsSeenBeforeTheCrash(t *testing.T) {
 	scanAfter(w.policy.Interval)
 	w.kill(d.cli)
 	scanAfter(2 * time.Second)
-	w.expect(Orphaned, d.program)
+	w.expect(verdict.Orphaned, d.program)
 	w.expectSpared(child)
 }

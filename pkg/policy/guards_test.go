@@ -3,7 +3,7 @@ package policy
 import (
 	"testing"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -28,7 +28,7 @@ func TestGuardReaperdAndItsAncestors(t *testing.T) {
 		w.expectGuarded(r, "not-reaperd")
 	}
 	w.expectSpared(self, d.esbuild)
-	w.expect(Orphaned, d.provider)
+	w.expect(verdict.Orphaned, d.provider)
 
 	w, d = crashed(t, "")
 	w.look()
@@ -45,7 +45,7 @@ func TestGuardCLI(t *testing.T) {
 			w.pipe(cli, &row{}, 0, 1, 2)
 			w.pipe(other, &row{}, 0, 1, 2)
 			w.look().expectSpared(cli)
-			w.expect(Orphaned, other)
+			w.expect(verdict.Orphaned, other)
 		})
 	}
 }
@@ -61,7 +61,7 @@ func TestGuardWhatBelongsToALiveUpdate(t *testing.T) {
 	w.breakFact("Process", d.provider)
 	w.look().expectSpared(stale)
 	w.judge = Judge{} // which has not seen what is above the provider
-	w.look().expect(Unknown, stale)
+	w.look().expect(verdict.Unknown, stale)
 }
 
 func TestGuardLiveUpdateBelow(t *testing.T) {
@@ -82,11 +82,11 @@ func TestGuardLiveUpdateBelow(t *testing.T) {
 			w.look().expectGuarded(d.program, "no-update-below")
 			w.expectGuarded(d.host, "no-update-below")
 			w.expectSpared(between, cli, d.esbuild)
-			w.expect(Orphaned, d.provider)
+			w.expect(verdict.Orphaned, d.provider)
 
 			clear(w.broken)
 			w.kill(cli, between)
-			w.look().expect(Orphaned, d.program, d.host)
+			w.look().expect(verdict.Orphaned, d.program, d.host)
 		})
 	}
 }
@@ -132,7 +132,7 @@ func TestGuardClient(t *testing.T) {
 				if w.look(); c.spared {
 					w.expectGuarded(d.program, "no-client")
 				} else {
-					w.expect(Orphaned, d.program)
+					w.expect(verdict.Orphaned, d.program)
 				}
 			})
 		}
@@ -161,7 +161,7 @@ func TestGuardOptOut(t *testing.T) {
 			w.expectGuarded(d.program, "no-opt-out")
 			w.expectSpared(d.esbuild)
 		} else {
-			w.expect(Orphaned, d.program, d.esbuild)
+			w.expect(verdict.Orphaned, d.program, d.esbuild)
 		}
 	}
 }
@@ -175,7 +175,7 @@ func TestGuardProtectAndOnly(t *testing.T) {
 			w, d := crashed(t, config)
 			w.look().expectGuarded(d.program, guard)
 			w.expectSpared(d.esbuild)
-			w.expect(Orphaned, d.provider)
+			w.expect(verdict.Orphaned, d.provider)
 		})
 	}
 }
@@ -197,7 +197,7 @@ func TestGuardsHoldForWrappersDescendantsAndTheCondemned(t *testing.T) {
 			for _, r := range []*row{d.wrapper, d.dynamic, d.esbuild, d.provider} {
 				w.expectGuarded(r, guard)
 			}
-			w.expect(Orphaned, d.program)
+			w.expect(verdict.Orphaned, d.program)
 		})
 	}
 }
@@ -207,9 +207,9 @@ func TestGuardThatCannotBeCheckedSpares(t *testing.T) {
 		t.Run(method, func(t *testing.T) {
 			w, d := crashed(t, "")
 			w.breakFact(method, d.program)
-			w.look().expectBecause(Unknown, d.program, errBroken.Error())
+			w.look().expectBecause(verdict.Unknown, d.program, errBroken.Error())
 			w.expectSpared(d.esbuild)
-			w.expect(Orphaned, d.provider)
+			w.expect(verdict.Orphaned, d.provider)
 		})
 	}
 }
@@ -217,7 +217,7 @@ func TestGuardThatCannotBeCheckedSpares(t *testing.T) {
 func TestWrappedChildThatHasJustExitedIsNoDoubt(t *testing.T) {
 	for _, method := range []string{"Traced", "Env", "Sockets"} {
 		w, d := crashed(t, "")
-		w.broken[fact{method, d.dynamic.PID}] = scan.ErrGone
-		w.look().expect(Orphaned, d.wrapper)
+		w.broken[fact{method, d.dynamic.PID}] = proc.ErrGone
+		w.look().expect(verdict.Orphaned, d.wrapper)
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -145,7 +144,7 @@ func (tb *host) exit(rows ...*row) {
 func (tb *host) linger(r *row) {
 	tb.exit(r)
 	tb.rows[r.PID] = r
-	r.State, r.sockets, r.pipes = scan.Zombie, nil, nil
+	r.State, r.sockets, r.pipes = proc.Zombie, nil, nil
 }
 
 func (tb *host) newEnd() proc.End {
@@ -156,7 +155,7 @@ func (tb *host) newEnd() proc.End {
 // pipe gives the process new pipes on these streams, and the peer their far ends.
 func (tb *host) pipe(r, peer *row, fds ...int) {
 	for _, fd := range fds {
-		r.streams[fd] = proc.Stream{Kind: scan.Channel, End: tb.newEnd(), Far: tb.newEnd()}
+		r.streams[fd] = proc.Stream{Kind: proc.Channel, End: tb.newEnd(), Far: tb.newEnd()}
 		peer.pipes = append(peer.pipes, r.streams[fd].Far)
 	}
 }
@@ -225,12 +224,12 @@ func (tb *host) ask(method string, key int) error {
 func inspect[T any](tb *host, method string, pid int, read func(*row) T) (value T, err error) {
 	r := tb.rows[pid]
 	switch err := tb.ask(method, pid); {
-	case r == nil || r.State == scan.Zombie:
-		return value, scan.ErrGone
+	case r == nil || r.State == proc.Zombie:
+		return value, proc.ErrGone
 	case err != nil:
 		return value, err
 	case tb.denied(r):
-		return value, scan.ErrDenied
+		return value, proc.ErrDenied
 	}
 	return read(r), nil
 }
@@ -240,7 +239,7 @@ func (tb *host) Self() int { return tb.self }
 // Watched leaves out a CLI whose arguments cannot be read, as the scanner's filter would.
 func (tb *host) Watched() []int {
 	return tb.pids(func(r *row) bool {
-		if r.State == scan.Zombie {
+		if r.State == proc.Zombie {
 			return tb.policy.Selects(nil, r.Name)
 		}
 		hidden := tb.denied(r) || (r.Name == "pulumi" && tb.broken[fact{"Args", r.PID}] != nil)
@@ -251,13 +250,13 @@ func (tb *host) Watched() []int {
 func (tb *host) Process(pid int) (proc.Process, error) {
 	r := tb.rows[pid]
 	if r == nil {
-		return proc.Process{}, scan.ErrGone
+		return proc.Process{}, proc.ErrGone
 	}
 	if err := tb.ask("Process", pid); err != nil {
 		return proc.Process{}, err
 	}
 	process := r.Process
-	if tb.macOS && r.State == scan.Zombie {
+	if tb.macOS && r.State == proc.Zombie {
 		process.Session = 0
 	}
 	if tb.denied(r) {
@@ -279,7 +278,7 @@ func (r *row) variables(names []string) map[string]string {
 func (tb *host) Env(pid int, names []string) (map[string]string, error) {
 	values, err := inspect(tb, "Env", pid, func(r *row) map[string]string { return r.variables(names) })
 	if err == nil && tb.macOS && tb.rows[pid].args[0] == "/bin/sh" {
-		return nil, scan.ErrWithheld
+		return nil, proc.ErrWithheld
 	}
 	return values, err
 }
@@ -329,7 +328,7 @@ func (tb *host) Streams(pid int) ([3]proc.Stream, error) {
 		streams := r.streams
 		for fd, stream := range streams {
 			if stream.Far != 0 && !tb.anyHolds(stream.Far) {
-				streams[fd] = proc.Stream{Kind: scan.Channel, Lost: true, End: stream.End}
+				streams[fd] = proc.Stream{Kind: proc.Channel, Lost: true, End: stream.End}
 			}
 		}
 		return streams

@@ -3,7 +3,8 @@ package policy
 import (
 	"testing"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 func TestInterruptGuards(t *testing.T) {
@@ -23,7 +24,7 @@ func TestInterruptGuards(t *testing.T) {
 		}, "no-update-below"},
 		"a CLI that runs no update":  {func(w *world, d deployment) { w.spawn(d.program, "pulumi", "stack", "output") }, ""},
 		"a program named like a CLI": {func(w *world, d deployment) { w.spawn(d.program.exec("dotnet", "run"), "bin/pulumi_infra") }, ""},
-		"stopped":                    {func(_ *world, d deployment) { d.cli.State = scan.Stopped }, "not-stopped"},
+		"stopped":                    {func(_ *world, d deployment) { d.cli.State = proc.Stopped }, "not-stopped"},
 		"traced CLI":                 {func(_ *world, d deployment) { d.cli.traced = true }, "not-debugged"},
 		"traced provider":            {func(_ *world, d deployment) { d.provider.traced = true }, "not-debugged"},
 		"traced .NET program":        {func(_ *world, d deployment) { d.program.exec("dotnet").traced = true }, "not-debugged"},
@@ -62,7 +63,7 @@ func TestOnlyACheckedUpdateIsInterruptible(t *testing.T) {
 		t.Error("it is interruptible, though nobody asked and it is not stalled")
 	}
 	w.wait(stallTime, 0)
-	w.expect(Stalled, dev.cli, prod.cli)
+	w.expect(verdict.Stalled, dev.cli, prod.cli)
 	if !w.update(dev.cli).Interruptible || w.update(prod.cli).Interruptible {
 		t.Errorf("want only dev interruptible: %+v", w.findings.Updates)
 	}
@@ -102,7 +103,7 @@ func TestStrangerThatNamesTheEngineHasNoSayInTheUpdate(t *testing.T) {
 			alter(stranger, d.cli)
 			w.options.Explain = stranger.PID
 			w.expectNoStall(2*stallTime, 0)
-			w.expect(Live, stranger)
+			w.expect(verdict.Live, stranger)
 			if u := w.update(d.cli); u.Stack != "prod" || u.Executing || u.Interruptible || w.finding(stranger).Update != 0 {
 				t.Errorf("it changed the update to %+v", u)
 			}

@@ -48,16 +48,16 @@ func TestWhatBelongsToAJob(t *testing.T) {
 		start func(h ciHost) *row
 		want  verdict.Verdict
 	}{
-		"what a step left": {want: Orphaned, start: func(h ciHost) *row { return h.leftover("ours", "watcher") }},
-		"a child that cleared its environment": {want: Orphaned, start: func(h ciHost) *row {
+		"what a step left": {want: verdict.Orphaned, start: func(h ciHost) *row { return h.leftover("ours", "watcher") }},
+		"a child that cleared its environment": {want: verdict.Orphaned, start: func(h ciHost) *row {
 			child := h.spawn(h.leftover("ours", "watcher"), "worker")
 			child.env = nil
 			return child
 		}},
-		"a server in the session of a step that has its own": {want: Orphaned, start: func(h ciHost) *row {
+		"a server in the session of a step that has its own": {want: verdict.Orphaned, start: func(h ciHost) *row {
 			return h.listenUnix(h.spawn(h.step("ours", "bash", "step.sh").setsid(), "gunicorn"))
 		}},
-		"a daemon is shared": {want: Live, start: func(h ciHost) *row { return h.listenUnix(h.leftover("ours", "tmux").setsid()) }},
+		"a daemon is shared": {want: verdict.Live, start: func(h ciHost) *row { return h.listenUnix(h.leftover("ours", "tmux").setsid()) }},
 
 		"not another job's":      {want: unlisted, start: func(h ciHost) *row { return h.leftover("theirs", "watcher") }},
 		"not one without a mark": {want: unlisted, start: func(h ciHost) *row { return h.leftover("", "watcher") }},

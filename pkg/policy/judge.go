@@ -171,7 +171,7 @@ func (j *Judge) Condemn(owners []proc.ID) {
 	var victims []*table.Process
 	for _, p := range l.table.Processes {
 		d := l.decisions.Of[p]
-		if d != nil && d.Verdict == Orphaned && chosen[d.Owner] {
+		if d != nil && d.Verdict == verdict.Orphaned && chosen[d.Owner] {
 			victims = append(victims, p)
 		}
 	}

@@ -3,6 +3,8 @@ package policy
 import (
 	"testing"
 	"time"
+
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 const protectProd = "protect: [{stack: prod}]"
@@ -28,8 +30,8 @@ func TestLabelsOutliveTheProgram(t *testing.T) {
 	w.look()
 	w.kill(dev.cli, dev.program, prod.cli, prod.program)
 	for range 2 {
-		w.look().expect(Orphaned, dev.provider, dev.host)
-		w.expectBecause(Protected, prod.provider, "selects it")
+		w.look().expect(verdict.Orphaned, dev.provider, dev.host)
+		w.expectBecause(verdict.Protected, prod.provider, "selects it")
 	}
 }
 
@@ -99,7 +101,7 @@ func TestProviderStartedJustBeforeTheCrashHasItsRunsStack(t *testing.T) {
 	late := w.plugin(d.cli, "pulumi-resource-random", loopback(enginePort))
 	w.kill(d.cli, d.host)
 	w.look().expectStack("dev", late)
-	w.expect(Orphaned, late)
+	w.expect(verdict.Orphaned, late)
 }
 
 func TestRunThatWasRunningLongAgoLendsANewcomerNoStack(t *testing.T) {

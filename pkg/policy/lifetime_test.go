@@ -11,6 +11,7 @@ import (
 	"github.com/reaperd/reaperd/internal/act/lifecycle"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
@@ -60,20 +61,20 @@ func (d *daemon) look(runs ...string) []policy.Finding {
 	findings := d.Look(runs...).Processes
 	for i, f := range findings {
 		for _, c := range f.Conditions {
-			if c.Name == d.blind && c.Result == policy.Fails {
-				findings[i].Verdict = policy.Orphaned
+			if c.Name == d.blind && c.Result == verdict.Fails {
+				findings[i].Verdict = verdict.Orphaned
 			}
 		}
 	}
 	for _, f := range findings {
 		since, proved := d.provedSince[f.Process.ID]
 		switch {
-		case f.Verdict == policy.Orphaned && (!proved || since.basis != f.Basis):
+		case f.Verdict == verdict.Orphaned && (!proved || since.basis != f.Basis):
 			d.provedSince[f.Process.ID] = proof{d.now, f.Basis}
 			if _, known := d.treeSince[f.Owner]; !known {
 				d.treeSince[f.Owner] = d.now
 			}
-		case f.Verdict != policy.Orphaned && f.Verdict != policy.Unknown:
+		case f.Verdict != verdict.Orphaned && f.Verdict != verdict.Unknown:
 			delete(d.provedSince, f.Process.ID)
 		}
 	}
@@ -96,7 +97,7 @@ func (d *daemon) cycle(factsAreWhole bool) []policy.Finding {
 	for _, f := range findings {
 		// Only the daemon that sent the signals watches their process groups.
 		excused := scanWaits[f.Process.ID] || d.knownByGroup(f, findings) || (f.Stack == "" && d.UsedTwice(f.Addresses["engine"]))
-		if scanned != nil && (f.Verdict == policy.Orphaned) != (scanned[f.Process.ID] == policy.Orphaned) && !excused {
+		if scanned != nil && (f.Verdict == verdict.Orphaned) != (scanned[f.Process.ID] == verdict.Orphaned) && !excused {
 			d.fault("%d is %s to the daemon, and %q to scan", f.Process.PID, f.Verdict, scanned[f.Process.ID])
 		}
 	}
@@ -150,7 +151,7 @@ func (d *daemon) check(s lifecycle.Signal) {
 	if why := d.WhyUntouchable(f.Process.ID); why != "" {
 		d.fault("%d got %s, but it %s", f.Process.PID, s.Signal, why)
 	}
-	if f.Verdict != policy.Orphaned || f.Action != policy.Terminate {
+	if f.Verdict != verdict.Orphaned || f.Action != rules.Terminate {
 		d.fault("%d got %s, but it is %s, and its action is %s", f.Process.PID, s.Signal, f.Verdict, f.Action)
 	}
 	if s.Signal == kill.Kill {
@@ -210,7 +211,7 @@ func live(t *testing.T, seed int, blind string) *daemon {
 
 func orphansToEnd(findings []policy.Finding) (left []policy.Finding) {
 	for _, f := range findings {
-		if f.Verdict == policy.Orphaned && f.Action == policy.Terminate {
+		if f.Verdict == verdict.Orphaned && f.Action == rules.Terminate {
 			left = append(left, f)
 		}
 	}

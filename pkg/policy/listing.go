@@ -48,11 +48,11 @@ func (l *look) list(updates []Update, focus []runs.ID) Findings {
 			if u != nil {
 				f.Update = u.Process.PID
 			}
-			if u != nil && u.Verdict == Stalled && f.Verdict == Live {
-				f.Verdict = Stalled
+			if u != nil && u.Verdict == verdict.Stalled && f.Verdict == verdict.Live {
+				f.Verdict = verdict.Stalled
 				f.Reason = fmt.Sprintf("the deploy of %s (%d) makes no progress", u.Executable, u.Process.PID)
 			}
-			if f.Action != Ignore || p.PID == l.Explain {
+			if f.Action != rules.Ignore || p.PID == l.Explain {
 				findings.Processes = append(findings.Processes, f)
 			}
 			appendBelow(p, depth+1, u)
@@ -101,15 +101,15 @@ func (l *look) worthShowing(p *table.Process, inUpdate bool) bool {
 	switch {
 	case d == nil, l.view.Engines[l.runOf(p)] == p, l.Descendants && !isStartedByCommand(member):
 		return false
-	case p.Match != nil, d.Verdict == Orphaned, d.Verdict == Protected, inUpdate:
+	case p.Match != nil, d.Verdict == verdict.Orphaned, d.Verdict == verdict.Protected, inUpdate:
 		return true
 	case member == nil:
-		return d.Verdict == Zombie
+		return d.Verdict == verdict.Zombie
 	}
 	run := l.view.Runs[member.Run]
 	parent := l.decisions.Of[p.Parent]
 	inOrphansTree := member.WasOrphan || member.Late || d.Proved() || (parent != nil && parent.Proved())
-	return member.Own != nil || (run.EngineGone && run.HadPlugins) || l.CommandExited || (inOrphansTree && d.Verdict != Live)
+	return member.Own != nil || (run.EngineGone && run.HadPlugins) || l.CommandExited || (inOrphansTree && d.Verdict != verdict.Live)
 }
 
 func isStartedByCommand(member *runs.Member) bool {
@@ -118,7 +118,7 @@ func isStartedByCommand(member *runs.Member) bool {
 
 // finding describes an engine, or a process that has a decision.
 func (l *look) finding(p *table.Process) Finding {
-	f := Finding{Process: p.Process, Verdict: Live, Owner: p.ID, Executable: p.Executable, Cores: l.cores[p.ID].cores, Run: string(l.runOf(p))}
+	f := Finding{Process: p.Process, Verdict: verdict.Live, Owner: p.ID, Executable: p.Executable, Cores: l.cores[p.ID].cores, Run: string(l.runOf(p))}
 	f.User, _ = l.table.UserName(p.UID) // The uid is shown too.
 	if l.writes[p.ID].spins {
 		f.Cause = ClosedPipe
@@ -173,7 +173,7 @@ func (l *look) addDecision(f *Finding, p *table.Process, d *verdict.Decision) {
 			f.Role = string(rule.Role)
 			f.What = rule.Display
 		}
-		if d.Verdict == Orphaned && rule.Action == Report {
+		if d.Verdict == verdict.Orphaned && rule.Action == rules.Report {
 			f.Advice, f.AdviceKind = howToEnd(rule, p)
 			f.Listens = l.portsHeldBy(p)
 		}
@@ -244,7 +244,7 @@ func (l *look) listRuns(findings Findings) []Run {
 			listed = append(listed, l.describeRun(run))
 		}
 		// A run is shown as crashed by a spared orphan too, though that proves nothing against its other members.
-		proved := (f.Verdict == Orphaned || f.Verdict == Protected) && !run.Running()
+		proved := (f.Verdict == verdict.Orphaned || f.Verdict == verdict.Protected) && !run.Running()
 		state := &listed[place[f.Run]].State
 		switch {
 		case !proved || *state == "crashed":

@@ -13,14 +13,6 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
-// A rule terminates, reports or ignores. A stalled update is interrupted, reported or ignored.
-const (
-	Terminate = rules.Terminate
-	Interrupt = rules.Interrupt
-	Report    = rules.Report
-	Ignore    = rules.Ignore
-)
-
 // Policy is a configuration that passed validation. Get one from [Parse] or [Default].
 type Policy struct {
 	Interval          time.Duration

@@ -5,25 +5,24 @@ import (
 	"testing"
 
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 func TestCrashOrphansTheFamilyAndNoOtherUpdate(t *testing.T) {
 	w, d := running(t, "")
 	beside := w.deploy(d.shell, 42000, "prod")
-	w.look().expect(Live, d.members()...)
+	w.look().expect(verdict.Live, d.members()...)
 	w.kill(d.cli)
-	w.look().expect(Orphaned, d.members()...)
-	w.expect(Live, append(beside.members(), beside.cli)...)
+	w.look().expect(verdict.Orphaned, d.members()...)
+	w.expect(verdict.Live, append(beside.members(), beside.cli)...)
 }
 
 func TestEnginePortKeepsAProgramWhoseHostDied(t *testing.T) {
 	w, d := running(t, "")
 	w.kill(d.host)
-	d.cli.State = scan.Stopped
-	w.look().expectBecause(Live, d.program, "held by pulumi")
-	w.expect(Live, d.esbuild)
+	d.cli.State = proc.Stopped
+	w.look().expectBecause(verdict.Live, d.program, "held by pulumi")
+	w.expect(verdict.Live, d.esbuild)
 	if got := w.finding(d.program).Update; got != d.cli.PID {
 		t.Errorf("the program is in update %d, want %d", got, d.cli.PID)
 	}
@@ -34,16 +33,16 @@ func TestListenersThatCoverTheAddress(t *testing.T) {
 		named, bound string
 		want         verdict.Verdict
 	}{
-		{engineAt, engineAt, Live},
-		{engineAt, monitorAt, Live},
-		{engineAt, "0.0.0.0:41000", Live},
-		{engineAt, "[::]:41000", Live},
-		{"localhost:41000", engineAt, Live},
-		{"localhost:41000", "[::1]:41000", Live},
-		{"[::1]:41000", "[::]:41000", Live},
-		{"[::ffff:127.0.0.1]:41000", engineAt, Live},
-		{engineAt, "127.0.0.1:41009", Orphaned},
-		{engineAt, "10.0.0.5:41000", Orphaned},
+		{engineAt, engineAt, verdict.Live},
+		{engineAt, monitorAt, verdict.Live},
+		{engineAt, "0.0.0.0:41000", verdict.Live},
+		{engineAt, "[::]:41000", verdict.Live},
+		{"localhost:41000", engineAt, verdict.Live},
+		{"localhost:41000", "[::1]:41000", verdict.Live},
+		{"[::1]:41000", "[::]:41000", verdict.Live},
+		{"[::ffff:127.0.0.1]:41000", engineAt, verdict.Live},
+		{engineAt, "127.0.0.1:41009", verdict.Orphaned},
+		{engineAt, "10.0.0.5:41000", verdict.Orphaned},
 	} {
 		t.Run(c.named+" with "+c.bound, func(t *testing.T) {
 			w := newWorld(t, "")
@@ -59,14 +58,14 @@ func TestPortsAreCheckedInTheProcesssOwnNetwork(t *testing.T) {
 	w, onHost := running(t, "")
 	inside := w.deploy(w.container("bash"), enginePort, "dev")
 	w.kill(inside.cli)
-	w.look().expect(Orphaned, inside.members()...)
-	w.expect(Live, onHost.members()...)
+	w.look().expect(verdict.Orphaned, inside.members()...)
+	w.expect(verdict.Live, onHost.members()...)
 
 	w, onHost = crashed(t, "")
 	inside = w.deploy(w.container("bash"), enginePort, "dev")
 	w.kill(inside.host)
-	w.look().expect(Orphaned, onHost.members()...)
-	w.expect(Live, inside.program)
+	w.look().expect(verdict.Orphaned, onHost.members()...)
+	w.expect(verdict.Live, inside.program)
 }
 
 func TestWhoHoldsThePort(t *testing.T) {
@@ -75,38 +74,38 @@ func TestWhoHoldsThePort(t *testing.T) {
 		change change
 		want   verdict.Verdict
 	}{
-		"its own child":    {func(w *world, d deployment) { w.listen(d.esbuild, monitorAt) }, Orphaned},
-		"a newer stranger": {func(w *world, _ deployment) { newer(w, "nginx") }, Orphaned},
-		"a newer CLI":      {func(w *world, _ deployment) { newer(w, "pulumi") }, Live},
+		"its own child":    {func(w *world, d deployment) { w.listen(d.esbuild, monitorAt) }, verdict.Orphaned},
+		"a newer stranger": {func(w *world, _ deployment) { newer(w, "nginx") }, verdict.Orphaned},
+		"a newer CLI":      {func(w *world, _ deployment) { newer(w, "pulumi") }, verdict.Live},
 		"a newer stranger, without lost pipes": {func(w *world, d deployment) {
 			newer(w, "nginx")
 			d.program.streams = [3]proc.Stream{}
-		}, Live},
+		}, verdict.Live},
 		"a newer stranger, with unreadable pipes": {func(w *world, d deployment) {
 			newer(w, "nginx")
 			w.breakFact("Streams", d.program)
-		}, Unknown},
+		}, verdict.Unknown},
 		"a newer stranger and an older one": {func(w *world, d deployment) {
 			d.shell.sockets = append(d.shell.sockets, newer(w, "nginx"))
-		}, Live},
+		}, verdict.Live},
 		"a stranger from the same clock tick": {func(w *world, d deployment) {
 			newer(w, "nginx")
 			w.rows[w.lastPID].Start = d.program.Start
-		}, Live},
+		}, verdict.Live},
 		"its own child and an older stranger": {func(w *world, d deployment) {
 			d.shell.sockets = append(d.shell.sockets, w.listen(d.esbuild, engineAt))
-		}, Live},
+		}, verdict.Live},
 		"a newer stranger, and perhaps more": {func(w *world, _ deployment) {
 			w.broken[fact{"Holders", int(newer(w, "nginx").End)}] = errBroken
-		}, Unknown},
+		}, verdict.Unknown},
 		"an unreadable process": {func(w *world, _ deployment) {
 			newer(w, "pulumi")
 			w.breakFact("Args", w.rows[w.lastPID])
-		}, Unknown},
+		}, verdict.Unknown},
 		"nobody to be found": {func(w *world, _ deployment) {
 			w.unheld = []proc.Socket{{Listening: true, Local: netip.MustParseAddrPort(engineAt)}}
-		}, Live},
-		"no table to tell": {func(w *world, d deployment) { w.breakFact("Listeners", d.program) }, Unknown},
+		}, verdict.Live},
+		"no table to tell": {func(w *world, d deployment) { w.breakFact("Listeners", d.program) }, verdict.Unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, d := crashed(t, "")
@@ -121,7 +120,7 @@ func TestEngineUnderAnotherName(t *testing.T) {
 	w, d := running(t, "")
 	d.cli.exec("deployer")
 	w.kill(d.host)
-	w.look().expect(Live, d.program, d.provider, d.wrapper, d.dynamic)
+	w.look().expect(verdict.Live, d.program, d.provider, d.wrapper, d.dynamic)
 
 	// Below an orphan, the engine is inside the orphaned tree, and must not pass for a listener of that tree.
 	for _, port := range []int{42000, enginePort} {
@@ -129,7 +128,7 @@ func TestEngineUnderAnotherName(t *testing.T) {
 		d.host.sockets = nil // it has stopped serving, so its ports are free too
 		nested := w.deploy(d.program, port, "dev")
 		nested.cli.exec("deployer")
-		w.look().expect(Live, nested.host, nested.program, nested.provider, nested.wrapper, nested.dynamic)
+		w.look().expect(verdict.Live, nested.host, nested.program, nested.provider, nested.wrapper, nested.dynamic)
 		w.expectGuarded(d.program, "no-update-below")
 		w.expectSpared(nested.cli, nested.esbuild, d.host)
 	}
@@ -146,26 +145,26 @@ func TestPipes(t *testing.T) {
 		change change
 		want   verdict.Verdict
 	}{
-		"stdin on /dev/null":           {set(0, proc.Stream{}), Orphaned},
-		"stdout on a file":             {set(1, proc.Stream{}), Live},
-		"stderr on a file":             {set(2, proc.Stream{}), Live},
-		"stdin on a terminal":          {set(0, proc.Stream{Kind: scan.Device}), Live},
-		"stderr on a terminal":         {set(2, proc.Stream{Kind: scan.Device}), Live},
-		"a far end that has no name":   {set(1, proc.Stream{Kind: scan.Channel}), Live},
-		"stdin from a live process":    {teed(0), Live},
-		"stdout to a live process":     {teed(1), Live},
-		"stderr to a live process":     {teed(2), Live},
-		"stdin from its own child":     {func(w *world, d deployment) { w.pipe(d.provider, w.spawn(d.provider, "cat"), 0) }, Orphaned},
-		"stdout to its own tee":        {func(w *world, d deployment) { w.pipe(d.provider, w.spawn(d.provider, "tee"), 1, 2) }, Live},
-		"stderr to a tee further down": {func(w *world, d deployment) { w.pipe(d.provider, w.spawn(w.spawn(d.provider, "sh"), "tee"), 2) }, Live},
+		"stdin on /dev/null":           {set(0, proc.Stream{}), verdict.Orphaned},
+		"stdout on a file":             {set(1, proc.Stream{}), verdict.Live},
+		"stderr on a file":             {set(2, proc.Stream{}), verdict.Live},
+		"stdin on a terminal":          {set(0, proc.Stream{Kind: proc.Device}), verdict.Live},
+		"stderr on a terminal":         {set(2, proc.Stream{Kind: proc.Device}), verdict.Live},
+		"a far end that has no name":   {set(1, proc.Stream{Kind: proc.Channel}), verdict.Live},
+		"stdin from a live process":    {teed(0), verdict.Live},
+		"stdout to a live process":     {teed(1), verdict.Live},
+		"stderr to a live process":     {teed(2), verdict.Live},
+		"stdin from its own child":     {func(w *world, d deployment) { w.pipe(d.provider, w.spawn(d.provider, "cat"), 0) }, verdict.Orphaned},
+		"stdout to its own tee":        {func(w *world, d deployment) { w.pipe(d.provider, w.spawn(d.provider, "tee"), 1, 2) }, verdict.Live},
+		"stderr to a tee further down": {func(w *world, d deployment) { w.pipe(d.provider, w.spawn(w.spawn(d.provider, "sh"), "tee"), 2) }, verdict.Live},
 		"stdin from a child that left the session": {func(w *world, d deployment) {
 			w.pipe(d.provider, w.spawn(d.provider, "cat").setsid(), 0)
-		}, Live},
+		}, verdict.Live},
 		"stdin from its own child and a stranger": {func(w *world, d deployment) {
 			w.pipe(d.provider, w.spawn(d.provider, "cat"), 0)
 			d.shell.pipes = append(d.shell.pipes, d.provider.streams[0].Far)
-		}, Live},
-		"unreadable": {func(w *world, d deployment) { w.breakFact("Streams", d.provider) }, Unknown},
+		}, verdict.Live},
+		"unreadable": {func(w *world, d deployment) { w.breakFact("Streams", d.provider) }, verdict.Unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, d := crashed(t, "")
@@ -180,9 +179,9 @@ func TestPipesToAnOrphanedHostLeadNowhere(t *testing.T) {
 	goProgram := w.spawn(d.host, "/tmp/pulumi-go.123")
 	goProgram.env = map[string]string{"PULUMI_ENGINE": engineAt, "PULUMI_MONITOR": monitorAt}
 	w.pipe(goProgram, d.host, 1, 2)
-	w.look().expect(Orphaned, goProgram)
+	w.look().expect(verdict.Orphaned, goProgram)
 	w.broken[fact{"Holders", int(goProgram.streams[1].Far)}] = errBroken
-	w.look().expect(Unknown, goProgram)
+	w.look().expect(verdict.Unknown, goProgram)
 }
 
 func TestEveryRuleButTheInterpretedProgramsNeedsLostPipes(t *testing.T) {
@@ -197,12 +196,12 @@ func TestEveryRuleButTheInterpretedProgramsNeedsLostPipes(t *testing.T) {
 			w.pipe(piped, &row{}, 0, 1, 2)
 			switch w.look(); {
 			case line.Engine == "" && line.Rule != "terraform-provider":
-				w.expect(Unknown, piped, nohup)
+				w.expect(verdict.Unknown, piped, nohup)
 			case line.Rule == "pulumi-node-program", line.Rule == "pulumi-python-program":
-				w.expect(Orphaned, piped, nohup)
+				w.expect(verdict.Orphaned, piped, nohup)
 			default:
-				w.expect(Orphaned, piped)
-				w.expect(Live, nohup)
+				w.expect(verdict.Orphaned, piped)
+				w.expect(verdict.Live, nohup)
 			}
 		})
 	}
@@ -212,7 +211,7 @@ func TestAnOrphanThatIsItselfAnEngine(t *testing.T) {
 	w, d := crashed(t, "")
 	w.listen(d.program, loopback(42000))
 	nested := w.plugin(d.program, "pulumi-resource-aws", loopback(42000))
-	w.look().expect(Live, nested)
+	w.look().expect(verdict.Live, nested)
 	w.expectGuarded(d.program, "no-update-below")
 }
 
@@ -222,7 +221,7 @@ func TestTheListenerOfAnExitingHostOnlyDelays(t *testing.T) {
 	sockets := d.host.sockets
 	w.linger(d.host)
 	d.host.sockets = sockets // they close last
-	w.look().expect(Unknown, d.program)
+	w.look().expect(verdict.Unknown, d.program)
 	w.kill(d.host)
-	w.look().expect(Orphaned, d.program, d.esbuild)
+	w.look().expect(verdict.Orphaned, d.program, d.esbuild)
 }

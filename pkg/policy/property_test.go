@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -37,7 +36,7 @@ type history struct {
 
 func pick[T any](h *history, choices ...T) T { return choices[h.random.IntN(len(choices))] }
 
-func (h *history) alive(r *row) bool { return h.rows[r.PID] == r && r.State != scan.Zombie }
+func (h *history) alive(r *row) bool { return h.rows[r.PID] == r && r.State != proc.Zombie }
 
 // anyOf returns a running process, or else a shell.
 func (h *history) anyOf(rows ...*row) *row {
@@ -172,7 +171,7 @@ func (h *history) event() {
 			func() { h.connectUnix(shell, member, "/run/app.sock") },
 		)()
 	case 13:
-		member.State = scan.Stopped
+		member.State = proc.Stopped
 	case 14, 15:
 		h.startEngaged(shell)
 	}
@@ -219,7 +218,7 @@ func generatedPolicies(t *testing.T) []*Policy {
 
 func (h *history) victims() []int {
 	verdicts := h.verdicts()
-	return h.pids(func(r *row) bool { return verdicts[r.PID] == Orphaned })
+	return h.pids(func(r *row) bool { return verdicts[r.PID] == verdict.Orphaned })
 }
 
 // untouchable works out from the generator's own records what must not be signalled.
@@ -316,7 +315,7 @@ func TestUnreadableFactAddsNoVictim(t *testing.T) {
 		})
 		for i, unreadable := range slices.SortedFunc(maps.Keys(asked), compareFacts) {
 			// It fails in one look, or in all of them.
-			failure, when := []error{errBroken, scan.ErrDenied}[(seed+i)%2], (seed+i)%(looksPerHistory+1)
+			failure, when := []error{errBroken, proc.ErrDenied}[(seed+i)%2], (seed+i)%(looksPerHistory+1)
 			replays++
 			play(t, policies, seed, func(h *history, number int, look func()) {
 				if clear(h.broken); when == number || when == looksPerHistory {

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -61,7 +61,7 @@ func TestSparedParentLendsNoProof(t *testing.T) {
 func TestBorrowedProofWaitsOutTheLongerGrace(t *testing.T) {
 	w, d := crashed(t, terminateTerraform)
 	terraform := w.plugin(d.provider, "terraform-provider-disk")
-	if f := w.look().finding(terraform); f.Verdict != Orphaned || f.Grace != 10*time.Minute {
+	if f := w.look().finding(terraform); f.Verdict != verdict.Orphaned || f.Grace != 10*time.Minute {
 		t.Errorf("it is %s with a grace of %s", f.Verdict, f.Grace)
 	}
 }
@@ -72,9 +72,9 @@ func TestChildWithItsOwnRuleHasOneVerdict(t *testing.T) {
 	w.look()
 	child := w.spawn(d.wrapper, "node", dynamicScript, engineAt)
 	child.streams = [3]proc.Stream{}
-	w.look().expect(Live, child)
+	w.look().expect(verdict.Live, child)
 	w.judge = Judge{}
-	w.look().expect(Live, child)
+	w.look().expect(verdict.Live, child)
 }
 
 func TestAnyPacksEngineBelowAnOrphanSparesIt(t *testing.T) {
@@ -96,7 +96,7 @@ func TestChildrenOfAProgramThatExitedGoWithTheCrashedRun(t *testing.T) {
 				w.look()
 			}
 			w.kill(d.cli, d.program)
-			w.look().expect(Orphaned, children...)
+			w.look().expect(verdict.Orphaned, children...)
 			if run := w.run(children[0]); run.State != "crashed" || run.Directory != "/srv/app" || (run.Stack == "dev") != watched {
 				t.Errorf("the run is %+v", run)
 			}
@@ -104,13 +104,13 @@ func TestChildrenOfAProgramThatExitedGoWithTheCrashedRun(t *testing.T) {
 			w.kill(d.members()[2:]...)
 			w.kill(d.host)
 			w.restart()
-			w.look().expect(Orphaned, children...)
+			w.look().expect(verdict.Orphaned, children...)
 		})
 	}
 }
 
 func TestAttachedChildNeedsNoPipeButOneInTheHostsGroupDoes(t *testing.T) {
-	for want, watched := range map[verdict.Verdict]bool{Orphaned: true, unlisted: false} {
+	for want, watched := range map[verdict.Verdict]bool{verdict.Orphaned: true, unlisted: false} {
 		w, d := running(t, "")
 		quiet, grouped := w.spawn(d.program, "tunnel"), w.spawn(d.program, "watcher").setpgid()
 		quiet.streams = [3]proc.Stream{}
@@ -141,7 +141,7 @@ func TestChildDetachedOnPurposeStays(t *testing.T) {
 				w.kill(d.cli, d.program)
 				for range 3 {
 					w.look().expectSpared(child, worker)
-					w.expect(Orphaned, d.host, d.esbuild)
+					w.expect(verdict.Orphaned, d.host, d.esbuild)
 				}
 			})
 		}
@@ -174,7 +174,7 @@ func TestWhatARunThatIsNotProvedCrashedLeavesIsOnlyShown(t *testing.T) {
 			w.look()
 			end(w, d)
 			for range 3 {
-				w.look().expect(Live, children...)
+				w.look().expect(verdict.Live, children...)
 			}
 		})
 	}
@@ -184,7 +184,7 @@ func TestLeftoverTakesTheLongestGraceAboveIt(t *testing.T) {
 	w, d := running(t, "")
 	helm, byPath := w.spawn(d.provider, "helm"), w.plugin(d.cli, "/src/my-provider", "--serve")
 	w.look().kill(d.cli, d.provider, d.program)
-	w.look().expect(Orphaned, helm, byPath, d.esbuild)
+	w.look().expect(verdict.Orphaned, helm, byPath, d.esbuild)
 	for r, want := range map[*row]time.Duration{helm: 10 * time.Minute, byPath: 10 * time.Minute, d.esbuild: 10 * time.Second} {
 		if got := w.finding(r).Grace; got != want {
 			t.Errorf("%s has a grace of %s, want %s", r.Name, got, want)
@@ -206,11 +206,11 @@ func TestProtectOnAStackOutlastsARestart(t *testing.T) {
 	prod := w.deploy(dev.shell, 42000, "prod")
 	w.look().restart()
 	w.kill(dev.cli, dev.program, prod.cli, prod.program)
-	w.look().expect(Orphaned, dev.host, dev.provider, dev.esbuild)
+	w.look().expect(verdict.Orphaned, dev.host, dev.provider, dev.esbuild)
 	w.expectSpared(prod.host, prod.provider, prod.esbuild)
 
 	w.judge = Judge{}
-	w.look().expectBecause(Protected, dev.host, "{stack: prod*}, cannot be evaluated")
+	w.look().expectBecause(verdict.Protected, dev.host, "{stack: prod*}, cannot be evaluated")
 	if advice := w.finding(dev.host).Conditions; !strings.Contains(advice[len(advice)-1].Setting, "path") {
 		t.Errorf("it does not say what to write instead: %+v", advice)
 	}
@@ -233,7 +233,7 @@ func TestProgramIsKnownWhateverItIsCalled(t *testing.T) {
 			disguise(w, d)
 			w.look().restart()
 			w.kill(d.cli, d.host)
-			w.look().expect(Orphaned, d.program, d.esbuild)
+			w.look().expect(verdict.Orphaned, d.program, d.esbuild)
 			if f := w.finding(d.program); f.Role != "program" {
 				t.Errorf("its role is %q", f.Role)
 			}
@@ -255,7 +255,7 @@ func TestProviderRunFromSource(t *testing.T) {
 		provider := w.spawn(d.host, words(line)...)
 		w.pipe(provider, d.host, 0, 1, 2)
 		w.look().kill(d.cli, d.host)
-		if f := w.look().finding(provider); f.Verdict != Orphaned || f.Rule != "pulumi-provider" || f.Grace != 10*time.Minute {
+		if f := w.look().finding(provider); f.Verdict != verdict.Orphaned || f.Rule != "pulumi-provider" || f.Grace != 10*time.Minute {
 			t.Errorf("%s is %s under %q, with a grace of %s", line, f.Verdict, f.Rule, f.Grace)
 		}
 	}
@@ -265,9 +265,9 @@ func TestConverterEndsByItsPipes(t *testing.T) {
 	w := newWorld(t, "")
 	cli := w.spawn(w.login(alice), "pulumi", "convert")
 	converter := w.plugin(cli, "pulumi-converter-terraform")
-	w.look().expect(Live, converter)
+	w.look().expect(verdict.Live, converter)
 	w.kill(cli)
-	w.look().expect(Orphaned, converter)
+	w.look().expect(verdict.Orphaned, converter)
 }
 
 // shimmed returns a program below two wrappers, whose host has gone with its engine.
@@ -283,12 +283,12 @@ func shimmed(t *testing.T, config string) (w *world, outer, inner, program *row)
 
 func TestWrappersGoWithWhatTheyWrap(t *testing.T) {
 	w, outer, inner, program := shimmed(t, "")
-	w.look().expect(Orphaned, outer, inner, program)
+	w.look().expect(verdict.Orphaned, outer, inner, program)
 	w.condemn(program)
 	w.kill(program)
 	w.age(longIdle)
 	w.restart()
-	w.look().expect(Orphaned, outer, inner)
+	w.look().expect(verdict.Orphaned, outer, inner)
 }
 
 func TestWrapperThatWasNotSignalledGoesOnAfterItsOrphan(t *testing.T) {
@@ -303,14 +303,14 @@ func TestWhatIsNoWrapper(t *testing.T) {
 		change  func(w *world, outer, inner *row)
 		program verdict.Verdict
 	}{
-		"another program":        {func(_ *world, _, inner *row) { inner.exec("make") }, Live},
-		"another stdout":         {func(w *world, outer, _ *row) { w.pipe(outer, &row{}, 1) }, Live},
-		"its parent is there":    {func(_ *world, outer, _ *row) { outer.PPID = outer.Session + 1 }, Live},
-		"its stdout is read":     {func(w *world, outer, _ *row) { w.rows[1].pipes = []proc.End{outer.streams[1].Far} }, Live},
-		"it opted out":           {func(_ *world, outer, _ *row) { outer.env[optOutVariable] = "1" }, Protected},
-		"it is protected":        {func(_ *world, outer, _ *row) { outer.directory = "/srv/prod" }, Protected},
-		"it has other work":      {func(w *world, _, inner *row) { w.spawn(inner, "rsync") }, Orphaned},
-		"its stdout is in doubt": {func(w *world, outer, _ *row) { w.breakFact("Streams", outer) }, Unknown},
+		"another program":        {func(_ *world, _, inner *row) { inner.exec("make") }, verdict.Live},
+		"another stdout":         {func(w *world, outer, _ *row) { w.pipe(outer, &row{}, 1) }, verdict.Live},
+		"its parent is there":    {func(_ *world, outer, _ *row) { outer.PPID = outer.Session + 1 }, verdict.Live},
+		"its stdout is read":     {func(w *world, outer, _ *row) { w.rows[1].pipes = []proc.End{outer.streams[1].Far} }, verdict.Live},
+		"it opted out":           {func(_ *world, outer, _ *row) { outer.env[optOutVariable] = "1" }, verdict.Protected},
+		"it is protected":        {func(_ *world, outer, _ *row) { outer.directory = "/srv/prod" }, verdict.Protected},
+		"it has other work":      {func(w *world, _, inner *row) { w.spawn(inner, "rsync") }, verdict.Orphaned},
+		"its stdout is in doubt": {func(w *world, outer, _ *row) { w.breakFact("Streams", outer) }, verdict.Unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, outer, inner, program := shimmed(t, "protect: [{path: /srv/prod}]")
@@ -327,12 +327,12 @@ func TestNamedStreamsAndListeners(t *testing.T) {
 		change func(w *world, job *row)
 		want   verdict.Verdict
 	}{
-		"stderr on a terminal":  {func(_ *world, job *row) { job.streams[2] = proc.Stream{Kind: scan.Device} }, Orphaned},
-		"stdin on /dev/null":    {func(_ *world, job *row) { job.streams[0] = proc.Stream{} }, Live},
-		"stdout is still read":  {func(w *world, job *row) { w.pipe(job, w.rows[1], 1) }, Live},
-		"it listens":            {func(w *world, job *row) { w.listen(job, "0.0.0.0:8080") }, Live},
-		"its child listens":     {func(w *world, job *row) { w.listen(w.spawn(job, "vite"), "[::1]:8080") }, Live},
-		"its child is in doubt": {func(w *world, job *row) { w.breakFact("Sockets", w.spawn(job, "vite")) }, Unknown},
+		"stderr on a terminal":  {func(_ *world, job *row) { job.streams[2] = proc.Stream{Kind: proc.Device} }, verdict.Orphaned},
+		"stdin on /dev/null":    {func(_ *world, job *row) { job.streams[0] = proc.Stream{} }, verdict.Live},
+		"stdout is still read":  {func(w *world, job *row) { w.pipe(job, w.rows[1], 1) }, verdict.Live},
+		"it listens":            {func(w *world, job *row) { w.listen(job, "0.0.0.0:8080") }, verdict.Live},
+		"its child listens":     {func(w *world, job *row) { w.listen(w.spawn(job, "vite"), "[::1]:8080") }, verdict.Live},
+		"its child is in doubt": {func(w *world, job *row) { w.breakFact("Sockets", w.spawn(job, "vite")) }, verdict.Unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, rule)
@@ -350,7 +350,7 @@ func TestPackThatOnlyReportsSparesNothingOfAnotherTree(t *testing.T) {
 	worker := w.plugin(d.program, "node", "/srv/app/node_modules/jest-worker/build/workers/processChild.js")
 	worker.env["JEST_WORKER_ID"] = "1"
 	w.look().kill(d.cli, d.program)
-	if f := w.look().finding(worker); f.Verdict != Orphaned || f.Action != Terminate {
+	if f := w.look().finding(worker); f.Verdict != verdict.Orphaned || f.Action != rules.Terminate {
 		t.Errorf("it is %s under %q, whose action is %s", f.Verdict, f.Rule, f.Action)
 	}
 }
@@ -375,7 +375,7 @@ func TestRecordOfVersion1(t *testing.T) {
 	if err := w.judge.Restore(record, 0); err != nil {
 		t.Fatal(err)
 	}
-	w.look().expect(Orphaned, append(children, d.host)...)
+	w.look().expect(verdict.Orphaned, append(children, d.host)...)
 	if run := w.run(d.host); run.Stack != "dev" || run.Project != "shop" || run.Operation != "up" || run.EnginePID != d.cli.PID {
 		t.Errorf("the run is %+v", run)
 	}

@@ -1,6 +1,10 @@
 package policy
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
+)
 
 func TestSelectors(t *testing.T) {
 	for entries, selected := range map[string]bool{
@@ -13,9 +17,9 @@ func TestSelectors(t *testing.T) {
 		for _, key := range []string{"protect", "only"} {
 			t.Run(key+" "+entries, func(t *testing.T) {
 				w, d := crashed(t, key+": ["+entries+"]")
-				want := Protected
+				want := verdict.Protected
 				if selected == (key == "only") {
-					want = Orphaned
+					want = verdict.Orphaned
 				}
 				w.look().expect(want, d.members()...)
 			})
@@ -25,7 +29,7 @@ func TestSelectors(t *testing.T) {
 
 func TestProtectWinsOverOnly(t *testing.T) {
 	w, d := crashed(t, "{protect: [{stack: dev}], only: [{stack: dev}]}")
-	w.look().expect(Protected, d.members()...)
+	w.look().expect(verdict.Protected, d.members()...)
 }
 
 func TestSelectorThatCannotBeEvaluatedSpares(t *testing.T) {
@@ -39,7 +43,7 @@ func TestSelectorThatCannotBeEvaluatedSpares(t *testing.T) {
 				d := w.deploy(w.login(nameless), enginePort, "dev")
 				w.kill(d.cli, d.program)
 				w.breakFact("Directory", d.provider)
-				w.look().expectBecause(Protected, d.provider, unknown+" is unknown")
+				w.look().expectBecause(verdict.Protected, d.provider, unknown+" is unknown")
 			})
 		}
 	}
@@ -48,20 +52,20 @@ func TestSelectorThatCannotBeEvaluatedSpares(t *testing.T) {
 func TestSelectorWithAKeyThatIsKnownNotToMatch(t *testing.T) {
 	w, d := crashed(t, "protect: [{stack: prod, user: bob}]")
 	w.kill(d.program)
-	w.look().expect(Orphaned, d.provider)
+	w.look().expect(verdict.Orphaned, d.provider)
 }
 
 func TestStackWithItsOrganizationIsProtected(t *testing.T) {
 	w := newWorld(t, "protect: [{stack: 'prod*'}]")
 	d := w.deploy(w.login(alice), enginePort, "acme/production")
 	w.kill(d.cli)
-	w.look().expect(Protected, d.members()...)
+	w.look().expect(verdict.Protected, d.members()...)
 }
 
 func TestEitherUserOfASetuidProcessSparesIt(t *testing.T) {
 	for _, config := range []string{"protect: [{user: root}]", "protect: [{user: alice}]", "only: [{user: alice}]"} {
 		w, d := crashed(t, config)
 		d.provider.EUID = rootUID
-		w.look().expect(Protected, d.provider)
+		w.look().expect(verdict.Protected, d.provider)
 	}
 }

@@ -25,9 +25,9 @@ func (l *look) describeShell(f *Finding, p *table.Process, member *runs.Member) 
 	f.Shell = true
 	subject := verdict.SubjectOf(l.table, p, member.Labels, runs.ExecTool)
 	switch {
-	case verdict.NoOptOut(l.table, p).Result != Holds, verdict.NotProtected(l.table, subject).Result != Holds:
+	case verdict.NoOptOut(l.table, p).Result != verdict.Holds, verdict.NotProtected(l.table, subject).Result != verdict.Holds:
 		f.KeptBy = KeptByProtect
-	case verdict.WithinOnly(l.table, subject).Result != Holds:
+	case verdict.WithinOnly(l.table, subject).Result != verdict.Holds:
 		f.KeptBy = KeptByOnly
 	}
 }

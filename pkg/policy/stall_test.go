@@ -4,7 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -21,7 +22,7 @@ func (w *world) wait(span time.Duration, share float64, rows ...*row) (stalled b
 			r.CPU += time.Duration(share * float64(w.policy.Interval))
 		}
 		for _, u := range w.look().findings.Updates {
-			stalled = stalled || u.Verdict == Stalled
+			stalled = stalled || u.Verdict == verdict.Stalled
 		}
 	}
 	return stalled
@@ -39,7 +40,7 @@ func TestHungUpdateStalls(t *testing.T) {
 		w, d := running(t, config)
 		d.program.CPU = time.Hour // before it hung
 		w.expectNoStall(after, hungShare, d.program)
-		w.look().expect(Stalled, append(d.members(), d.cli)...)
+		w.look().expect(verdict.Stalled, append(d.members(), d.cli)...)
 		u := w.update(d.cli)
 		if u.Idle != after || u.Operation != "up" || u.Project != "shop" || u.Stack != "dev" || !u.Interruptible {
 			t.Errorf("the update is %+v", u)
@@ -49,7 +50,7 @@ func TestHungUpdateStalls(t *testing.T) {
 		}
 		for range 200 {
 			w.wait(w.policy.Interval, hungShare, d.program)
-			w.expectBecause(Stalled, d.cli, "may only be slow")
+			w.expectBecause(verdict.Stalled, d.cli, "may only be slow")
 		}
 	}
 }
@@ -95,10 +96,10 @@ func TestProgressClearsAStall(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w, d := running(t, "")
 			w.wait(3*stallTime, 0)
-			w.expect(Stalled, d.cli)
+			w.expect(verdict.Stalled, d.cli)
 			progress(w, d)
 			w.expectNoStall(stallTime, 0)
-			w.look().expect(Stalled, d.cli)
+			w.look().expect(verdict.Stalled, d.cli)
 		})
 	}
 }
@@ -114,7 +115,7 @@ func TestConnectionRestartsTheIdleTime(t *testing.T) {
 			d.provider.sockets = quiet
 			w.expectNoStall(stallTime-time.Minute, 0)
 			w.wait(2*time.Minute, 0)
-			w.expect(Stalled, d.cli)
+			w.expect(verdict.Stalled, d.cli)
 		})
 	}
 }
@@ -125,8 +126,8 @@ func TestIdleUpdatesThatAreNotStalled(t *testing.T) {
 		"a local proxy":          func(w *world, d deployment) { w.connect(d.esbuild, d.shell, "127.0.0.1:3128") },
 		"docker.sock":            func(w *world, d deployment) { w.connectUnix(d.provider, w.rows[1], "/run/docker.sock") },
 		"a prompt":               func(w *world, d deployment) { w.kill(d.program, d.esbuild, d.provider, d.wrapper, d.dynamic) },
-		"Ctrl-Z":                 func(_ *world, d deployment) { d.cli.State = scan.Stopped },
-		"a stopped program":      func(_ *world, d deployment) { d.program.State = scan.Stopped },
+		"Ctrl-Z":                 func(_ *world, d deployment) { d.cli.State = proc.Stopped },
+		"a stopped program":      func(_ *world, d deployment) { d.program.State = proc.Stopped },
 		"a traced provider":      func(_ *world, d deployment) { d.provider.traced = true },
 		"a traced CLI":           func(_ *world, d deployment) { d.cli.traced = true },
 		"node --inspect-brk":     func(_ *world, d deployment) { d.program.exec(words("node --inspect-brk RUN PORTS .")...) },
@@ -143,7 +144,7 @@ func TestIdleUpdatesThatAreNotStalled(t *testing.T) {
 			w, d := running(t, "")
 			excuse(w, d)
 			w.expectNoStall(2*stallTime, 0)
-			w.expect(Live, d.cli, d.host)
+			w.expect(verdict.Live, d.cli, d.host)
 		})
 	}
 }
@@ -165,16 +166,16 @@ func TestIdleUpdatesThatAreStalled(t *testing.T) {
 			w, d := running(t, "")
 			shape(w, d)
 			w.wait(stallTime+time.Minute, 0)
-			w.expect(Stalled, d.cli)
+			w.expect(verdict.Stalled, d.cli)
 		})
 	}
 }
 
 func TestStoppedTimeIsNotIdleTime(t *testing.T) {
 	w, d := running(t, "")
-	d.cli.State = scan.Stopped
+	d.cli.State = proc.Stopped
 	w.wait(2*stallTime, 0)
-	d.cli.State = scan.Running
+	d.cli.State = proc.Running
 	w.expectNoStall(stallTime-time.Minute, 0)
 }
 
@@ -198,8 +199,8 @@ func TestUpdatesStallOneByOne(t *testing.T) {
 	w, outer := running(t, "")
 	inner, busy := w.deploy(outer.provider, 42000, "inner"), w.deploy(outer.shell, 43000, "busy")
 	w.wait(2*stallTime, 0.5, busy.program)
-	w.expect(Stalled, inner.cli, inner.program)
-	w.expect(Live, outer.cli, outer.program, busy.cli)
+	w.expect(verdict.Stalled, inner.cli, inner.program)
+	w.expect(verdict.Live, outer.cli, outer.program, busy.cli)
 }
 
 func TestBriefConnectionsAreSeenWhenAStallWouldBringASignal(t *testing.T) {

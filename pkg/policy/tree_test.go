@@ -7,7 +7,6 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -25,12 +24,12 @@ func TestDescendantsFollowTheNearestRule(t *testing.T) {
 		action        rules.Action
 		grace         time.Duration
 	}{
-		{worker, d.program, "pulumi-node-program", Terminate, 7 * time.Second},
-		{dotnet, d.host, "pulumi-language-host", Terminate, 10 * time.Minute},
-		{belowProvider, provider, "pulumi-provider", Terminate, 10 * time.Minute},
-		{belowTerraform, terraform, "terraform-provider", Terminate, 10 * time.Minute},
+		{worker, d.program, "pulumi-node-program", rules.Terminate, 7 * time.Second},
+		{dotnet, d.host, "pulumi-language-host", rules.Terminate, 10 * time.Minute},
+		{belowProvider, provider, "pulumi-provider", rules.Terminate, 10 * time.Minute},
+		{belowTerraform, terraform, "terraform-provider", rules.Terminate, 10 * time.Minute},
 	} {
-		w.expect(Orphaned, c.member, c.owner)
+		w.expect(verdict.Orphaned, c.member, c.owner)
 		for _, f := range []Finding{w.finding(c.member), w.finding(c.owner)} {
 			if f.Owner != c.owner.ID || f.Rule != c.rule || f.Action != c.action {
 				t.Errorf("%d follows %d: %s, %s; want %+v", f.Process.PID, f.Owner.PID, f.Rule, f.Action, c)
@@ -45,7 +44,7 @@ func TestDescendantsFollowTheNearestRule(t *testing.T) {
 func TestIgnoredRuleHidesItsWholeTree(t *testing.T) {
 	w, d := crashed(t, "rules: [{name: pulumi-node-program, action: ignore}]")
 	w.look().expect(unlisted, d.program, d.esbuild)
-	w.expect(Orphaned, d.host)
+	w.expect(verdict.Orphaned, d.host)
 }
 
 func TestDescendantsThatStay(t *testing.T) {
@@ -64,7 +63,7 @@ func TestDescendantsThatStay(t *testing.T) {
 			grandchild := w.spawn(child, "worker")
 			w.age(longIdle)
 			w.look().expectSpared(child, grandchild)
-			w.expect(Orphaned, d.program, d.esbuild)
+			w.expect(verdict.Orphaned, d.program, d.esbuild)
 			w.condemn(d.host, d.program)
 			w.kill(d.host, d.program)
 			w.look().expectSpared(child, grandchild)
@@ -81,11 +80,11 @@ func TestMembersAreRememberedFromTheOrphanedVerdictOn(t *testing.T) {
 	w.kill(d.cli)
 	child := w.spawn(d.program, "sh")
 	grandchild := w.spawn(child, "worker")
-	w.look().expectBecause(Live, backgrounded, "on purpose")
+	w.look().expectBecause(verdict.Live, backgrounded, "on purpose")
 
 	for _, gone := range [][]*row{{child}, {d.program, d.host}} {
 		w.kill(gone...)
-		w.look().expect(Orphaned, grandchild)
+		w.look().expect(verdict.Orphaned, grandchild)
 		if f := w.finding(grandchild); f.Owner != d.program.ID || f.Stack != "dev" {
 			t.Errorf("it follows %d in stack %q, want the program's", f.Owner.PID, f.Stack)
 		}
@@ -109,7 +108,7 @@ func TestRememberedMemberIsStillJudged(t *testing.T) {
 			w, d := crashed(t, "")
 			w.look().condemn(d.host, d.program)
 			w.kill(d.host, d.program)
-			w.look().expect(Orphaned, d.esbuild)
+			w.look().expect(verdict.Orphaned, d.esbuild)
 			alter(w, d)
 			w.look().expectSpared(d.esbuild)
 		})
@@ -128,16 +127,16 @@ func TestRememberedMemberFollowsASparedOwner(t *testing.T) {
 func TestRememberedChildFollowsItsParentsNewRule(t *testing.T) {
 	w, d := crashed(t, "")
 	worker := w.spawn(d.esbuild, "worker")
-	w.look().expect(Orphaned, worker)
+	w.look().expect(verdict.Orphaned, worker)
 	d.esbuild.exec("pulumi-resource-aws")
-	w.look().expect(Unknown, d.esbuild)
+	w.look().expect(verdict.Unknown, d.esbuild)
 	w.expectSpared(worker)
 }
 
 func TestDeniedArgumentsInATreeAreADoubt(t *testing.T) {
 	w, d := crashed(t, "")
 	child := w.spawn(d.program, "node", "--inspect", "server.js")
-	w.broken[fact{"Args", child.PID}] = scan.ErrDenied
+	w.broken[fact{"Args", child.PID}] = proc.ErrDenied
 	w.look().expectSpared(child)
 }
 
@@ -145,16 +144,16 @@ func TestCondemnedProcessIsNotSavedByClosingItsPipes(t *testing.T) {
 	w, d := crashed(t, "")
 	w.look().condemn(d.provider)
 	d.provider.streams, d.wrapper.streams = [3]proc.Stream{}, [3]proc.Stream{}
-	w.look().expect(Orphaned, d.provider)
-	w.expect(Live, d.wrapper)
+	w.look().expect(verdict.Orphaned, d.provider)
+	w.expect(verdict.Live, d.wrapper)
 
 	w.breakFact("Args", d.provider)
-	w.look().expect(Unknown, d.provider)
+	w.look().expect(verdict.Unknown, d.provider)
 	clear(w.broken)
-	w.look().expect(Orphaned, d.provider)
+	w.look().expect(verdict.Orphaned, d.provider)
 
 	w.listen(w.spawn(d.shell, "pulumi", "up"), engineAt)
-	w.look().expect(Live, d.provider)
+	w.look().expect(verdict.Live, d.provider)
 }
 
 func TestCondemnDoesNothingForASparedProcess(t *testing.T) {
@@ -163,7 +162,7 @@ func TestCondemnDoesNothingForASparedProcess(t *testing.T) {
 	w.look().condemn(d.provider)
 	w.kill(d.cli)
 	d.provider.streams = [3]proc.Stream{}
-	w.look().expect(Live, d.provider)
+	w.look().expect(verdict.Live, d.provider)
 }
 
 func TestChildForkedOnTheWayOut(t *testing.T) {
@@ -202,7 +201,7 @@ func TestChildForkedOnTheWayOut(t *testing.T) {
 			w.kill(d.provider, d.wrapper)
 			w.look().expectSpared(ofTheWrapper)
 			if c.caught {
-				w.expect(Orphaned, stray, belowStray)
+				w.expect(verdict.Orphaned, stray, belowStray)
 			} else {
 				w.expectSpared(stray, belowStray)
 			}
@@ -217,7 +216,7 @@ func TestStrayInASharedGroup(t *testing.T) {
 		w.look().condemn(d.host, d.program)
 		child, fork := w.spawn(d.program, "cleanup"), w.spawn(d.program, d.program.args...)
 		w.kill(d.host, d.program)
-		w.look().expect(Orphaned, child, fork)
+		w.look().expect(verdict.Orphaned, child, fork)
 		if got := w.finding(fork).Owner; got != d.program.ID {
 			t.Fatalf("the program's copy follows %d:\n%s", got.PID, w)
 		}
@@ -239,7 +238,7 @@ func TestStrayWaitsWhileItsGroupIsInDoubt(t *testing.T) {
 		w.breakFact(method, d.esbuild)
 		w.look().expectSpared(stray)
 		clear(w.broken)
-		w.look().expect(Orphaned, stray)
+		w.look().expect(verdict.Orphaned, stray)
 	}
 }
 
@@ -269,7 +268,7 @@ func TestCopyForkedOnTheWayOutGetsNoGraceOfItsOwn(t *testing.T) {
 			w.kill(d.provider)
 		}
 		for range 2 {
-			w.look().expect(Orphaned, late, other, early)
+			w.look().expect(verdict.Orphaned, late, other, early)
 			for r, owner := range map[*row]*row{late: d.provider, other: other, early: early} {
 				if got := w.finding(r).Owner; got != owner.ID {
 					t.Fatalf("%d follows %d, want %d:\n%s", r.PID, got.PID, owner.PID, w)
@@ -278,7 +277,7 @@ func TestCopyForkedOnTheWayOutGetsNoGraceOfItsOwn(t *testing.T) {
 		}
 		w.listen(w.spawn(d.shell, "pulumi", "up"), engineAt)
 		w.look().expectSpared(late)
-		w.look().expect(Live, late)
+		w.look().expect(verdict.Live, late)
 	}
 }
 
@@ -286,10 +285,10 @@ func TestChildOfAParentThatIsSlowToExit(t *testing.T) {
 	w, d := crashed(t, "")
 	w.look().condemn(d.provider)
 	child := w.spawn(d.provider, "cleanup")
-	w.broken[fact{"Args", d.provider.PID}] = scan.ErrGone
+	w.broken[fact{"Args", d.provider.PID}] = proc.ErrGone
 	w.look()
 	w.kill(d.provider)
-	w.look().expect(Orphaned, child)
+	w.look().expect(verdict.Orphaned, child)
 }
 
 func TestPassingDoubtLetsNoMemberEscape(t *testing.T) {
@@ -307,10 +306,10 @@ func TestPassingDoubtLetsNoMemberEscape(t *testing.T) {
 			w.look()
 			w.kill(d.esbuild)
 			doubt(w, d, worker)
-			w.look().expect(Unknown, worker)
+			w.look().expect(verdict.Unknown, worker)
 			clear(w.broken)
 			worker.PPID = 1
-			w.look().expect(Orphaned, worker)
+			w.look().expect(verdict.Orphaned, worker)
 		})
 	}
 }
@@ -322,19 +321,19 @@ func TestZombies(t *testing.T) {
 	w.kill(d.cli, d.host)
 	w.linger(d.host)
 	w.linger(d.dynamic)
-	w.look().expectBecause(Zombie, d.host, "sleep") // by its cut-off name
-	w.expectBecause(Zombie, d.host, "init")
+	w.look().expectBecause(verdict.Zombie, d.host, "sleep") // by its cut-off name
+	w.expectBecause(verdict.Zombie, d.host, "init")
 	w.expect(unlisted, d.dynamic) // any node has that name
-	w.expect(Orphaned, d.program, d.wrapper)
+	w.expect(verdict.Orphaned, d.program, d.wrapper)
 
 	w.condemn(d.program)
 	w.linger(d.program)
 	for range 2 {
-		w.look().expect(Zombie, d.program) // by an earlier look
+		w.look().expect(verdict.Zombie, d.program) // by an earlier look
 		if f := w.finding(d.program); f.Rule != "pulumi-node-program" || w.finding(d.host).Rule != "pulumi-language-host" {
 			t.Errorf("the rules are %q and %q", f.Rule, w.finding(d.host).Rule)
 		}
-		w.expect(Orphaned, d.esbuild)
+		w.expect(verdict.Orphaned, d.esbuild)
 	}
 }
 
@@ -353,12 +352,12 @@ func TestCopyForkedInTheGraceGoesWithItsTree(t *testing.T) {
 	w, d := crashed(t, "")
 	w.look()
 	fork := w.spawn(d.program, programArgs(loopback(enginePort), loopback(enginePort+1), "dev")...)
-	if f := w.look().finding(fork); f.Verdict != Orphaned || f.Owner != d.program.ID {
+	if f := w.look().finding(fork); f.Verdict != verdict.Orphaned || f.Owner != d.program.ID {
 		t.Errorf("the copy is %s, and follows %d", f.Verdict, f.Owner.PID)
 	}
 	w.kill(d.program, d.host)
 	fork.exec("worker")
-	w.look().expect(Orphaned, fork)
+	w.look().expect(verdict.Orphaned, fork)
 }
 
 func TestAllBelowAMemberThatLeavesLaterStays(t *testing.T) {
@@ -372,9 +371,9 @@ func TestAllBelowAMemberThatLeavesLaterStays(t *testing.T) {
 			worker := w.spawn(server, "worker")
 			helper := w.spawn(worker, "helper")
 			w.age(longIdle)
-			w.look().expect(Orphaned, server, worker, helper)
+			w.look().expect(verdict.Orphaned, server, worker, helper)
 			leave(server)
-			w.look().expect(Protected, server)
+			w.look().expect(verdict.Protected, server)
 			w.expectSpared(worker, helper)
 		})
 	}
@@ -386,7 +385,7 @@ func TestLeftoverOutlastsAReloadOnlyIfItsProofStillStands(t *testing.T) {
 		before, after string
 		want          verdict.Verdict
 	}{
-		"a new action and grace": {job + ", " + proof, job + ", " + proof + ", grace: 1s", Orphaned},
+		"a new action and grace": {job + ", " + proof, job + ", " + proof + ", grace: 1s", verdict.Orphaned},
 		"a first proof":          {job, job + ", " + proof, unlisted},
 		"a narrower match":       {job + ", " + proof, "name: job, match: [{program: job, arg: --batch}], " + proof, unlisted},
 	} {
@@ -397,7 +396,7 @@ func TestLeftoverOutlastsAReloadOnlyIfItsProofStillStands(t *testing.T) {
 			worker := w.spawn(owner, "worker")
 			w.kill(shell)
 			w.look().look().kill(owner)
-			w.look().expect(Orphaned, worker)
+			w.look().expect(verdict.Orphaned, worker)
 			w.policy = parseOrFail(t, "rules: [{"+c.after+", action: terminate}]")
 			w.look().expect(c.want, worker)
 		})
@@ -422,10 +421,10 @@ func TestStrayInDoubtAtFirstSightDoesNotEscape(t *testing.T) {
 			stray := w.spawn(d.program, "worker")
 			w.kill(d.program, d.esbuild)
 			doubt(w, d, stray)
-			w.look().expect(Unknown, stray)
+			w.look().expect(verdict.Unknown, stray)
 			w.kill(d.host)
 			clear(w.broken)
-			w.look().expect(Orphaned, stray)
+			w.look().expect(verdict.Orphaned, stray)
 		})
 	}
 }
@@ -436,8 +435,8 @@ func TestConnectionOfAnExitingMemberOnlyDelaysSIGKILL(t *testing.T) {
 	w.connect(d.esbuild, d.program, loopback(43000))
 	w.look().condemn(d.host, d.program)
 	w.kill(d.host)
-	w.broken[fact{"Args", d.esbuild.PID}], w.broken[fact{"Sockets", d.esbuild.PID}] = scan.ErrGone, scan.ErrGone
-	w.look().expect(Unknown, d.program)
+	w.broken[fact{"Args", d.esbuild.PID}], w.broken[fact{"Sockets", d.esbuild.PID}] = proc.ErrGone, proc.ErrGone
+	w.look().expect(verdict.Unknown, d.program)
 
 	// Once it is a zombie its sockets have closed, so a connection that remains is an outsider's.
 	w.linger(d.esbuild)
@@ -457,7 +456,7 @@ func TestWrapperIsSparedWithACopyThatHasALowerPID(t *testing.T) {
 	w.kill(d.dynamic, d.wrapper)
 	wrapper := w.plugin(d.cli, "/bin/sh", wrapperScript, engineAt)
 	w.kill(d.cli)
-	w.look().expect(Orphaned, wrapper)
+	w.look().expect(verdict.Orphaned, wrapper)
 	child := w.spawnWithPID(d.dynamic.PID, wrapper, "node", dynamicScript, engineAt)
 	w.look()
 	child.traced = true
@@ -475,10 +474,10 @@ func TestChildOfAMemberInLastingDoubtStays(t *testing.T) {
 			helper := w.spawn(d.program, "helper")
 			child := w.spawn(helper, "server")
 			for _, method := range []string{"Env", "Sockets", "Listeners", "Network", "Streams", "Directory"} {
-				w.broken[fact{method, helper.PID}] = scan.ErrDenied
+				w.broken[fact{method, helper.PID}] = proc.ErrDenied
 			}
 			w.look().condemn(d.host, d.program)
-			w.look().expect(Unknown, helper, child)
+			w.look().expect(verdict.Unknown, helper, child)
 			w.kill(d.host, d.program, d.esbuild)
 			w.look().expectSpared(helper, child)
 			w.look().expectSpared(helper, child)
@@ -493,10 +492,10 @@ func TestGuardedServerIsNotDrawnIntoTheEnding(t *testing.T) {
 	w.connect(browser, server, loopback(43000))
 	w.look().condemn(d.host, d.program)
 	w.kill(d.host)
-	w.broken[fact{"Args", d.esbuild.PID}], w.broken[fact{"Sockets", d.esbuild.PID}] = scan.ErrGone, scan.ErrGone
+	w.broken[fact{"Args", d.esbuild.PID}], w.broken[fact{"Sockets", d.esbuild.PID}] = proc.ErrGone, proc.ErrGone
 	w.look().expectGuarded(server, "no-client")
 	w.breakFact("Sockets", server)
-	w.look().expect(Unknown, server)
+	w.look().expect(verdict.Unknown, server)
 	clear(w.broken)
 	w.kill(d.esbuild, d.program, browser)
 	w.look().expectSpared(server)

@@ -3,7 +3,9 @@ package policy
 import (
 	"testing"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // The tree is that of SST 4.17.1 with sudo 1.9.13, whose second process watches the command on a terminal of its own.
@@ -17,14 +19,14 @@ func TestTunnelOfAKilledSSTIsReportedToItsUser(t *testing.T) {
 	tunnel := w.spawn(monitor, words(command)...).setpgid().as(rootUID)
 	for _, hidden := range []*row{sudo, monitor, tunnel} {
 		for _, method := range []string{"Env", "Sockets", "Directory", "Streams", "Stream", "Network"} {
-			w.broken[fact{method, hidden.PID}] = scan.ErrDenied
+			w.broken[fact{method, hidden.PID}] = proc.ErrDenied
 		}
 	}
-	w.look().expect(Live, sudo)
+	w.look().expect(verdict.Live, sudo)
 
 	w.kill(sst)
-	w.look().expect(Orphaned, sudo)
-	if f := w.finding(sudo); f.Rule != "sst-tunnel" || f.Action != Report {
+	w.look().expect(verdict.Orphaned, sudo)
+	if f := w.finding(sudo); f.Rule != "sst-tunnel" || f.Action != rules.Report {
 		t.Errorf("%+v", f)
 	}
 }

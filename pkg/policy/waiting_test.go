@@ -75,11 +75,11 @@ func watchSST(t *testing.T, config string) *watched {
 const interruptStalls = "stalled: {action: interrupt}"
 
 func TestResolverAndLoggerCountForNothing(t *testing.T) {
-	for name, want := range map[string]verdict.Verdict{"/var/run/mDNSResponder": Stalled, "/run/systemd/journal/stdout": Stalled, "/run/docker.sock": Live} {
+	for name, want := range map[string]verdict.Verdict{"/var/run/mDNSResponder": verdict.Stalled, "/run/systemd/journal/stdout": verdict.Stalled, "/run/docker.sock": verdict.Live} {
 		w := watch(t, interruptStalls)
 		w.connectUnix(w.provider, w.rows[1], name)
 		w.provider.sockets[len(w.provider.sockets)-1].PeerName = name
-		if u := w.after(2 * stallTime); u.Verdict != want || u.Unattended != (want == Stalled) {
+		if u := w.after(2 * stallTime); u.Verdict != want || u.Unattended != (want == verdict.Stalled) {
 			t.Errorf("with a socket to %s: %+v", name, u)
 		}
 	}
@@ -90,11 +90,11 @@ func TestDataBetweenTwoSamplesIsProgress(t *testing.T) {
 	w.connect(w.sst, nil, "192.0.2.1:443")
 	for range 5 {
 		w.traffic++
-		if u := w.after(stallTime - time.Minute); u.Verdict != Live {
+		if u := w.after(stallTime - time.Minute); u.Verdict != verdict.Live {
 			t.Fatal(u.Reason)
 		}
 	}
-	if u := w.after(stallTime); u.Verdict != Stalled || u.Unattended || !strings.Contains(u.Reason, "silent connection to 192.0.2.1:443") {
+	if u := w.after(stallTime); u.Verdict != verdict.Stalled || u.Unattended || !strings.Contains(u.Reason, "silent connection to 192.0.2.1:443") {
 		t.Errorf("%+v", u)
 	}
 }
@@ -107,7 +107,7 @@ func TestSSTAndItsUpdateMayEachIdle(t *testing.T) {
 		w.sst.CPU += w.policy.Interval * 7 / 1000
 		u = w.after(0)
 	}
-	if u.Verdict != Stalled {
+	if u.Verdict != verdict.Stalled {
 		t.Error(u.Reason)
 	}
 }
@@ -117,10 +117,10 @@ func TestBusySSTDevHidesOnlyWhatWaitsForIt(t *testing.T) {
 		change func(*watched)
 		want   verdict.Verdict
 	}{
-		"a call that it may answer": {func(*watched) {}, Live},
-		"a call whose helper died":  {func(w *watched) { w.linger(w.spawn(w.sst, "node", "plugin.mjs")) }, Stalled},
-		"no call":                   {func(w *watched) { w.program.sockets = w.program.sockets[:len(w.program.sockets)-1] }, Stalled},
-		"no call, under sst deploy": {func(w *watched) { w.sst.exec("sst", "deploy"); w.program.sockets = nil }, Live},
+		"a call that it may answer": {func(*watched) {}, verdict.Live},
+		"a call whose helper died":  {func(w *watched) { w.linger(w.spawn(w.sst, "node", "plugin.mjs")) }, verdict.Stalled},
+		"no call":                   {func(w *watched) { w.program.sockets = w.program.sockets[:len(w.program.sockets)-1] }, verdict.Stalled},
+		"no call, under sst deploy": {func(w *watched) { w.sst.exec("sst", "deploy"); w.program.sockets = nil }, verdict.Live},
 	} {
 		w := watchSST(t, interruptStalls)
 		w.sst.exec("sst", "dev")
@@ -145,10 +145,10 @@ func TestLiveBuildHelperGetsAnHour(t *testing.T) {
 		t.Errorf("with no helper: %+v", u)
 	}
 	helper := w.spawn(w.sst, "node", "plugin.mjs")
-	if u := w.after(time.Hour - time.Minute); u.Verdict != Live || !strings.Contains(u.Reason, "building") {
+	if u := w.after(time.Hour - time.Minute); u.Verdict != verdict.Live || !strings.Contains(u.Reason, "building") {
 		t.Errorf("within the hour: %+v", u)
 	}
-	if u := w.after(2 * time.Minute); u.Verdict != Stalled || u.Unattended {
+	if u := w.after(2 * time.Minute); u.Verdict != verdict.Stalled || u.Unattended {
 		t.Errorf("after it: %+v", u)
 	}
 	w.spawn(w.sst, "node", "plugin.mjs")
@@ -162,10 +162,10 @@ func TestSlowCloudCallGetsAnHour(t *testing.T) {
 	w := watch(t, interruptStalls)
 	w.pending = 1
 	w.connect(w.provider, nil, "192.0.2.1:443")
-	if u := w.after(time.Hour - time.Minute); u.Verdict != Live || !strings.Contains(u.Reason, "waits for the cloud") {
+	if u := w.after(time.Hour - time.Minute); u.Verdict != verdict.Live || !strings.Contains(u.Reason, "waits for the cloud") {
 		t.Errorf("within the hour: %+v", u)
 	}
-	if u := w.after(2 * time.Minute); u.Verdict != Stalled || u.Unattended {
+	if u := w.after(2 * time.Minute); u.Verdict != verdict.Stalled || u.Unattended {
 		t.Errorf("after it: %+v", u)
 	}
 }
@@ -173,7 +173,7 @@ func TestSlowCloudCallGetsAnHour(t *testing.T) {
 func TestSSTThatCannotBeReadIsADoubt(t *testing.T) {
 	w := watchSST(t, interruptStalls)
 	w.breakFact("HoldsFile", w.sst)
-	if u := w.after(2 * stallTime); u.Verdict != Live || u.Abandoned != "" {
+	if u := w.after(2 * stallTime); u.Verdict != verdict.Live || u.Abandoned != "" {
 		t.Errorf("%+v", u)
 	}
 	w.kill(w.sst)
@@ -186,7 +186,7 @@ func TestUnreadableChildOfSSTDoesNotBlockAnInterruptByHand(t *testing.T) {
 	w := watchSST(t, "")
 	w.breakFact("Children", w.spawn(w.sst, "sudo"))
 	w.options.Explain = w.sst.PID
-	if u := w.after(2 * stallTime); u.Verdict != Live || !u.Interruptible {
+	if u := w.after(2 * stallTime); u.Verdict != verdict.Live || !u.Interruptible {
 		t.Errorf("%+v", u)
 	}
 }
@@ -197,7 +197,7 @@ func TestCheckpointIsReadOnlyWhenItMatters(t *testing.T) {
 	if w.after(stallTime - time.Minute); w.reads != 0 {
 		t.Errorf("%d reads before the stall", w.reads)
 	}
-	if u := w.after(stallTime); w.reads > 10 || u.Verdict != Stalled || u.Unattended {
+	if u := w.after(stallTime); w.reads > 10 || u.Verdict != verdict.Stalled || u.Unattended {
 		t.Errorf("%d reads gave %+v", w.reads, u)
 	}
 }
@@ -205,7 +205,7 @@ func TestCheckpointIsReadOnlyWhenItMatters(t *testing.T) {
 func TestNoSignalRestsOnAnEarlierReadOfTheCheckpoint(t *testing.T) {
 	w := watch(t, interruptStalls)
 	w.readErr = updates.ErrReading
-	if u := w.after(2 * stallTime); u.Verdict != Live {
+	if u := w.after(2 * stallTime); u.Verdict != verdict.Live {
 		t.Errorf("before the first answer: %+v", u)
 	}
 	w.readErr = nil
@@ -216,7 +216,7 @@ func TestNoSignalRestsOnAnEarlierReadOfTheCheckpoint(t *testing.T) {
 		want    bool
 	}{{0, nil, true}, {0, updates.ErrReading, false}, {0, nil, true}, {1, nil, false}} {
 		w.pending, w.readErr = look.pending, look.err
-		if u := w.after(0); u.Verdict != Stalled || u.Unattended != look.want {
+		if u := w.after(0); u.Verdict != verdict.Stalled || u.Unattended != look.want {
 			t.Errorf("after %+v: %+v", look, u)
 		}
 	}
@@ -250,7 +250,7 @@ func TestAnswerThatClosesItsConnectionIsProgress(t *testing.T) {
 		w.connect(w.program, nil, address)
 		w.after(2 * stallTime)
 		w.program.sockets = quiet
-		if u := w.after(stallTime - time.Minute); u.Verdict != Live {
+		if u := w.after(stallTime - time.Minute); u.Verdict != verdict.Live {
 			t.Errorf("after %s has answered: %+v", address, u)
 		}
 	}
@@ -269,7 +269,7 @@ func TestUnreadableCheckpointSparesOnlyWhatCouldBeInFlight(t *testing.T) {
 		w := watch(t, interruptStalls)
 		w.readErr = errBroken
 		c.change(w)
-		if u := w.after(2 * stallTime); u.Verdict != Stalled || u.Unattended != c.want {
+		if u := w.after(2 * stallTime); u.Verdict != verdict.Stalled || u.Unattended != c.want {
 			t.Errorf("with %s: %+v", name, u)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -33,7 +34,7 @@ func (w *world) pass(span time.Duration, eachMinute func()) {
 
 func (w *world) expectGrace(r *row, want time.Duration) {
 	w.t.Helper()
-	w.expect(Orphaned, r)
+	w.expect(verdict.Orphaned, r)
 	if got := w.finding(r).Grace; got != want {
 		w.t.Fatalf("%d has a grace of %s, want %s", r.PID, got, want)
 	}
@@ -121,7 +122,7 @@ func TestChildGoesOnlyAfterALongQuiet(t *testing.T) {
 	w.expectGuarded(d.provider, "not-working")
 	w.pass(time.Minute, func() {})
 	w.expectGrace(job, 10*time.Second)
-	w.expect(Orphaned, d.provider)
+	w.expect(verdict.Orphaned, d.provider)
 }
 
 func TestSingleLookSparesAChildThatMayHaveJustWorked(t *testing.T) {
@@ -138,7 +139,7 @@ func TestSingleLookSparesAChildThatMayHaveJustWorked(t *testing.T) {
 			past(w, child)
 			w.look().expectGuarded(child, "not-working")
 			w.pass(11*time.Minute, func() {})
-			w.expect(Orphaned, child)
+			w.expect(verdict.Orphaned, child)
 		})
 	}
 }
@@ -153,7 +154,7 @@ func TestParentWaitsForAWorkingChildsPipe(t *testing.T) {
 	for _, r := range []*row{d.host, d.program, shell, psql} {
 		w.expectGuarded(r, "not-working")
 	}
-	w.expect(Orphaned, d.provider)
+	w.expect(verdict.Orphaned, d.provider)
 	if state := w.run(psql).State; state != "crashed" || w.finding(d.program).Work != "" {
 		t.Errorf("the run is %s, and the program's work is %q", state, w.finding(d.program).Work)
 	}
@@ -213,7 +214,7 @@ func TestWorkingChildKeepsTheFarEndOfEachPipe(t *testing.T) {
 	results := proc.Pipe{End: w.newEnd(), Far: w.newEnd()}
 	worker.otherPipes = []proc.Pipe{results}
 	d.program.otherPipes = []proc.Pipe{{End: results.Far, Far: results.End}}
-	w.look().expect(Orphaned, dump, sort, d.program)
+	w.look().expect(verdict.Orphaned, dump, sort, d.program)
 	dump.written++
 	worker.written++
 	w.look().expectGuarded(sort, "not-working")
@@ -307,7 +308,7 @@ func TestForceEndsOnlyWhatWorkAloneSpares(t *testing.T) {
 		w.connect(r, nil, database)
 	}
 	w.options.Force = []int{named.PID, shared.PID}
-	w.look().expect(Orphaned, named)
+	w.look().expect(verdict.Orphaned, named)
 	w.expectGuarded(other, "not-working")
 	w.expectGuarded(shared, "not-in-use")
 }
@@ -318,7 +319,7 @@ func TestForceEndsAChildOfAWorkingScript(t *testing.T) {
 	psql := w.spawn(shell, "psql")
 	w.connect(psql, nil, database)
 	w.options.Force = []int{psql.PID}
-	w.look().expect(Orphaned, psql)
+	w.look().expect(verdict.Orphaned, psql)
 	w.expectGuarded(shell, "not-working")
 }
 
@@ -328,7 +329,7 @@ func TestWhatAChildDoesAfterSIGTERMIsNoWork(t *testing.T) {
 	w.look().condemn(d.program)
 	w.judge.NoteSignalled(child.ID)
 	child.written++
-	w.look().expect(Orphaned, child)
+	w.look().expect(verdict.Orphaned, child)
 }
 
 func TestWhatIsInUseStays(t *testing.T) {
@@ -357,11 +358,11 @@ func TestWhatIsInUseStays(t *testing.T) {
 			used, user := scene(w, d)
 			w.age(longIdle)
 			w.look().expectGuarded(used, "not-in-use")
-			w.expect(Orphaned, d.program)
+			w.expect(verdict.Orphaned, d.program)
 			w.kill(user)
 			w.kill(w.rowsBelow(used)...)
 			w.pass(11*time.Minute, func() {})
-			w.expect(Orphaned, used)
+			w.expect(verdict.Orphaned, used)
 		})
 	}
 }
@@ -389,7 +390,7 @@ func TestServerThatHasClosedItsListenerKeepsItsClients(t *testing.T) {
 	w, d := crashed(t, "")
 	w.listen(d.shell, "127.0.0.1:45678")
 	w.connect(d.program, d.shell, "127.0.0.1:45678")
-	w.look().expect(Orphaned, d.program)
+	w.look().expect(verdict.Orphaned, d.program)
 }
 
 func TestWorkIsReadOnlyOfWhatIsProved(t *testing.T) {
@@ -410,6 +411,6 @@ func TestReaderOfTheEnginesOutputKeepsNoPlugin(t *testing.T) {
 	}
 	tee.written++
 	w.look().kill(d.cli)
-	w.look().expect(Orphaned, d.host, d.program, d.provider)
+	w.look().expect(verdict.Orphaned, d.host, d.program, d.provider)
 	w.expectGuarded(tee, "not-working")
 }

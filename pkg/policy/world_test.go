@@ -154,7 +154,7 @@ func (w *world) expectBecause(want verdict.Verdict, r *row, reason string) {
 func (w *world) expectSpared(rows ...*row) {
 	w.t.Helper()
 	for _, r := range rows {
-		if w.finding(r).Verdict == Orphaned {
+		if w.finding(r).Verdict == verdict.Orphaned {
 			w.t.Fatalf("%d is orphaned, want it spared:\n%s", r.PID, w)
 		}
 	}
@@ -163,7 +163,7 @@ func (w *world) expectSpared(rows ...*row) {
 // expectGuarded wants the named guard to be the one that spares the process.
 func (w *world) expectGuarded(r *row, guard string) {
 	w.t.Helper()
-	w.expect(Protected, r)
+	w.expect(verdict.Protected, r)
 	if got := firstObjection(w.finding(r).Conditions); got != guard {
 		w.t.Fatalf("%d is spared by %q, want %q:\n%s", r.PID, got, guard, w)
 	}
@@ -171,7 +171,7 @@ func (w *world) expectGuarded(r *row, guard string) {
 
 func firstObjection(conditions []verdict.Condition) string {
 	for _, condition := range conditions {
-		if condition.Result != Holds {
+		if condition.Result != verdict.Holds {
 			return condition.Name
 		}
 	}

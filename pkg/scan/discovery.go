@@ -170,7 +170,7 @@ func (s *Scanner) noteBorn(born []int) (found []int) {
 		}
 		guardedEach(s.guard, "stat", toRead, s.system().Stat, func(pid int, process proc.Process, err error) {
 			switch {
-			case errors.Is(err, ErrGone), errors.Is(err, ErrDenied):
+			case errors.Is(err, proc.ErrGone), errors.Is(err, proc.ErrDenied):
 				missing = append(missing, pid)
 			case err != nil:
 				note(pid, 0) // The filter meets the error, and counts it.
@@ -215,9 +215,9 @@ func (s *Snapshot) filter(pids []int, countDenied bool) []int {
 	})
 	guardedEach(scanner.guard, "args", pids, scanner.selects(), func(pid int, selected bool, err error) {
 		switch {
-		case errors.Is(err, ErrGone):
+		case errors.Is(err, proc.ErrGone):
 			delete(scanner.unsettled, pid)
-		case errors.Is(err, ErrDenied):
+		case errors.Is(err, proc.ErrDenied):
 			if countDenied {
 				scanner.denied++
 			}
@@ -245,14 +245,14 @@ func (s *Scanner) selects() func(pid int) (bool, error) {
 	filter := s.filter
 	return func(pid int) (bool, error) {
 		args, err := s.readArgs(pid)
-		if !errors.Is(err, ErrGone) {
+		if !errors.Is(err, proc.ErrGone) {
 			return err == nil && filter(args, ""), err
 		}
 		process, err := s.system().Stat(pid)
-		if err == nil && process.State == Zombie && filter(nil, process.Name) {
+		if err == nil && process.State == proc.Zombie && filter(nil, process.Name) {
 			return true, nil
 		}
-		return false, ErrGone
+		return false, proc.ErrGone
 	}
 }
 

@@ -189,7 +189,7 @@ func (s *Snapshot) carryOver(pid int, ran runTime) bool {
 	e.generation = s.scanner.generation // This comes first, since rows read at different times can form a circle.
 	if e.process.PPID > 0 {
 		parent := s.row(e.process.PPID)
-		if parent.err != nil || parent.process.State == Zombie || parent.process.Start > e.process.Start {
+		if parent.err != nil || parent.process.State == proc.Zombie || parent.process.Start > e.process.Start {
 			e.generation = earlier
 			return false
 		}
@@ -222,7 +222,7 @@ func (s *Snapshot) store(pid int, ran runTime, process proc.Process, err error) 
 	e.agedAt = time.Now()
 	if err == nil {
 		s.scanner.noteChild(process) // It may have been adopted.
-	} else if errors.Is(err, ErrGone) {
+	} else if errors.Is(err, proc.ErrGone) {
 		s.scanner.setWatched(pid, false)
 	}
 	return e

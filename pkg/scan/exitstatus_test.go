@@ -50,7 +50,7 @@ func TestWatchExitTellsHowAProcessEnded(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := scanner.WatchExit(proc.ID{PID: process.PID, Start: process.Start - 1}); !errors.Is(err, ErrGone) {
+		if _, err := scanner.WatchExit(proc.ID{PID: process.PID, Start: process.Start - 1}); !errors.Is(err, proc.ErrGone) {
 			t.Errorf("a watch on an earlier process with that pid gave %v", err)
 		}
 		watch, err := scanner.WatchExit(process.ID)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"maps"
 	"slices"
+
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // groupIndex holds the pids that have been seen in each process group. It is nil until asked for.
@@ -36,7 +38,7 @@ func (s *Scanner) noteGroup(pid int) {
 	}
 	if pgid, err := s.system().Group(pid); err == nil {
 		s.groups.add(pgid, pid)
-	} else if !errors.Is(err, ErrGone) {
+	} else if !errors.Is(err, proc.ErrGone) {
 		s.groups = nil // The next call of Group meets the error and reports it.
 	}
 }
@@ -54,7 +56,7 @@ func (s *Snapshot) Group(pgid int) ([]int, error) {
 		groups := groupIndex{}
 		for _, pid := range pids {
 			group, err := scanner.system().Group(pid)
-			if errors.Is(err, ErrGone) {
+			if errors.Is(err, proc.ErrGone) {
 				continue
 			}
 			s.count(err)
@@ -74,7 +76,7 @@ func (s *Snapshot) Group(pgid int) ([]int, error) {
 	for pid := range members {
 		group, err := scanner.system().Group(pid)
 		s.count(err)
-		if err != nil && !errors.Is(err, ErrGone) {
+		if err != nil && !errors.Is(err, proc.ErrGone) {
 			return nil, err
 		}
 		if err != nil || group != pgid {

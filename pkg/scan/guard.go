@@ -167,7 +167,7 @@ func (g *guard) abandon(key readKey, done <-chan struct{}) {
 			g.chargeDelay(owner.UID, patience)
 			defer g.countStuck(owner.UID, -1)
 		}
-		for now := first; !errors.Is(err, ErrGone) && (err != nil || now.ID == first.ID); now, err = g.system().Stat(key.pid) {
+		for now := first; !errors.Is(err, proc.ErrGone) && (err != nil || now.ID == first.ID); now, err = g.system().Stat(key.pid) {
 			select {
 			case <-done:
 				return

@@ -133,7 +133,7 @@ func (s *Scanner) eachEnds(pids []int, use func(pid int, ends []proc.End, err er
 	}
 	guardedEach(s.guard, "ends", changed, s.system().Ends, func(pid int, ends []proc.End, err error) {
 		delete(s.held, pid)
-		if ranBefore[pid] != 0 && (err == nil || errors.Is(err, ErrDenied)) {
+		if ranBefore[pid] != 0 && (err == nil || errors.Is(err, proc.ErrDenied)) {
 			s.held[pid] = heldEnds{ran: ranBefore[pid], ends: ends}
 		}
 		use(pid, ends, err)
@@ -150,7 +150,7 @@ func (s *Snapshot) indexHolders() (*holderIndex, error) {
 	}
 	index := &holderIndex{holders: map[proc.End][]int{}, failed: map[int]error{}}
 	s.scanner.eachEnds(pids, func(pid int, ends []proc.End, err error) {
-		if err != nil && !errors.Is(err, ErrGone) && !errors.Is(err, ErrDenied) {
+		if err != nil && !errors.Is(err, proc.ErrGone) && !errors.Is(err, proc.ErrDenied) {
 			s.count(err)
 			index.failed[pid] = err
 		}
@@ -168,7 +168,7 @@ func (s *Snapshot) relevantFailure(index *holderIndex, near int) error {
 	subject, subjectErr := s.Process(near)
 	for pid, failure := range index.failed {
 		other, err := s.Process(pid)
-		if errors.Is(err, ErrGone) {
+		if errors.Is(err, proc.ErrGone) {
 			continue
 		}
 		if subjectErr != nil || err != nil || other.UID == subject.UID || other.UID == 0 {

@@ -78,14 +78,14 @@ func TestScanShowsAnExitAndAnAdoptionAtOnce(t *testing.T) {
 	}
 	waitUntil(t, "the parent to exit", func() bool {
 		_, err := scanner.State(id)
-		return errors.Is(err, ErrGone)
+		return errors.Is(err, proc.ErrGone)
 	})
 	waitUntil(t, "its last moment on a core to be counted", func() bool {
 		ran, _ := scanner.runTime(parent)
 		return !ran.unchangedSince(scanner.entries[parent].ran)
 	})
 	snapshot := must(scanner.Scan())
-	if must(snapshot.Process(child.PID)).PPID == parent || must(snapshot.Process(parent)).State != Zombie {
+	if must(snapshot.Process(child.PID)).PPID == parent || must(snapshot.Process(parent)).State != proc.Zombie {
 		t.Error("the rows are those from before the exit")
 	}
 }

@@ -94,7 +94,7 @@ func (s *Scanner) sampleEach(ids []proc.ID, earlier map[proc.ID]sample) map[proc
 			continue
 		}
 		ends, err := s.system().Ends(id.PID)
-		if errors.Is(err, ErrGone) {
+		if errors.Is(err, proc.ErrGone) {
 			s.sampler.drop(id)
 		}
 		if err != nil {

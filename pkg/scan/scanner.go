@@ -149,8 +149,8 @@ func (s *Scanner) newSnapshot() *Snapshot {
 // State reads a process afresh. It returns ErrGone if the process has exited or its pid now names another.
 func (s *Scanner) State(id proc.ID) (proc.State, error) {
 	process, err := guarded(s.guard, "stat", id.PID, s.system().Stat)
-	if err == nil && (process.ID != id || process.State == Zombie) {
-		err = ErrGone
+	if err == nil && (process.ID != id || process.State == proc.Zombie) {
+		err = proc.ErrGone
 	}
 	return process.State, err
 }
@@ -182,5 +182,5 @@ func (s *Scanner) runTime(pid int) (t runTime, gone bool) {
 		return 0, false
 	}
 	value, err := clock.RunTime(pid)
-	return runTime(value), errors.Is(err, ErrGone)
+	return runTime(value), errors.Is(err, proc.ErrGone)
 }

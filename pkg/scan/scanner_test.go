@@ -91,7 +91,7 @@ func TestReadersAgreeWithGopsutil(t *testing.T) {
 	if !slices.Contains(must(snapshot.Children(os.Getpid())), pid) || !slices.Equal(must(snapshot.Group(pid)), []int{pid}) {
 		t.Error("it is missing from its parent's children or from its group")
 	}
-	if env, err := snapshot.Env(pid, []string{"WANTED", "UNSET"}); !errors.Is(err, ErrWithheld) && (len(env) != 1 || env["WANTED"] != "a b") {
+	if env, err := snapshot.Env(pid, []string{"WANTED", "UNSET"}); !errors.Is(err, proc.ErrWithheld) && (len(env) != 1 || env["WANTED"] != "a b") {
 		t.Errorf("environment: got %q, %v", env, err)
 	}
 	if runtime.GOOS != "linux" {
@@ -134,13 +134,13 @@ func TestScanFindsWhatIsBornAndForgetsWhatDies(t *testing.T) {
 		t.Fatalf("watching %v", snapshot.Watched())
 	}
 	id := must(snapshot.Process(cmd.Process.Pid)).ID
-	if _, err := scanner.State(proc.ID{PID: id.PID, Start: id.Start + 1}); !errors.Is(err, ErrGone) {
+	if _, err := scanner.State(proc.ID{PID: id.PID, Start: id.Start + 1}); !errors.Is(err, proc.ErrGone) {
 		t.Errorf("another start time: got %v", err)
 	}
 	_ = stdin.Close()
 	waitUntil(t, "a zombie to count as gone", func() bool {
 		_, err := scanner.State(id)
-		return errors.Is(err, ErrGone)
+		return errors.Is(err, proc.ErrGone)
 	})
 	_ = cmd.Wait()
 	if watched := must(scanner.Scan()).Watched(); len(watched) > 0 {

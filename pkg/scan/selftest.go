@@ -46,7 +46,7 @@ func (s *Scanner) testOwnProcess() (proc.ID, error) {
 	}
 	parentStayed := parentBefore == caller.Parent()
 	switch {
-	case self.PID != caller.PID() || self.EUID != caller.EUID() || self.State != Running:
+	case self.PID != caller.PID() || self.EUID != caller.EUID() || self.State != proc.Running:
 		return proc.ID{}, fmt.Errorf("read pid %d and user %d, which are not its own", self.PID, self.EUID)
 	case parentStayed && (self.PPID != parentBefore || otherParent != parentBefore):
 		return proc.ID{}, fmt.Errorf("read the parent as %d and %d, but it is %d", self.PPID, otherParent, parentBefore)
@@ -70,7 +70,7 @@ func (s *Scanner) testOwnPipe() error {
 	if err := cmp.Or(readErr, writeErr); err != nil {
 		return err
 	}
-	if reading.Kind != Channel || reading.Lost || reading.Far == 0 || reading.Far == writing.Far {
+	if reading.Kind != proc.Channel || reading.Lost || reading.Far == 0 || reading.Far == writing.Far {
 		return errors.New("it does not show as a pipe with two open ends")
 	}
 	return nil

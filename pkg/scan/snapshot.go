@@ -63,8 +63,8 @@ func (s *Snapshot) Self() int { return proc.CallerOf(s.scanner).PID() }
 
 func (s *Snapshot) count(err error) {
 	switch {
-	case err == nil, errors.Is(err, ErrGone), errors.Is(err, ErrWithheld), errors.Is(err, proc.ErrStarting):
-	case errors.Is(err, ErrDenied):
+	case err == nil, errors.Is(err, proc.ErrGone), errors.Is(err, proc.ErrWithheld), errors.Is(err, proc.ErrStarting):
+	case errors.Is(err, proc.ErrDenied):
 		s.denied++
 	default:
 		s.failed++
@@ -73,10 +73,10 @@ func (s *Snapshot) count(err error) {
 
 func ask[T any](s *Snapshot, fact string, pid int, read func(int) (T, error)) (T, error) {
 	value, err := guarded(s.scanner.guard, fact, pid, read)
-	if errors.Is(err, ErrDenied) && fact != "args" {
+	if errors.Is(err, proc.ErrDenied) && fact != "args" {
 		// Linux hands the files of a process that is exiting over to root.
-		if _, argsErr := guarded(s.scanner.guard, "args", pid, s.scanner.readArgs); errors.Is(argsErr, ErrGone) {
-			err = ErrGone
+		if _, argsErr := guarded(s.scanner.guard, "args", pid, s.scanner.readArgs); errors.Is(argsErr, proc.ErrGone) {
+			err = proc.ErrGone
 		}
 	}
 	s.count(err)
@@ -86,7 +86,7 @@ func ask[T any](s *Snapshot, fact string, pid int, read func(int) (T, error)) (T
 // Process returns the process's row of the table. Every call during one scan gives the same answer.
 func (s *Snapshot) Process(pid int) (proc.Process, error) {
 	if pid <= 0 {
-		return proc.Process{}, ErrGone
+		return proc.Process{}, proc.ErrGone
 	}
 	e := s.entry(pid)
 	return e.process, e.err
@@ -197,7 +197,7 @@ func (s *Snapshot) Children(pid int) ([]int, error) {
 	// This works on a copy, because reading a child's row looks it up in the list.
 	e.children = slices.DeleteFunc(slices.Clone(e.children), func(childPID int) bool {
 		child := s.entry(childPID)
-		return errors.Is(child.err, ErrGone) || (child.err == nil && child.process.PPID != pid)
+		return errors.Is(child.err, proc.ErrGone) || (child.err == nil && child.process.PPID != pid)
 	})
 	return slices.Clone(e.children), nil
 }
@@ -212,7 +212,7 @@ func (s *Snapshot) PIDs() ([]int, error) {
 // Streams describes stdin, stdout and stderr. It neither reads from them nor writes to them.
 func (s *Snapshot) Streams(pid int) ([3]proc.Stream, error) {
 	keep := func(streams [3]proc.Stream) lifetime {
-		if slices.ContainsFunc(streams[:], func(s proc.Stream) bool { return s.Kind != Inert && !s.Lost && !s.HungUp }) {
+		if slices.ContainsFunc(streams[:], func(s proc.Stream) bool { return s.Kind != proc.Inert && !s.Lost && !s.HungUp }) {
 			return notKept // Its far end can close at any time.
 		}
 		return keptUntilItRuns

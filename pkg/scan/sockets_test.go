@@ -69,7 +69,7 @@ func TestStreamsAreLostOnlyWhenTheFarEndCloses(t *testing.T) {
 
 			snapshot := must(scanner.Rescan())
 			streams := must(snapshot.Streams(cmd.Process.Pid))
-			if streams[1].Kind != Channel || streams[1].Lost || streams[2].Kind != Inert {
+			if streams[1].Kind != proc.Channel || streams[1].Lost || streams[2].Kind != proc.Inert {
 				t.Fatalf("while open: %+v", streams)
 			}
 			for _, stream := range streams[:2] {

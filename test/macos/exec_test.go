@@ -34,7 +34,7 @@ func TestExecTellsWorkAndSharedDaemonsFromLeftovers(t *testing.T) {
 		}
 
 		want := map[int]verdict.Verdict{
-			tmux.PID: policy.Live, xz.PID: policy.Protected, server.PID: policy.Orphaned, idle.PID: policy.Orphaned,
+			tmux.PID: verdict.Live, xz.PID: verdict.Protected, server.PID: verdict.Orphaned, idle.PID: verdict.Orphaned,
 		}
 		for _, f := range findings.Processes {
 			if f.Verdict != want[f.Process.PID] {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/kill"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 	"github.com/reaperd/reaperd/test/macos/simulated"
 )
@@ -85,7 +84,7 @@ func readEveryFact(o options) error {
 
 	same("the row", note(system.Stat(p.PID)), proc.Process{
 		ID: proc.ID{PID: p.PID, Start: uint64(started.UnixMicro())}, PPID: job.PID, Group: job.PID, Session: shell.PID,
-		UID: me, EUID: neighbour, Name: "a-name-of-more-t", State: scan.Stopped, Age: time.Hour + time.Minute, Awake: time.Minute,
+		UID: me, EUID: neighbour, Name: "a-name-of-more-t", State: proc.Stopped, Age: time.Hour + time.Minute, Awake: time.Minute,
 		CPU: 5 * time.Second, ChildWork: 24_000 * (1000 + 59_999), RSS: 43 << 20, Image: 70006, Serial: 1<<32 + 3,
 		IgnoresHangup: true, OriginalParent: true,
 	})
@@ -99,8 +98,8 @@ func readEveryFact(o options) error {
 		return fmt.Errorf("read the ends %v and %v", ends, far)
 	}
 	for fd, want := range []proc.Stream{
-		{}, {Kind: scan.Channel, Lost: true, End: ends[0]}, {Kind: scan.Channel, Lost: true, End: ends[1]},
-		{Kind: scan.Channel, Far: far[0], End: ends[2]}, {}, {Kind: scan.Device},
+		{}, {Kind: proc.Channel, Lost: true, End: ends[0]}, {Kind: proc.Channel, Lost: true, End: ends[1]},
+		{Kind: proc.Channel, Far: far[0], End: ends[2]}, {}, {Kind: proc.Device},
 	} {
 		same(fmt.Sprint("descriptor ", fd), note(system.Stream(p.PID, fd)), want)
 	}

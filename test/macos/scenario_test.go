@@ -8,7 +8,8 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 var programOfADeadEngine = []string{"node", sdk + "/cmd/run/index.js", "--monitor", "127.0.0.1:50001", "--engine", "127.0.0.1:50002", "."}
@@ -19,7 +20,7 @@ func TestACrashIsCleanedUp(t *testing.T) {
 		u.program.Catch(syscall.SIGTERM)
 		d := m.startDaemon(t)
 		d.run(time.Minute)
-		d.expect(u.program, policy.Live, "")
+		d.expect(u.program, verdict.Live, "")
 		if m.Dials() > 1 { // the self-test's
 			t.Errorf("%d connections to live engines", m.Dials())
 		}
@@ -31,7 +32,7 @@ func TestACrashIsCleanedUp(t *testing.T) {
 			t.Fatal("the engine's exit did not wake the daemon")
 		}
 		d.run(25 * time.Second)
-		d.expect(u.program, policy.Orphaned, "nothing listens")
+		d.expect(u.program, verdict.Orphaned, "nothing listens")
 		d.expectSignals(nil)
 
 		d.run(20 * time.Second)
@@ -40,7 +41,7 @@ func TestACrashIsCleanedUp(t *testing.T) {
 		d.run(10 * time.Minute)
 		want[u.provider] = term
 		d.expectSignals(want)
-		d.expect(bystander.program, policy.Stalled, "") // which is only reported
+		d.expect(bystander.program, verdict.Stalled, "") // which is only reported
 		if last := d.actions[len(d.actions)-1]; last.PID != u.provider.PID || last.Outcome != report.Ended || last.Stack != "dev" || d.failed > 0 {
 			t.Errorf("the last action is %+v, after %d failed reads", last, d.failed)
 		}
@@ -65,7 +66,7 @@ func TestAProtectedRunIsLeftAlone(t *testing.T) {
 			u, d := m.startUpdate(test.spec), m.startDaemon(t, test.yaml)
 			u.crash()
 			d.run(2 * time.Minute)
-			d.expect(u.program, policy.Protected, test.reason)
+			d.expect(u.program, verdict.Protected, test.reason)
 			d.expectSignals(nil)
 		})
 	}
@@ -75,7 +76,7 @@ func TestOnlyAndPathUseTheTrueSpelling(t *testing.T) {
 	m := boot(options{})
 	u, d := m.startUpdate(updateSpec{}), m.startDaemon(t, "only: [{path: /users/me/code}]")
 	within := must(policy.Within("/users/me/code/*", m.resolve))
-	if directory := d.expect(u.program, policy.Live, "").Directory; !within(directory) {
+	if directory := d.expect(u.program, verdict.Live, "").Directory; !within(directory) {
 		t.Errorf("--path does not take %s", directory)
 	}
 	u.crash()
@@ -92,7 +93,7 @@ func TestAWithheldEnvironmentSparesAllButAShell(t *testing.T) {
 	d := m.startDaemon(t)
 	u.crash()
 	d.run(2 * time.Minute)
-	d.expect(u.program, policy.Unknown, "cannot see whether REAPERD_PROTECT is set")
+	d.expect(u.program, verdict.Unknown, "cannot see whether REAPERD_PROTECT is set")
 	d.expectSignals(signalled{shell: term})
 }
 
@@ -110,7 +111,7 @@ func TestAnExitingClientDelaysSIGKILLAndDoesNotCancelIt(t *testing.T) {
 	d.expectSignals(signalled{u.program: term, u.esbuild: term})
 
 	u.esbuild.BeginExit()
-	if state := m.read(u.esbuild).State; state != scan.Running {
+	if state := m.read(u.esbuild).State; state != proc.Running {
 		t.Errorf("with its sockets open, it has the state %d", state)
 	}
 	d.run(10 * time.Second)
@@ -125,7 +126,7 @@ func TestAZombieIsShownAndNotSignalled(t *testing.T) {
 	d.run(d.interval)
 	u.program.Exit()
 	d.run(2 * time.Minute)
-	if row := d.expect(u.program, policy.Zombie, "does not collect it"); row.MemoryBytes != 0 {
+	if row := d.expect(u.program, verdict.Zombie, "does not collect it"); row.MemoryBytes != 0 {
 		t.Errorf("a zombie holds %d bytes", row.MemoryBytes)
 	}
 	d.expectSignals(nil)
@@ -175,7 +176,7 @@ func TestMemoryIsTheFootprintAndCPUIsOverTheTimeAwake(t *testing.T) {
 	u.program.Work(time.Minute)
 	m.Pass(time.Minute)
 	m.MoveWallClock(10 * time.Hour)
-	row := m.startDaemon(t).expect(u.program, policy.Orphaned, "")
+	row := m.startDaemon(t).expect(u.program, verdict.Orphaned, "")
 	if row.MemoryBytes != 220<<20 || row.CPUCores < 0.99 || row.CPUCores > 1 || row.AgeSeconds < 10*3600 {
 		t.Errorf("got %+v", row)
 	}
@@ -207,7 +208,7 @@ func TestLaunchdsOwnJobIsNotAdopted(t *testing.T) {
 		job.Exec(programOfADeadEngine...)
 		d := m.startDaemon(t)
 		d.run(2 * time.Minute)
-		d.expect(job, policy.Live, "")
+		d.expect(job, verdict.Live, "")
 		d.expectSignals(nil)
 	})
 }
@@ -246,7 +247,7 @@ func TestAReusedPIDStartsAGraceOfItsOwn(t *testing.T) {
 		next := u.shell.Spawn(spec{Args: programOfADeadEngine, NewGroup: true})
 		u.shell.Exit()
 		d.run(25 * time.Second)
-		if d.expect(next, policy.Orphaned, ""); next.PID != u.program.PID {
+		if d.expect(next, verdict.Orphaned, ""); next.PID != u.program.PID {
 			t.Fatal("the pid was not reused")
 		}
 		d.expectSignals(nil)

@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
@@ -22,10 +21,10 @@ func TestAHangGetsOneSIGINTDespiteTheResolversSocket(t *testing.T) {
 		d.run(4 * time.Minute)
 		m.MoveWallClock(8 * time.Hour) // a night's sleep is no idle time
 		d.run(30 * time.Second)
-		d.expectUpdate(policy.Live, "")
+		d.expectUpdate(verdict.Live, "")
 		d.expectSignals(nil)
 		d.run(10 * time.Minute)
-		d.expectUpdate(policy.Stalled, "")
+		d.expectUpdate(verdict.Stalled, "")
 		d.expectSignals(signalled{u.cli: {syscall.SIGINT}})
 	})
 }
@@ -37,10 +36,10 @@ func TestAConnectionToTheCloudIsNeverInterrupted(t *testing.T) {
 		verdict         verdict.Verdict
 		reason          string
 	}{
-		"only keep-alives": {options: options{UID: me}, verdict: policy.Stalled, reason: "silent connection to 198.51.100.9:443"},
-		"receiving":        {options: options{UID: me}, receives: 40, verdict: policy.Live},
-		"sending":          {options: options{UID: me}, sends: 40, verdict: policy.Live},
-		"not counted":      {options: options{UID: me, OwnSocketsOnly: true}, verdict: policy.Live, reason: "does not show whether data moves"},
+		"only keep-alives": {options: options{UID: me}, verdict: verdict.Stalled, reason: "silent connection to 198.51.100.9:443"},
+		"receiving":        {options: options{UID: me}, receives: 40, verdict: verdict.Live},
+		"sending":          {options: options{UID: me}, sends: 40, verdict: verdict.Live},
+		"not counted":      {options: options{UID: me, OwnSocketsOnly: true}, verdict: verdict.Live, reason: "does not show whether data moves"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := boot(test.options)
@@ -63,13 +62,13 @@ func TestAnUpdateWhoseWindowClosedIsAbandoned(t *testing.T) {
 	m := boot(options{UID: me})
 	u, d := m.startUpdate(updateSpec{}), m.startDaemon(t)
 	d.run(time.Minute)
-	if got := d.expectUpdate(policy.Live, "").Abandoned; got != "" {
+	if got := d.expectUpdate(verdict.Live, "").Abandoned; got != "" {
 		t.Errorf("with its window open: %s", got)
 	}
 	u.terminal.Revoke()
 	u.shell.Exit()
 	d.run(time.Minute)
-	if d.expectUpdate(policy.Live, "").Abandoned == "" {
+	if d.expectUpdate(verdict.Live, "").Abandoned == "" {
 		t.Error("it is not abandoned")
 	}
 	d.expectSignals(nil)

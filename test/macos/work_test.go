@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 func TestAWorkingChildFinishesAndItsParentWaits(t *testing.T) {
@@ -54,7 +54,7 @@ func TestAWorkingChildFinishesAndItsParentWaits(t *testing.T) {
 					work()
 					d.run(time.Minute)
 				}
-				if row := d.expect(job, policy.Protected, "working"); row.Working == "" || !row.LeftRunning {
+				if row := d.expect(job, verdict.Protected, "working"); row.Working == "" || !row.LeftRunning {
 					t.Errorf("it is shown as %+v", row)
 				}
 				d.expectSignals(signalled{u.program: term, u.esbuild: term})
@@ -101,8 +101,8 @@ func TestWhatAnotherProcessUsesStays(t *testing.T) {
 	d := m.startDaemon(t)
 	u.crash()
 	d.run(25 * time.Minute)
-	d.expect(tee, policy.Protected, "its stdin is connected to build")
-	d.expect(server, policy.Protected, "serves a client")
+	d.expect(tee, verdict.Protected, "its stdin is connected to build")
+	d.expect(server, verdict.Protected, "serves a client")
 	d.expectSignals(signalled{u.program: term, u.esbuild: term})
 }
 
@@ -117,7 +117,7 @@ func TestAServerStaysUntilItsHalfClosedClientHasGone(t *testing.T) {
 	d := m.startDaemon(t)
 	u.crash()
 	d.run(time.Minute)
-	d.expect(u.program, policy.Protected, "serves a client")
+	d.expect(u.program, verdict.Protected, "serves a client")
 	u.shell.Close(client)
 	d.run(time.Minute)
 	d.expectSignals(signalled{u.program: term, u.esbuild: term})

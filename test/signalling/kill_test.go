@@ -52,7 +52,7 @@ func TestEachSignalArrives(t *testing.T) {
 		t.Fatal(err)
 	}
 	target.WaitGone()
-	if err := sender.Send(id, kill.Kill); !errors.Is(err, scan.ErrGone) {
+	if err := sender.Send(id, kill.Kill); !errors.Is(err, proc.ErrGone) {
 		t.Errorf("once it has gone: got %v", err)
 	}
 }
@@ -70,7 +70,7 @@ func TestAPIDThatChangedHandsIsNotSignalled(t *testing.T) {
 	sender, newcomer, id := setUp(t, harness.Spec{})
 	judged := proc.ID{PID: id.PID, Start: id.Start - 1}
 	for _, signal := range []kill.Signal{kill.Term, kill.Kill, kill.Interrupt} {
-		if err := sender.Send(judged, signal); !errors.Is(err, scan.ErrGone) {
+		if err := sender.Send(judged, signal); !errors.Is(err, proc.ErrGone) {
 			t.Errorf("%s: got %v", signal, err)
 		}
 	}

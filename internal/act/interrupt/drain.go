@@ -65,7 +65,7 @@ func Drain(writer string) error {
 	}
 	alive := func() bool {
 		_, err := scanner.State(id)
-		return !errors.Is(err, scan.ErrGone)
+		return !errors.Is(err, proc.ErrGone)
 	}
 	if alive() {
 		go func() { _, _ = io.Copy(io.Discard, os.Stdin) }() // even after an error, holding the pipe prevents SIGPIPE

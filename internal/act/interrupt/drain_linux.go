@@ -9,13 +9,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // startDrain does nothing for a stream that needs no reader.
 func startDrain(writer proc.ID, fd int, stream proc.Stream) error {
-	if !stream.Lost && stream.Kind != scan.Device {
+	if !stream.Lost && stream.Kind != proc.Device {
 		return nil
 	}
 	// The file is pinned and checked before it is opened, so that a process cannot make root open a device in its place.

@@ -7,7 +7,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -22,7 +22,7 @@ func (s Sender) Cancel(look *reaper.Look, u *policy.Update) error {
 	}
 	action, err := s.sendAndRecord(look, u, sendOptions{mayGoUnrecorded: true})
 	switch {
-	case errors.Is(err, scan.ErrGone), errors.Is(err, errStaleLook):
+	case errors.Is(err, proc.ErrGone), errors.Is(err, errStaleLook):
 		return ErrTryAgain
 	case action.DryRun:
 		return kill.ErrDryRun
@@ -49,6 +49,6 @@ func (s Sender) AskToStopWith(look *reaper.Look, f *policy.Finding, signal kill.
 	if err := s.Reaper.Send(f.Process.ID, signal); err != nil {
 		return err
 	}
-	s.Reaper.Record(reaper.NewAction(policy.Interrupt, f, report.Sent, signal))
+	s.Reaper.Record(reaper.NewAction(rules.Interrupt, f, report.Sent, signal))
 	return nil
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/rules"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -52,13 +51,13 @@ func (s Sender) send(look *reaper.Look, u *policy.Update, how sendOptions) (repo
 		return newAction(&u.Finding, report.Sent), nil
 	case errors.Is(err, kill.ErrDryRun):
 		return newAction(&u.Finding, report.DryRun), nil
-	case errors.Is(err, scan.ErrGone), errors.Is(err, state.ErrInterrupted), errors.Is(err, errStaleLook):
+	case errors.Is(err, proc.ErrGone), errors.Is(err, state.ErrInterrupted), errors.Is(err, errStaleLook):
 		return report.Action{}, err
 	}
 	action := newAction(&u.Finding, report.Failed)
 	action.Detail = err.Error()
 	action.Failure = report.FailedOther
-	if errors.Is(err, scan.ErrDenied) {
+	if errors.Is(err, proc.ErrDenied) {
 		action.Failure = report.FailedPermission
 	}
 	return action, err
@@ -74,7 +73,7 @@ func (s Sender) sendAndRecord(look *reaper.Look, u *policy.Update, how sendOptio
 }
 
 func newAction(f *policy.Finding, outcome report.Outcome) report.Action {
-	return reaper.NewAction(policy.Interrupt, f, outcome, kill.Interrupt)
+	return reaper.NewAction(rules.Interrupt, f, outcome, kill.Interrupt)
 }
 
 // claimAndSend writes the records before it sends the signal. A crash in between then loses an interrupt, whereas the

@@ -10,6 +10,8 @@ import (
 	"github.com/reaperd/reaperd/internal/act/reaper"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -82,7 +84,7 @@ func (s *Stalls) track(updates []policy.Update) {
 }
 
 func (s *Stalls) trackOne(u *policy.Update) {
-	stalled := u.Verdict == policy.Stalled
+	stalled := u.Verdict == verdict.Stalled
 	abandoned := u.Abandoned != ""
 	known := s.known[u.Process.ID]
 	if known == nil {
@@ -118,7 +120,7 @@ func (s *Stalls) logTrouble(message string, u *policy.Update, details ...any) {
 	shown := report.NewUpdate(u)
 	attrs := append(reaper.LogAttrs(shown.Subject), "operation", u.Operation)
 	attrs = append(attrs, details...)
-	if u.Verdict == policy.Stalled && len(shown.Holding) > 0 {
+	if u.Verdict == verdict.Stalled && len(shown.Holding) > 0 {
 		attrs = append(attrs, "holding", report.ListChildren(shown.Holding))
 	}
 	if shown.Interruptible {
@@ -132,7 +134,7 @@ func (s *Stalls) logTrouble(message string, u *policy.Update, details ...any) {
 // isDue reports whether the daemon is to interrupt a tracked update now.
 func (s *Stalls) isDue(u *policy.Update) bool {
 	p := s.watch.Policy()
-	if p.StalledAction != policy.Interrupt || !s.watch.Armed() || !u.Unattended || !u.InterruptedAt.IsZero() {
+	if p.StalledAction != rules.Interrupt || !s.watch.Armed() || !u.Unattended || !u.InterruptedAt.IsZero() {
 		return false
 	}
 	known := s.known[u.Process.ID]

@@ -15,6 +15,7 @@ import (
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Unlock says which dead locks are removed.
@@ -119,7 +120,7 @@ func (f *finisher) look() (*reaper.Look, error) {
 		return nil, err
 	}
 	look.Processes = slices.DeleteFunc(look.Processes, func(p policy.Finding) bool {
-		return p.Process.State == scan.Zombie || p.Process.ID == f.notes.Watcher
+		return p.Process.State == proc.Zombie || p.Process.ID == f.notes.Watcher
 	})
 	status := toolRuns(look)
 	for _, run := range status.Runs {

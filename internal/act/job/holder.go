@@ -58,7 +58,7 @@ func (h *holder) hold(facts *scan.Snapshot, chain []proc.Process, reachesRunner 
 			continue
 		}
 		for _, stream := range streams[1:] {
-			if stream.Kind != scan.Channel || h.addWriters(stream, writers) {
+			if stream.Kind != proc.Channel || h.addWriters(stream, writers) {
 				continue
 			}
 			readUntil, isAtRisk := h.readerOf(facts, stream, chain[i:], reachesRunner)

@@ -10,6 +10,7 @@ import (
 	"github.com/reaperd/reaperd/internal/act/sweep"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // leftovers is one clean-up of the job's processes.
@@ -78,9 +79,9 @@ func (l *leftovers) chooseFromLook() reaper.Scope {
 		case l.settled.Has(p.Process.ID):
 		case isWaitingProvider(p) && !endsProviders:
 			l.waits = l.waits || !l.providersGoAt.IsZero()
-		case p.Verdict == policy.Orphaned:
+		case p.Verdict == verdict.Orphaned:
 			scope.PIDs = append(scope.PIDs, p.Process.PID)
-		case p.Verdict == policy.Unknown:
+		case p.Verdict == verdict.Unknown:
 			l.waits = l.waits || time.Since(l.began) < sweep.DoubtWait
 		case p.Waits && slices.Contains(f.runIDs, p.Run):
 			// What an update has started, such as a migration, gets as long as the update would have.
@@ -114,7 +115,7 @@ func (l *leftovers) Wait() bool {
 
 // isWaitingProvider covers a provider and what it has started.
 func isWaitingProvider(p policy.Finding) bool {
-	return p.Verdict == policy.Orphaned && hasLongGrace(p)
+	return p.Verdict == verdict.Orphaned && hasLongGrace(p)
 }
 
 func hasLongGrace(p policy.Finding) bool { return report.IsLongGrace(p.Grace.Seconds()) }

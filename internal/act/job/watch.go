@@ -124,7 +124,7 @@ func (w *watcher) noteUpdate(facts *scan.Snapshot, u *policy.Update) {
 	for i := range note.Starters {
 		starter := &note.Starters[i]
 		p, err := facts.Process(starter.ID.PID)
-		if err == nil && p.ID == starter.ID && p.State != scan.Zombie && (p.CatchesTerm || p.Name != starter.Name) {
+		if err == nil && p.ID == starter.ID && p.State != proc.Zombie && (p.CatchesTerm || p.Name != starter.Name) {
 			starter.PlainShell = false
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -24,7 +25,7 @@ func (s *step) applyLook(look *Look) {
 		f := &look.Findings[i]
 		found[f.Process.ID] = f
 		o := s.orphan(f.Process.ID)
-		if o != nil && f.Verdict == policy.Orphaned && f.Rule == o.finding.Rule && f.Basis != o.finding.Basis {
+		if o != nil && f.Verdict == verdict.Orphaned && f.Rule == o.finding.Rule && f.Basis != o.finding.Basis {
 			// The whole run is marked, since the verdicts of its other processes may depend on this one's proof.
 			ruleChanged[f.Run] = true
 		}
@@ -41,14 +42,14 @@ func (s *step) applyLook(look *Look) {
 
 	spared := maps.Clone(s.spared)
 	maps.DeleteFunc(spared, func(id proc.ID, run string) bool {
-		return covers(run) && !look.Failed && (found[id] == nil || found[id].Verdict != policy.Unknown)
+		return covers(run) && !look.Failed && (found[id] == nil || found[id].Verdict != verdict.Unknown)
 	})
 	// wholeGrace holds the pids whose grace begins at this look. The findings list parents before their children.
 	wholeGrace := map[int]bool{}
 	for i := range look.Findings {
 		f := &look.Findings[i]
 		switch {
-		case f.Verdict == policy.Orphaned && !s.dropped[f.Process.ID] && s.orphan(f.Process.ID) == nil:
+		case f.Verdict == verdict.Orphaned && !s.dropped[f.Process.ID] && s.orphan(f.Process.ID) == nil:
 			wholeGrace[f.Process.PID] = s.admit(f, waiting[f.Owner], wholeGrace[f.Process.PPID])
 		case isSpared(f) || s.dropped[f.Process.ID]:
 			if spared == nil {
@@ -77,13 +78,13 @@ func addDependentRuns(runs map[string]bool, findings []policy.Finding) {
 }
 
 func isSpared(f *policy.Finding) bool {
-	return f.Verdict == policy.Live || f.Verdict == policy.Protected || f.Verdict == policy.Stalled
+	return f.Verdict == verdict.Live || f.Verdict == verdict.Protected || f.Verdict == verdict.Stalled
 }
 
 // rejudge applies a new finding to a known orphan. The finding is nil if the look no longer lists the process.
 func (s *step) rejudge(o *orphan, f *policy.Finding, lookFailed, ruleChanged bool) {
 	switch {
-	case f != nil && f.Verdict == policy.Orphaned:
+	case f != nil && f.Verdict == verdict.Orphaned:
 		if !o.current {
 			o.since += s.Now - o.provedAt
 		}
@@ -103,7 +104,7 @@ func (s *step) rejudge(o *orphan, f *policy.Finding, lookFailed, ruleChanged boo
 		s.spare(o, f.Reason)
 	case o.signal == kill.Term && s.Now-o.sentAt >= s.TermTimeout+KillTimeout:
 		s.spare(o, "it can no longer be proved an orphan")
-	case o.signal != "", lookFailed, f != nil && f.Verdict == policy.Unknown:
+	case o.signal != "", lookFailed, f != nil && f.Verdict == verdict.Unknown:
 		o.current = false
 	default:
 		s.dropped[o.finding.Process.ID] = true

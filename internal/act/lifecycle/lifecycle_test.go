@@ -8,6 +8,7 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
@@ -18,7 +19,7 @@ func orphanOf(uid uint32, pid int) policy.Finding {
 	id := proc.ID{PID: pid, Start: 1}
 	return policy.Finding{
 		Process: proc.Process{ID: id, UID: uid, Age: time.Hour}, Owner: id, Run: "run", Rule: "rule", Basis: "a",
-		Verdict: policy.Orphaned, Action: policy.Terminate, Grace: grace,
+		Verdict: verdict.Orphaned, Action: rules.Terminate, Grace: grace,
 	}
 }
 
@@ -59,8 +60,8 @@ func TestWhatAVerdictDoesToAGrace(t *testing.T) {
 		endsAt         int
 	}{
 		"an orphaned one goes on":      {f, f, 10},
-		"a doubt pauses it":            {with(f, policy.Unknown), f, 14},
-		"a guard restarts it":          {with(f, policy.Protected), f, 18},
+		"a doubt pauses it":            {with(f, verdict.Unknown), f, 14},
+		"a guard restarts it":          {with(f, verdict.Protected), f, 18},
 		"a changed proof restarts it":  {ruleChanged, ruleChanged, 16},
 		"another rule restarts it too": {renamed, renamed, 16},
 	} {
@@ -96,7 +97,7 @@ func TestStepLeavesItsStateAlone(t *testing.T) {
 	twin.look(0, f)
 	Step(m.State, Input{
 		Now: grace, Limits: m.Limits, Results: []Result{{ID: f.Process.ID, Kind: Sent, Signal: kill.Term}},
-		Look: &Look{Findings: []policy.Finding{with(f, policy.Live), orphanOf(0, 3)}},
+		Look: &Look{Findings: []policy.Finding{with(f, verdict.Live), orphanOf(0, 3)}},
 	})
 	if !reflect.DeepEqual(m.State, twin.State) {
 		t.Errorf("the state changed from %+v to %+v", twin.State, m.State)
@@ -199,9 +200,9 @@ func TestTreeCannotOutliveItsTimeoutByForkingAtEachSignal(t *testing.T) {
 func TestChildOfAMemberThatWasJustSparedGetsAWholeGrace(t *testing.T) {
 	m, root, worker, child := newMachine(10), orphanOf(0, 2), orphanOf(0, 3), orphanOf(0, 4)
 	worker.Owner, child.Owner, child.Process.PPID, child.Process.Age = root.Owner, root.Owner, 3, time.Second
-	m.look(0, root, with(worker, policy.Protected))
-	m.look(10, root, with(worker, policy.Protected))
-	m.look(25, with(worker, policy.Protected))
+	m.look(0, root, with(worker, verdict.Protected))
+	m.look(10, root, with(worker, verdict.Protected))
+	m.look(25, with(worker, verdict.Protected))
 	for second, want := 30, 0; second <= 40; second, want = second+10, 2 {
 		var out Output
 		m.State, out = Step(m.State, Input{

@@ -8,6 +8,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -19,7 +20,7 @@ func (s *step) plan() {
 		graceEnds := o.since + o.finding.Grace
 		switch {
 		case s.dropped[o.finding.Process.ID], !o.current, o.signal == kill.Kill:
-		case o.signal == kill.Term && (o.finding.Action != policy.Terminate || s.DryRun):
+		case o.signal == kill.Term && (o.finding.Action != rules.Terminate || s.DryRun):
 			s.spare(o, "the config no longer allows it")
 		case s.Now < o.retryAt:
 		case o.signal == kill.Term:
@@ -28,7 +29,7 @@ func (s *step) plan() {
 			}
 		case !s.reached(graceEnds):
 			o.phase = report.PhaseGrace
-		case o.finding.Action != policy.Terminate:
+		case o.finding.Action != rules.Terminate:
 			if o.phase != report.PhaseReported {
 				o.phase = report.PhaseReported
 				s.emit(Reported, o, "", "")

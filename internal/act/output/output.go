@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -58,7 +59,7 @@ func hold(facts *scan.Snapshot, pid int, fds ...int) (*Held, error) {
 	var failures []error
 	for _, fd := range fds {
 		isStdoutAgain := fd == 2 && streams[2].End == streams[1].End
-		if streams[fd].Kind != scan.Channel || isStdoutAgain {
+		if streams[fd].Kind != proc.Channel || isStdoutAgain {
 			continue
 		}
 		end, err := openReadingEnd(facts, pid, fd, streams[fd])

@@ -22,7 +22,7 @@ func (w engineWatches) tell(judge *policy.Judge, p *policy.Policy, snapshot *sca
 	for run, watch := range w {
 		// The judge reads this row anyway, so asking for it saves a system call for each live engine.
 		row, err := snapshot.Process(watch.engine.PID)
-		if err == nil && row.ID == watch.engine && row.State != scan.Zombie {
+		if err == nil && row.ID == watch.engine && row.State != proc.Zombie {
 			continue
 		}
 		status, known := watch.Status()

@@ -76,7 +76,7 @@ func (l *Looker) Elapsed() time.Duration { return l.clock.advanceTo(l.host.Now()
 // HasExited is false of a process that is still there, and of one that cannot be read.
 func (l *Looker) HasExited(id proc.ID) bool {
 	_, err := l.host.Scanner.State(id)
-	return errors.Is(err, scan.ErrGone)
+	return errors.Is(err, proc.ErrGone)
 }
 
 // RestoreRuns tells the judge the runs that are recorded in the state folder. It must come before the first look.

@@ -8,6 +8,7 @@ import (
 	"github.com/reaperd/reaperd/internal/act/lifecycle"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -68,7 +69,7 @@ func (r *Reaper) Once(ctx context.Context, scope Scope) (*report.Reaping, error)
 func (o *reaping) whyLeft(f *policy.Finding, stoppedEarly bool) string {
 	_, signalled := o.place[f.Process.ID]
 	switch {
-	case f.Verdict != policy.Orphaned || signalled:
+	case f.Verdict != verdict.Orphaned || signalled:
 		return ""
 	case o.skipReason(f) != "":
 		return o.skipReason(f)
@@ -124,7 +125,7 @@ func (o *reaping) choose(all, inScope []policy.Finding) {
 		o.chosen[f.Process.ID] = false
 	}
 	for _, f := range inScope {
-		if f.Verdict != policy.Orphaned || o.skipReason(&f) != "" {
+		if f.Verdict != verdict.Orphaned || o.skipReason(&f) != "" {
 			continue
 		}
 		o.chosen[f.Process.ID] = true
@@ -151,7 +152,7 @@ func (o *reaping) admit(findings []policy.Finding) []policy.Finding {
 		at, acted := o.place[f.Process.ID]
 		finished := acted && o.actions[at].Outcome != report.Sent
 		isNew := !wasThere && o.owners[f.Owner]
-		if (chosen || isNew) && !finished && (f.Verdict != policy.Orphaned || o.skipReason(&f) == "") {
+		if (chosen || isNew) && !finished && (f.Verdict != verdict.Orphaned || o.skipReason(&f) == "") {
 			f.Grace = betweenLooks
 			admitted = append(admitted, f)
 		}

@@ -22,14 +22,14 @@ func NewAction(kind rules.Action, f *policy.Finding, outcome report.Outcome, sig
 }
 
 var messages = map[rules.Action]map[report.Outcome]string{
-	policy.Terminate: {
+	rules.Terminate: {
 		report.Sent:   "signalled an orphan; it has not gone yet",
 		report.Ended:  "ended an orphan",
 		report.DryRun: "dry run: would end an orphan",
 		report.Failed: "could not end an orphan",
 		report.Spared: "spared a process after SIGTERM",
 	},
-	policy.Interrupt: {
+	rules.Interrupt: {
 		report.Sent:   "interrupted a deploy",
 		report.DryRun: "dry run: would interrupt a deploy",
 		report.Failed: "could not interrupt a deploy",
@@ -53,7 +53,7 @@ func (e *ender) report(events []lifecycle.Event) {
 		f := event.Finding
 		switch event.Kind {
 		case lifecycle.Found:
-			if f.Action == policy.Terminate {
+			if f.Action == rules.Terminate {
 				e.events.ObserveOrphan(f.Rule)
 			}
 			e.log.Debug("found an orphan", append(LogAttrs(report.NewSubject(f)), "proof", f.Reason, "grace", f.Grace)...)

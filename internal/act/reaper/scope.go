@@ -5,6 +5,8 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // Scope narrows a single reaping. It can add nothing to what the verdicts allow.
@@ -47,7 +49,7 @@ func (s Scope) narrow(all policy.Findings) (kept policy.Findings, outOfScope int
 		if isNamed[p.PID] && runIsWithin[f.Run] {
 			kept.Processes = append(kept.Processes, f)
 			runIsKept[f.Run] = true
-		} else if f.Verdict == policy.Orphaned {
+		} else if f.Verdict == verdict.Orphaned {
 			outOfScope++
 		}
 	}
@@ -64,7 +66,7 @@ func (s Scope) narrow(all policy.Findings) (kept policy.Findings, outOfScope int
 // skipReason says why an orphan is left, if it is.
 func (s Scope) skipReason(f *policy.Finding) string {
 	switch {
-	case f.Action != policy.Terminate:
+	case f.Action != rules.Terminate:
 		return "its rule only reports"
 	case report.IsLongGrace(f.Grace.Seconds()) && !s.Now && !s.Force:
 		return "it may still be finishing its work; `reap --now` ends it"

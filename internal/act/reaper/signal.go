@@ -8,8 +8,7 @@ import (
 	"github.com/reaperd/reaperd/internal/act/lifecycle"
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
-	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -119,11 +118,11 @@ func kindOfResult(sendErr error) (kind lifecycle.ResultKind, detail string) {
 	switch {
 	case sendErr == nil:
 		return lifecycle.Sent, ""
-	case errors.Is(sendErr, scan.ErrGone):
+	case errors.Is(sendErr, proc.ErrGone):
 		return lifecycle.Gone, ""
 	case errors.Is(sendErr, kill.ErrDryRun):
 		return lifecycle.Withheld, ""
-	case errors.Is(sendErr, scan.ErrDenied):
+	case errors.Is(sendErr, proc.ErrDenied):
 		return lifecycle.Denied, sendErr.Error()
 	}
 	return lifecycle.SendFailed, sendErr.Error()
@@ -136,7 +135,7 @@ func (e *ender) checkSignalled() []lifecycle.Result {
 		switch {
 		case err == nil:
 			results = append(results, lifecycle.Result{ID: id, Kind: lifecycle.StillThere})
-		case errors.Is(err, scan.ErrGone):
+		case errors.Is(err, proc.ErrGone):
 			results = append(results, lifecycle.Result{ID: id, Kind: lifecycle.Gone})
 		default:
 			results = append(results, lifecycle.Result{ID: id, Kind: lifecycle.Unconfirmed, Detail: err.Error()})
@@ -163,7 +162,7 @@ func (e *ender) close() {
 }
 
 func (e *ender) orphanAction(s lifecycle.Signal, outcome report.Outcome) report.Action {
-	action := NewAction(policy.Terminate, s.Finding, outcome, s.Signal)
+	action := NewAction(rules.Terminate, s.Finding, outcome, s.Signal)
 	action.Proof = s.Proof
 	if e.driver.lookOptions().CommandExited {
 		action.Reason = "the command or CI job that started it is over"

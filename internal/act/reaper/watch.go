@@ -8,6 +8,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // Watch drives a Reaper for the daemon. It ends each orphan when its grace is over, and keeps the records of all runs.
@@ -105,7 +106,7 @@ func (w *Watch) forget() {
 func leftByFreshCrash(findings policy.Findings, now time.Time) bool {
 	return slices.ContainsFunc(findings.Runs, func(run policy.Run) bool {
 		return now.Sub(run.Ended).Abs() < runs.CrashSettles && slices.ContainsFunc(findings.Processes, func(f policy.Finding) bool {
-			return f.Run == run.ID && f.Verdict == policy.Orphaned && f.Owner != f.Process.ID
+			return f.Run == run.ID && f.Verdict == verdict.Orphaned && f.Owner != f.Process.ID
 		})
 	})
 }
@@ -135,7 +136,7 @@ func (w *Watch) Status() *report.Status {
 	countdowns := w.ender.orphans.Countdowns(w.clock.now)
 	for i := range status.Processes {
 		f := &w.whole.Processes[i]
-		if f.Verdict == policy.Orphaned {
+		if f.Verdict == verdict.Orphaned {
 			status.Processes[i].Countdown = countdowns[f.Process.ID]
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // forkTime lets a process finish the fork or exec that hid it from a look.
@@ -60,7 +61,7 @@ func (l *leftovers) Choose() (reaper.Scope, error) {
 		case l.settled.Has(f.Process.ID):
 		case s.mayEndAsCancelled(&f):
 			cancelled = append(cancelled, f)
-		case f.Verdict == policy.Orphaned:
+		case f.Verdict == verdict.Orphaned:
 			others = append(others, f)
 		}
 	}
@@ -110,7 +111,7 @@ func (l *leftovers) Wait() bool {
 }
 
 func (l *leftovers) waitsForDoubt() bool {
-	if !slices.ContainsFunc(l.tree.processes, func(f policy.Finding) bool { return f.Verdict == policy.Unknown }) {
+	if !slices.ContainsFunc(l.tree.processes, func(f policy.Finding) bool { return f.Verdict == verdict.Unknown }) {
 		return false
 	}
 	if l.doubtedSince.IsZero() {
@@ -132,7 +133,7 @@ func (l *leftovers) listLeft() {
 		sh := s.script.shells[f.Process.ID]
 		if sh != nil && sh.paused {
 			reason = "it is paused, and will run its traps once the deploy has ended"
-		} else if f.Verdict == policy.Orphaned {
+		} else if f.Verdict == verdict.Orphaned {
 			reason = cmp.Or(l.settled[f.Process.ID], l.skipped[f.Process.PID], reason)
 		}
 		s.say("left %s: %s", describe(report.NewSubject(f)), reason)

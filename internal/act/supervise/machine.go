@@ -10,7 +10,6 @@ import (
 	"github.com/reaperd/reaperd/internal/setup/config"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -45,7 +44,7 @@ func (m *machine) look(ending bool) (tree, error) {
 	for _, f := range look.Processes {
 		// The witnesses and drains of this exec and of inner ones exit by themselves.
 		args, _ := look.Snapshot.Args(f.Process.PID)
-		if f.Process.State != scan.Zombie && !isWitness(args) && !interrupt.IsDrain(args) {
+		if f.Process.State != proc.Zombie && !isWitness(args) && !interrupt.IsDrain(args) {
 			t.processes = append(t.processes, f)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -107,7 +106,7 @@ func (s *supervisor) pauseScript(t tree) {
 		s.noteGroupTold(t)
 	}
 	// The terminal stops a whole group, and a command that is paused already cannot tell exec of that.
-	wakes := s.script.isPaused() && slices.ContainsFunc(t.updates, func(u policy.Update) bool { return u.Process.State == scan.Stopped })
+	wakes := s.script.isPaused() && slices.ContainsFunc(t.updates, func(u policy.Update) bool { return u.Process.State == proc.Stopped })
 	if wakes {
 		s.command.wake()
 	}
@@ -118,7 +117,7 @@ func (s *supervisor) pauseScript(t tree) {
 		switch {
 		case sh == nil && s.isPartOfScript(t, f):
 			s.script.shells[f.Process.ID] = &shell{paused: s.relieve(t, f) && s.pause(f)}
-		case sh != nil && sh.paused && (wakes || f.Process.State != scan.Stopped):
+		case sh != nil && sh.paused && (wakes || f.Process.State != proc.Stopped):
 			s.pause(f)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -65,17 +65,17 @@ func (s *stage) note(what string, pid int) {
 func (s *stage) Process(pid int) (proc.Process, error) {
 	a := s.actor(pid)
 	if a == nil && s.paused && s.uncollected[pid] {
-		return proc.Process{ID: proc.ID{PID: pid}, PPID: commandPID, State: scan.Zombie}, nil
+		return proc.Process{ID: proc.ID{PID: pid}, PPID: commandPID, State: proc.Zombie}, nil
 	}
 	if a == nil {
-		return proc.Process{}, scan.ErrGone
+		return proc.Process{}, proc.ErrGone
 	}
 	p := proc.Process{ID: proc.ID{PID: pid}, PPID: a.parent, Group: commandPID, Age: s.now() - a.from}
 	if a.ownGroup {
 		p.Group = pid
 	}
 	if pid == commandPID && s.paused {
-		p.State = scan.Stopped
+		p.State = proc.Stopped
 	}
 	return p, nil
 }
@@ -83,7 +83,7 @@ func (s *stage) Process(pid int) (proc.Process, error) {
 func (s *stage) Args(pid int) ([]string, error) {
 	a := s.actor(pid)
 	if a == nil {
-		return nil, scan.ErrGone
+		return nil, proc.ErrGone
 	}
 	return []string{a.name}, nil
 }
@@ -92,17 +92,17 @@ func (s *stage) look(bool) (tree, error) {
 	t := tree{facts: s}
 	for _, a := range s.actors {
 		process, err := s.Process(a.pid)
-		f := policy.Finding{Process: process, Executable: a.name, Verdict: policy.Orphaned, Shell: a.name == "bash"}
+		f := policy.Finding{Process: process, Executable: a.name, Verdict: verdict.Orphaned, Shell: a.name == "bash"}
 		if a.works {
-			f.Verdict, f.Waits, f.Work = policy.Protected, true, "it is using the CPU"
+			f.Verdict, f.Waits, f.Work = verdict.Protected, true, "it is using the CPU"
 		}
 		switch {
-		case err != nil, process.State == scan.Zombie:
+		case err != nil, process.State == proc.Zombie:
 		case a.name == "pulumi":
 			t.updates = append(t.updates, policy.Update{Finding: f, Operation: "up", Interruptible: true, Executing: s.now() >= a.executesFrom})
 		default:
 			if len(s.updatesBelow(a)) > 0 {
-				f.Verdict = policy.Protected
+				f.Verdict = verdict.Protected
 			}
 			t.processes = append(t.processes, f)
 		}

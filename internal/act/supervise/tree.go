@@ -10,7 +10,6 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy"
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/updates"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -142,11 +141,11 @@ func (t tree) mark(pid int) string {
 func (t tree) readsPipe(pid int) bool {
 	stdin, err := t.facts.Stream(pid, 0)
 	if err != nil {
-		return !errors.Is(err, scan.ErrGone)
+		return !errors.Is(err, proc.ErrGone)
 	}
 	own, _ := t.facts.Stream(t.facts.Self(), 0) // Without it, every pipe counts.
 	isInherited := stdin.End != 0 && stdin.End == own.End
-	return stdin.Kind == scan.Channel && !stdin.Lost && !isInherited
+	return stdin.Kind == proc.Channel && !stdin.Lost && !isInherited
 }
 
 // awaitedOf picks the child that a shell is most likely waiting for: the youngest, and of a pipeline the one that feeds it.

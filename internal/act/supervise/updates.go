@@ -12,6 +12,7 @@ import (
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/kill"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -136,12 +137,12 @@ func (s *supervisor) stopOwners(t tree) (busy bool) {
 		case !isOutermostDriver && !isCancelledExec:
 		case s.script.isOfTrap(t, f.Process), t.innerExec(f.Process) != nil:
 			busy = true // Someone else decides when it stops.
-		case f.Verdict == policy.Orphaned, f.Waits && s.isCancelled():
+		case f.Verdict == verdict.Orphaned, f.Waits && s.isCancelled():
 			err := s.askOnce(t, f)
 			busy = busy || errors.Is(err, interrupt.ErrTryAgain)
 		}
 		// A driver that may not be signalled gets a while all the same.
-		maySave := isOutermostDriver && (f.Verdict == policy.Unknown || s.driverMaySave())
+		maySave := isOutermostDriver && (f.Verdict == verdict.Unknown || s.driverMaySave())
 		busy = busy || maySave || s.asked[f.Process.ID]
 	}
 	return busy

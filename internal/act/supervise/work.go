@@ -8,6 +8,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -52,5 +53,5 @@ func (s *supervisor) isBelowCommand(t tree, p proc.Process) bool {
 
 // mayEndAsCancelled reports whether the cancel was meant for the process, and nothing but its work spares it.
 func (s *supervisor) mayEndAsCancelled(f *policy.Finding) bool {
-	return s.cancelled[f.Process.ID] && (f.Verdict == policy.Orphaned || f.Waits)
+	return s.cancelled[f.Process.ID] && (f.Verdict == verdict.Orphaned || f.Waits)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 )
 
 // The kinds of scan error.
@@ -194,7 +195,7 @@ func (m *Metrics) ObserveOrphan(rule string) {
 
 // ObserveAction counts an action. It takes every line of the history, and picks the ones that count.
 func (m *Metrics) ObserveAction(action report.Action) {
-	if action.Action == string(policy.Interrupt) {
+	if action.Action == string(rules.Interrupt) {
 		if slices.Contains(interruptOutcomes, action.Outcome) {
 			m.interrupts.WithLabelValues(string(action.Outcome)).Inc()
 		}

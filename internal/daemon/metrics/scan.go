@@ -6,13 +6,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 var (
-	processVerdicts = []verdict.Verdict{policy.Live, policy.Orphaned, policy.Unknown, policy.Protected, policy.Stalled, policy.Zombie}
-	updateVerdicts  = []verdict.Verdict{policy.Live, policy.Stalled}
+	processVerdicts = []verdict.Verdict{verdict.Live, verdict.Orphaned, verdict.Unknown, verdict.Protected, verdict.Stalled, verdict.Zombie}
+	updateVerdicts  = []verdict.Verdict{verdict.Live, verdict.Stalled}
 )
 
 // scanCollector computes the gauges from the last scan when it is scraped. A scan then only has to store a pointer, and
@@ -119,14 +119,14 @@ func sumUp(processes []report.Process, rule string) ruleSum {
 		if p.Rule != rule {
 			continue
 		}
-		verdict := verdict.Verdict(p.Verdict)
-		sum.byVerdict[verdict]++
+		found := verdict.Verdict(p.Verdict)
+		sum.byVerdict[found]++
 		// What is only reported stays out of every series that an alert reads.
-		reportOnly := p.Advisory || p.Action == string(policy.Report)
-		if verdict == policy.Unknown && !reportOnly {
+		reportOnly := p.Advisory || p.Action == string(rules.Report)
+		if found == verdict.Unknown && !reportOnly {
 			sum.unjudged++
 		}
-		if verdict != policy.Orphaned {
+		if found != verdict.Orphaned {
 			continue
 		}
 		sum.memory += float64(p.MemoryBytes)

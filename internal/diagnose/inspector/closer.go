@@ -141,5 +141,5 @@ func hasLaterCloser(scanner *scan.Scanner, programPID int) bool {
 // It never closes a port that was open before it began, so to wait for its exit could leave that port open for good.
 func takesTurnFrom(other, self, program proc.Process) bool {
 	trusted := other.UID == 0 || other.UID == program.UID
-	return trusted && other.State == scan.Running && other.Start > self.Start && other.Age < closerPatience
+	return trusted && other.State == proc.Running && other.Start > self.Start && other.Age < closerPatience
 }

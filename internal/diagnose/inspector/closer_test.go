@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -18,10 +17,10 @@ func TestACloserGivesWayOnlyWhileALaterInspectionLasts(t *testing.T) {
 		"a later one":            {change: func(*proc.Process) {}, want: true},
 		"one that has stayed on": {change: func(other *proc.Process) { other.Age = closerPatience }},
 		"an earlier one":         {change: func(other *proc.Process) { other.Start = 5 }},
-		"a stopped one":          {change: func(other *proc.Process) { other.State = scan.Stopped }},
+		"a stopped one":          {change: func(other *proc.Process) { other.State = proc.Stopped }},
 		"a third user's":         {change: func(other *proc.Process) { other.UID = 1001 }},
 	} {
-		other := proc.Process{ID: proc.ID{Start: 20}, UID: program.UID, State: scan.Running, Age: time.Second}
+		other := proc.Process{ID: proc.ID{Start: 20}, UID: program.UID, State: proc.Running, Age: time.Second}
 		test.change(&other)
 		if got := takesTurnFrom(other, self, program); got != test.want {
 			t.Errorf("%s: got %t", name, got)

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -68,7 +68,7 @@ func connectAndAsk(ctx context.Context, p *port) (report.Inspection, error) {
 	opening, cancel := context.WithTimeoutCause(ctx, openPatience, errNotOpen)
 	defer cancel()
 	s, err := p.await(opening)
-	if errors.Is(err, scan.ErrGone) {
+	if errors.Is(err, proc.ErrGone) {
 		return report.Inspection{}, errExited
 	}
 	if err != nil {

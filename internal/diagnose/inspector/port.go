@@ -42,7 +42,7 @@ func newPort() (*port, error) {
 	return &port{scanner: scanner, isAnothersTurn: func() bool { return false }, failedDials: map[netip.AddrPort]int{}}, err
 }
 
-// sockets returns scan.ErrGone once the process has exited.
+// sockets returns proc.ErrGone once the process has exited.
 func (p *port) sockets() ([]proc.Socket, error) {
 	snapshot, err := p.scanner.Refresh()
 	if err != nil {
@@ -133,7 +133,7 @@ func (p *port) close(ctx context.Context) (forGood bool, err error) {
 	began := time.Now()
 	for {
 		listeners, err := p.newListeners()
-		if errors.Is(err, scan.ErrGone) {
+		if errors.Is(err, proc.ErrGone) {
 			return true, nil
 		}
 		if err == nil && p.found.IsValid() && !slices.Contains(listeners, p.found) {

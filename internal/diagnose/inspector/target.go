@@ -36,7 +36,7 @@ func Examine(snapshot *scan.Snapshot, process proc.Process, script string) (Targ
 		return Target{}, ErrNotNode
 	case !program.CatchesUSR1:
 		return Target{}, errors.New("it does not handle SIGUSR1, so the signal would open nothing or end it")
-	case process.State == scan.Stopped:
+	case process.State == proc.Stopped:
 		return Target{}, errors.New("it is stopped")
 	}
 	address, err := inspectorAddress(snapshot, pid, script)

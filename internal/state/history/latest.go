@@ -6,7 +6,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/pkg/kill"
-	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -45,9 +45,9 @@ func idOf(action *report.Action) proc.ID { return proc.ID{PID: action.PID, Start
 func (d *digest) add(action report.Action) {
 	id := idOf(&action)
 	killed := action.Signal == string(kill.Kill)
-	progress := action.Action == string(policy.Terminate) && (action.Outcome == report.Sent || action.Outcome == report.Ended)
+	progress := action.Action == string(rules.Terminate) && (action.Outcome == report.Sent || action.Outcome == report.Ended)
 	earlier, known := d.orphans[id]
-	sent := report.Action{Action: string(policy.Terminate), Outcome: report.Sent, Subject: action.Subject, Start: action.Start}
+	sent := report.Action{Action: string(rules.Terminate), Outcome: report.Sent, Subject: action.Subject, Start: action.Start}
 	switch {
 	case earlier.gone && progress:
 		if killed && earlier.line != nil {

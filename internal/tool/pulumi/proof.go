@@ -12,7 +12,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -94,7 +94,7 @@ func (j lockJudge) liveOwner(lock lockFields) int {
 	}
 	// A CLI can run a command that is not known to lock, such as `pulumi stack import`.
 	owner, err := j.host.Processes.Process(lock.PID)
-	if err == nil && owner.State != scan.Zombie && strings.Contains(owner.Name, name) && !tool.StartedAfter(owner, lock.Timestamp) {
+	if err == nil && owner.State != proc.Zombie && strings.Contains(owner.Name, name) && !tool.StartedAfter(owner, lock.Timestamp) {
 		return lock.PID
 	}
 	return 0
@@ -178,9 +178,9 @@ func (j lockJudge) orphansFit(run *tool.Run, lock lockFields) bool {
 func (j lockJudge) ownerIsGone(lock lockFields) bool {
 	owner, err := j.host.Processes.Process(lock.PID)
 	if err != nil {
-		return errors.Is(err, scan.ErrGone)
+		return errors.Is(err, proc.ErrGone)
 	}
-	return owner.State == scan.Zombie || tool.StartedAfter(owner, lock.Timestamp)
+	return owner.State == proc.Zombie || tool.StartedAfter(owner, lock.Timestamp)
 }
 
 // mayHaveLeft reports whether the run may have taken a lock at that time, and died without removing it. That is a

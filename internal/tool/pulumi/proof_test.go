@@ -21,7 +21,7 @@ func (p processes) Process(pid int) (proc.Process, error) {
 	if process, found := p[pid]; found {
 		return process, nil
 	}
-	return proc.Process{}, scan.ErrGone
+	return proc.Process{}, proc.ErrGone
 }
 
 func (processes) Drivers() ([]tool.Driver, error) { return nil, nil }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // advance is the work of one call of Advance.
@@ -69,7 +69,7 @@ func (a *advance) place(p *table.Process) *Member {
 		unchanged := *earlier
 		return &unchanged
 	}
-	if p.State == scan.Zombie || (p.Start == 0 && p.Err != nil) {
+	if p.State == proc.Zombie || (p.Start == 0 && p.Err != nil) {
 		return nil
 	}
 	member := newMember(p, earlier)

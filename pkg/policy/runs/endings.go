@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // ending is a process group that held only signalled processes. Any process that appears in it later must descend from
@@ -100,7 +100,7 @@ func (m *Memory) endingOf(t *table.Table, p *table.Process) (ending, bool) {
 // an unknown process with that pid must lead a new group.
 func (m *Memory) groupIsNew(t *table.Table, group int) bool {
 	first := t.Get(group)
-	return !first.Gone && first.Err == nil && first.State != scan.Zombie && m.memberOf(first) == nil
+	return !first.Gone && first.Err == nil && first.State != proc.Zombie && m.memberOf(first) == nil
 }
 
 func (m *Memory) expireEndings(t *table.Table, looked map[ID]bool, now time.Duration) {
@@ -109,7 +109,7 @@ func (m *Memory) expireEndings(t *table.Table, looked map[ID]bool, now time.Dura
 			return false
 		}
 		pids, err := t.Group(group)
-		empty := err == nil && !slices.ContainsFunc(pids, func(pid int) bool { return t.Get(pid).State != scan.Zombie })
+		empty := err == nil && !slices.ContainsFunc(pids, func(pid int) bool { return t.Get(pid).State != proc.Zombie })
 		return empty || now > e.until || m.groupIsNew(t, group)
 	})
 }

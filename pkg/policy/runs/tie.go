@@ -6,7 +6,6 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -59,7 +58,7 @@ func (a *advance) isSharedDaemon(p *table.Process) bool {
 	}
 	sockets, err := a.table.Sockets(p.PID)
 	if err != nil {
-		return !errors.Is(err, scan.ErrGone)
+		return !errors.Is(err, proc.ErrGone)
 	}
 	// A helper that listens on a TCP port is only a tunnel. One with a Unix control socket is an ssh master, which
 	// others may use.
@@ -79,5 +78,5 @@ func (a *advance) hostsInlineProgram(p *table.Process) bool {
 // servesTerminals reports whether the process holds the far end of a terminal, as tmux and screen do, or may do so.
 func (a *advance) servesTerminals(p *table.Process) bool {
 	holds, err := a.table.HoldsFile(p.PID, "/ptmx")
-	return holds || (err != nil && !errors.Is(err, scan.ErrGone))
+	return holds || (err != nil && !errors.Is(err, proc.ErrGone))
 }

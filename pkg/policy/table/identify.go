@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -32,7 +31,7 @@ func (t *Table) readRow(pid int) *Process {
 	switch {
 	case err == nil:
 		return &Process{Process: row}
-	case errors.Is(err, scan.ErrGone):
+	case errors.Is(err, proc.ErrGone):
 		return &Process{Process: proc.Process{ID: proc.ID{PID: pid}}, Gone: true}
 	}
 	if earlier, known := t.recall(pid); known {
@@ -51,7 +50,7 @@ func (t *Table) identify(p *Process) {
 	if p.Err == nil && !p.Dead() {
 		err := t.readIdentity(p, known && earlier.Match != nil)
 		switch {
-		case errors.Is(err, scan.ErrGone):
+		case errors.Is(err, proc.ErrGone):
 			p.Identity = rules.Identity{}
 			p.Exiting = true
 		case err != nil:
@@ -94,19 +93,19 @@ func (t *Table) dropRuleOfDaemon(p *Process) {
 	}
 	stdout, err := t.Stream(p.PID, 1)
 	switch {
-	case errors.Is(err, scan.ErrGone):
+	case errors.Is(err, proc.ErrGone):
 		p.Identity = rules.Identity{}
 		p.Exiting = true
 	case err != nil:
 		p.Err = fmt.Errorf("its stdout: %w", err)
-	case stdout.Kind != scan.Channel:
+	case stdout.Kind != proc.Channel:
 		p.Match = nil
 	}
 }
 
 func (t *Table) readIdentity(p *Process, wasMatched bool) error {
 	args, err := t.Args(p.PID)
-	if errors.Is(err, scan.ErrDenied) && !wasMatched && !t.shouldBeReadable(p) {
+	if errors.Is(err, proc.ErrDenied) && !wasMatched && !t.shouldBeReadable(p) {
 		// macOS does not show another user's arguments. Little is lost: the name still identifies an engine, and
 		// another user's process is never part of a tree.
 		p.Engine = t.Rules.EngineNamed(p.Name)
@@ -131,7 +130,7 @@ func (t *Table) readIdentity(p *Process, wasMatched bool) error {
 		return nil
 	}
 	match, err := t.Rules.ChildOfHost(host.Match, host.Executable, args, t.EnvOf(p))
-	if errors.Is(err, scan.ErrWithheld) {
+	if errors.Is(err, proc.ErrWithheld) {
 		return nil // a shell on macOS, which goes with its host as any other child does
 	}
 	if match != nil && err == nil {

@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -42,7 +41,7 @@ type Process struct {
 func (p *Process) String() string { return p.Executable + " (" + strconv.Itoa(p.PID) + ")" }
 
 // Dead reports whether the process is gone, is exiting, or is a zombie.
-func (p *Process) Dead() bool { return p.Gone || p.Exiting || p.State == scan.Zombie }
+func (p *Process) Dead() bool { return p.Gone || p.Exiting || p.State == proc.Zombie }
 
 // Order is larger for a process that started later. It is equal for two that started within one clock tick.
 func (p *Process) Order() uint64 { return cmp.Or(p.Serial, p.Start) }

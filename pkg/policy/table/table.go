@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // MaxDepth limits every walk up or down the tree, so that a deliberately long chain of processes cannot make a look
@@ -144,7 +144,7 @@ func (t *Table) link(p *Process) {
 	case parent.Err != nil:
 		p.AboveErr = fmt.Errorf("process %d: %w", parent.PID, parent.Err)
 	case parent.Gone:
-		p.AboveErr = fmt.Errorf("process %d: %w", parent.PID, scan.ErrGone)
+		p.AboveErr = fmt.Errorf("process %d: %w", parent.PID, proc.ErrGone)
 	case p.depth > MaxDepth:
 		p.AboveErr = errTooDeep
 	}
@@ -167,7 +167,7 @@ func (t *Table) expand(top *Process) {
 	for queue := []*Process{top}; len(queue) > 0; queue = queue[1:] {
 		p := queue[0]
 		t.list(p)
-		if p.expanded || p.Gone || p.State == scan.Zombie {
+		if p.expanded || p.Gone || p.State == proc.Zombie {
 			continue
 		}
 		p.expanded = true
@@ -176,7 +176,7 @@ func (t *Table) expand(top *Process) {
 			continue
 		}
 		pids, err := t.Children(p.PID)
-		if err != nil && !errors.Is(err, scan.ErrGone) {
+		if err != nil && !errors.Is(err, proc.ErrGone) {
 			p.ChildrenErr = fmt.Errorf("the children of %d: %w", p.PID, err)
 		}
 		for _, pid := range pids {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -65,7 +64,7 @@ func (a *assessment) checkAttendance() {
 		a.Abandoned = readerGone
 	case stdout.HungUp:
 		a.Abandoned = terminalGone
-	case a.lostParent && stdout.Kind != scan.Inert:
+	case a.lostParent && stdout.Kind != proc.Inert:
 		a.Abandoned = parentGone
 	}
 }

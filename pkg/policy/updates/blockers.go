@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -52,12 +51,12 @@ func (a *assessment) findBlockers() {
 // The CLI gives each plugin a process group of its own, which is in the background. When sudo or ssh below a plugin turns
 // to the terminal, the kernel stops that whole group. Ctrl-Z stops the CLI's group, and a debugger stops one process.
 func (a *assessment) findAsking() *table.Process {
-	if a.CLI.State == scan.Stopped {
+	if a.CLI.State == proc.Stopped {
 		return nil
 	}
 	for _, p := range slices.Backward(a.Members) {
-		withParent := p.Parent != nil && p.Parent.State == scan.Stopped && p.Parent.Group == p.Group
-		if p.State == scan.Stopped && withParent && p.Group != a.CLI.Group {
+		withParent := p.Parent != nil && p.Parent.State == proc.Stopped && p.Parent.Group == p.Group
+		if p.State == proc.Stopped && withParent && p.Group != a.CLI.Group {
 			return p
 		}
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -40,7 +39,7 @@ func (a *assessment) sampleConnections(before connections) connections {
 		if traceErr != nil {
 			err = traceErr
 		}
-		if err != nil && p.State == scan.Stopped {
+		if err != nil && p.State == proc.Stopped {
 			// A stopped process moves no data, so it need not be readable. sudo, for one, is hidden from the user who
 			// ran it.
 			continue

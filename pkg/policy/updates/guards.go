@@ -8,7 +8,6 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -31,7 +30,7 @@ func (a *assessment) checkGuards(all bool) {
 		{Name: "not-reaperd", Test: func() verdict.Condition { return verdict.NotReaperd(t, cli) }},
 		{Name: "no-update-below", Test: a.noneNested},
 		{Name: "not-stopped", Test: func() verdict.Condition {
-			if cli.State == scan.Stopped {
+			if cli.State == proc.Stopped {
 				return verdict.Failed("pulumi is stopped, and could not act on a signal", "resume it first, with fg")
 			}
 			return verdict.Held("pulumi is running")

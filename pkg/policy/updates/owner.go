@@ -8,7 +8,6 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -44,7 +43,7 @@ func (a *assessment) findOwner(search bool) {
 		a.ownerErr = nil
 		at = slices.IndexFunc(candidates, func(p *table.Process) bool {
 			owns, err := a.owns(p)
-			if a.ownerErr == nil && !errors.Is(err, scan.ErrGone) {
+			if a.ownerErr == nil && !errors.Is(err, proc.ErrGone) {
 				a.ownerErr = err
 			}
 			return owns
@@ -76,7 +75,7 @@ func (a *assessment) gatherHelpers() {
 	seen := map[int]bool{a.Owner.PID: true}
 	for queue := []*table.Process{a.Owner}; len(queue) > 0; queue = queue[1:] {
 		pids, err := a.Children(queue[0].PID)
-		if a.helpersErr == nil && !errors.Is(err, scan.ErrGone) {
+		if a.helpersErr == nil && !errors.Is(err, proc.ErrGone) {
 			a.helpersErr = err
 		}
 		for _, pid := range pids {

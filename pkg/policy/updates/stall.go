@@ -10,7 +10,7 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 const (
@@ -150,8 +150,8 @@ func (a *assessment) doing(elapsed time.Duration) string {
 func (a *assessment) isAtPrompt(cliCores float64) bool {
 	stdin := a.streams[0]
 	alone := !a.anyMember(func(p *table.Process) bool { return !p.Dead() })
-	return a.mayAsk && alone && a.unread == nil && !a.isDriven() && stdin.Kind == scan.Device && !stdin.HungUp &&
-		a.CLI.State != scan.Stopped && (a.CLI.Age >= startUp || a.Run.HadPlugins) && cliCores < busyCLI
+	return a.mayAsk && alone && a.unread == nil && !a.isDriven() && stdin.Kind == proc.Device && !stdin.HungUp &&
+		a.CLI.State != proc.Stopped && (a.CLI.Age >= startUp || a.Run.HadPlugins) && cliCores < busyCLI
 }
 
 // exemption says why an update may be idle for as long as it likes.
@@ -173,12 +173,12 @@ func (a *assessment) exemption() string {
 		return "its inline program runs in a process that reaperd cannot find"
 	case a.Owner != nil && a.Owner.Debugger:
 		return a.Owner.String() + " was started for a debugger"
-	case a.Owner != nil && a.Owner.State == scan.Stopped:
+	case a.Owner != nil && a.Owner.State == proc.Stopped:
 		return a.Owner.String() + " is stopped"
 	}
 	for _, p := range a.withCLI() {
 		switch {
-		case p.State == scan.Stopped && a.Asking == nil:
+		case p.State == proc.Stopped && a.Asking == nil:
 			return p.String() + " is stopped"
 		case p.Debugger:
 			return p.String() + " was started for a debugger"

@@ -5,7 +5,7 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // subreapers adopt orphans in place of pid 1. The kernel does not show which processes do, so they are known by name.
@@ -55,7 +55,7 @@ func (e *evaluation) adoptionOf(p *table.Process) Condition {
 	case parent == nil:
 		return Failed("its parent is outside this PID namespace")
 	case parent.Gone:
-		return Unreadable("its parent "+strconv.Itoa(p.PPID), scan.ErrGone)
+		return Unreadable("its parent "+strconv.Itoa(p.PPID), proc.ErrGone)
 	case parent.Err != nil:
 		return Unreadable("its parent "+strconv.Itoa(p.PPID), parent.Err)
 	}

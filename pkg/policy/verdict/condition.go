@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // Result says whether a Condition holds.
@@ -70,7 +70,7 @@ func Failed(evidence string, setting ...string) Condition {
 
 // Unreadable returns the doubt that a failed read leaves.
 func Unreadable(what string, err error) Condition {
-	return Condition{Result: Doubt, Evidence: "cannot read " + what + ": " + err.Error(), gone: errors.Is(err, scan.ErrGone)}
+	return Condition{Result: Doubt, Evidence: "cannot read " + what + ": " + err.Error(), gone: errors.Is(err, proc.ErrGone)}
 }
 
 func doubted(evidence string) Condition { return Condition{Result: Doubt, Evidence: evidence} }

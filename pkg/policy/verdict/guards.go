@@ -8,7 +8,6 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -79,7 +78,7 @@ func (s *subject) notDetached() Condition {
 		if err != nil {
 			return Unreadable("its stdout", err)
 		}
-		if stdout.Kind == scan.Inert {
+		if stdout.Kind == proc.Inert {
 			return Failed("it ignores SIGHUP and writes to a file, as under nohup")
 		}
 	}
@@ -166,7 +165,7 @@ func (s *subject) noUpdateBelow() Condition {
 			continue
 		}
 		listeners, listenErr := s.ListenersOn(below, address, true)
-		if !errors.Is(listenErr, scan.ErrGone) {
+		if !errors.Is(listenErr, proc.ErrGone) {
 			err = errors.Join(err, listenErr)
 		}
 		if len(listeners) > 0 {
@@ -201,14 +200,14 @@ func NoOptOut(t *table.Table, p *table.Process) Condition {
 	for queue := []*table.Process{p}; len(queue) > 0; queue = queue[1:] {
 		next := queue[0]
 		values, err := t.Env(next.PID, []string{optOutVariable})
-		if errors.Is(err, scan.ErrWithheld) {
+		if errors.Is(err, proc.ErrWithheld) {
 			queue = append(queue, next.Children...)
 			if next.ChildrenErr == nil {
 				continue
 			}
 			err = next.ChildrenErr
 		}
-		if err != nil && (next == p || !errors.Is(err, scan.ErrGone)) {
+		if err != nil && (next == p || !errors.Is(err, proc.ErrGone)) {
 			return Unreadable("its environment", err)
 		}
 		// Whoever writes "true" or "yes" means it too.

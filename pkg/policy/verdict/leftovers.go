@@ -8,7 +8,6 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -118,7 +117,7 @@ func (l *leftovers) readSockets() {
 	l.tcpEnds = map[[2]netip.AddrPort][]*table.Process{}
 	for _, p := range l.members {
 		sockets, err := l.Sockets(p.PID)
-		if !errors.Is(err, scan.ErrGone) {
+		if !errors.Is(err, proc.ErrGone) {
 			l.socketsErr[p] = err
 		}
 		l.sockets[p] = sockets

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -32,7 +31,7 @@ func (s *subject) pipesClosed() Condition {
 	}
 	evidence := "nothing is left at the other end of its pipes"
 	for fd, stream := range streams {
-		if fd == 0 && stream.Kind == scan.Inert {
+		if fd == 0 && stream.Kind == proc.Inert {
 			continue // a program's stdin is /dev/null
 		}
 		condition := s.leadsNowhere(fd, stream)
@@ -74,9 +73,9 @@ func (s *subject) streamLeadsNowhere(fd int) Condition {
 func (s *subject) leadsNowhere(fd int, stream proc.Stream) Condition {
 	name := streamName(fd)
 	switch {
-	case stream.Kind == scan.Device:
+	case stream.Kind == proc.Device:
 		return Failed("its " + name + " is a terminal or another device, so it may have been started by hand")
-	case stream.Kind == scan.Inert:
+	case stream.Kind == proc.Inert:
 		return Failed("its " + name + " is a file, /dev/null or closed, so it may have been started by hand")
 	case stream.Lost:
 		return Held("nothing is left at the other end of its " + name)

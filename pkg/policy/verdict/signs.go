@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -139,7 +138,7 @@ func (l *leftovers) isPausing(p *table.Process) bool {
 		}
 		args, err := l.Args(child.PID)
 		if err != nil || len(args) != 2 {
-			return errors.Is(err, scan.ErrGone) // then the next step is about to start
+			return errors.Is(err, proc.ErrGone) // then the next step is about to start
 		}
 		pause, err := parseSleep(args[1])
 		return err == nil && pause < longestPause

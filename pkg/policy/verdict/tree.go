@@ -5,7 +5,6 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -92,8 +91,8 @@ func (s *treeSockets) of(t *tree) *socketsOfTree {
 				continue
 			}
 			sockets, err := s.Sockets(p.PID)
-			if errors.Is(err, scan.ErrGone) {
-				found.exiting = found.exiting || p.State != scan.Zombie
+			if errors.Is(err, proc.ErrGone) {
+				found.exiting = found.exiting || p.State != proc.Zombie
 			} else if found.err == nil {
 				found.err = err
 			}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -174,7 +173,7 @@ func (k *keeping) isNewcomer(p *table.Process) bool {
 // with reaperd or with the nearest program or plugin above the child. Whoever holds its far end, such as a CI runner
 // that collects the log, is not using this child in particular.
 func (k *keeping) isInherited(p *table.Process, stream proc.Stream) bool {
-	if stream.Kind != scan.Channel || stream.Lost {
+	if stream.Kind != proc.Channel || stream.Lost {
 		return false
 	}
 	isLog := func(socket proc.Socket) bool { return socket.End == stream.End && IsSystemService(socket) }
@@ -193,7 +192,7 @@ var errHiddenHolder = errors.New("it is open, in a process that reaperd may not 
 
 // farEnds returns the other living processes that hold the far end of a stream.
 func (l *leftovers) farEnds(p *table.Process, stream proc.Stream) ([]*table.Process, error) {
-	if stream.Kind != scan.Channel || stream.Lost {
+	if stream.Kind != proc.Channel || stream.Lost {
 		return nil, nil
 	}
 	// Linux does not name the far end of a socket pair in another network namespace. A parent makes its child's pairs.
@@ -267,7 +266,7 @@ func (k *keeping) doubtAll(guard string, doubt Condition) {
 func (k *keeping) needsWhileActive(p *table.Process) ([]need, error) {
 	var needs []need
 	streams, err := k.Streams(p.PID)
-	if err != nil && !errors.Is(err, scan.ErrGone) {
+	if err != nil && !errors.Is(err, proc.ErrGone) {
 		return nil, err
 	}
 	for fd, stream := range streams {
@@ -282,7 +281,7 @@ func (k *keeping) needsWhileActive(p *table.Process) ([]need, error) {
 		}
 	}
 	err = k.filesErr[p]
-	if err != nil && !errors.Is(err, scan.ErrGone) {
+	if err != nil && !errors.Is(err, proc.ErrGone) {
 		return nil, err
 	}
 	needs = append(needs, k.pipePeers(p)...)
@@ -343,7 +342,7 @@ func (k *keeping) pipePeers(p *table.Process) []need {
 		case other == p:
 		case slices.ContainsFunc(pipes, holdsFarEnd):
 			needs = append(needs, need{needed: other, why: "it waits for " + p.String() + ", with which it shares a pipe", active: true})
-		case err != nil && !errors.Is(err, scan.ErrGone):
+		case err != nil && !errors.Is(err, proc.ErrGone):
 			needs = append(needs, need{needed: other, why: "it may share a pipe with " + p.String() + ", which is left running", active: true})
 		}
 	}

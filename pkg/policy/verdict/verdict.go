@@ -26,7 +26,6 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
@@ -184,7 +183,7 @@ func decideAll(in Input, crashes map[runs.ID]runs.Crash) map[*table.Process]*Dec
 func (e *evaluation) decide(p *table.Process) *Decision {
 	member := e.Members[p.PID]
 	switch {
-	case p.State == scan.Zombie:
+	case p.State == proc.Zombie:
 		return e.decideZombie(p, member)
 	case p.Dead(), p.Engine != nil && p.Match == nil, member == nil && p.Match == nil:
 		return nil

@@ -5,7 +5,7 @@ import (
 
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 	"github.com/reaperd/reaperd/pkg/policy/table"
-	"github.com/reaperd/reaperd/pkg/scan"
+	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
 // adoptedThroughWrappers holds when only wrappers, such as a shell or `npm exec`, stand between the process and an
@@ -37,7 +37,7 @@ func (s *subject) adoptedThroughWrappers() (Condition, []*table.Process) {
 	if err != nil {
 		return Unreadable("its stdout", err), nil
 	}
-	if own.Kind != scan.Channel || !own.Lost || own.End == 0 {
+	if own.Kind != proc.Channel || !own.Lost || own.End == 0 {
 		return Failed(""), nil
 	}
 	for _, wrapper := range wrappers {

@@ -44,7 +44,7 @@ func checkChannel(t *trial, open func() (File, File)) {
 	sibling := t.Start(nil, nil, near).PID()
 	t.close(near)
 	held := t.stream(pid, firstFile)
-	t.expect(held.Kind == scan.Channel && !held.Lost && held.End != 0 && held.End != held.Far, "read %+v while it is open", held)
+	t.expect(held.Kind == proc.Channel && !held.Lost && held.End != 0 && held.End != held.Far, "read %+v while it is open", held)
 	t.expect(t.holds(t.self(), held.Far), "the holder of its far end is not found")
 	t.expect(t.stream(sibling, firstFile).End == held.End, "two processes that share an end have different names for it")
 	t.close(far)
@@ -56,7 +56,7 @@ func checkFiles(t *trial) {
 	const closed = 200
 	pid := t.Start(nil, nil, t.Create("open.log")).PID()
 	streams := readFact(t, pid, (*scan.Snapshot).Streams)
-	t.expect(streams[0].Kind == scan.Channel && streams[1].Kind == scan.Channel && streams[2] == proc.Stream{},
+	t.expect(streams[0].Kind == proc.Channel && streams[1].Kind == proc.Channel && streams[2] == proc.Stream{},
 		"read %+v for two pipes and the null device", streams)
 	t.expect(t.stream(pid, firstFile) == proc.Stream{} && t.stream(pid, closed) == proc.Stream{}, "a file or a closed descriptor is not inert")
 	holdsFile := func(suffix string) bool {
@@ -84,7 +84,7 @@ func checkTerminal(t *trial) {
 	terminal, window := t.Terminal()
 	pid := t.Start(nil, nil, terminal).PID()
 	open := t.stream(pid, firstFile)
-	t.expect(open == proc.Stream{Kind: scan.Device}, "read %+v while it is open", open)
+	t.expect(open == proc.Stream{Kind: proc.Device}, "read %+v while it is open", open)
 	t.close(window)
 	t.await("the hang-up", func() bool { return t.stream(pid, firstFile).HungUp })
 }

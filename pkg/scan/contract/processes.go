@@ -18,7 +18,7 @@ func checkTable(t *trial) {
 	self := t.process(t.self())
 	child := t.process(pid)
 	t.expect(child.PID == pid && child.PPID == self.PID && child.Group == pid && child.Session == pid &&
-		child.UID == self.UID && child.EUID == self.EUID && child.State == scan.Running && !child.Init && !child.Reparented,
+		child.UID == self.UID && child.EUID == self.EUID && child.State == proc.Running && !child.Init && !child.Reparented,
 		"read %+v for a child of %+v", child, self)
 	t.expect(child.Serial > self.Serial || child.Serial == 0 && child.Start >= self.Start, "a child is older than its parent")
 	t.expect(child.Serial == 0 || child.OriginalParent, "a child's parent is not its original one")
@@ -101,12 +101,12 @@ func checkSignal(t *trial) {
 	child := t.Start(nil, nil)
 	id := t.process(child.PID()).ID
 	err := t.send(child, proc.ID{PID: id.PID, Start: id.Start - 1})
-	t.expect(errors.Is(err, scan.ErrGone), "a signal to an earlier process with its pid gave: %v", err)
+	t.expect(errors.Is(err, proc.ErrGone), "a signal to an earlier process with its pid gave: %v", err)
 	// The child could not do this if the signal had reached it.
 	child.Do(Exec)
 	err = t.send(child, id)
 	t.expect(err == nil, "SIGTERM gave: %v", err)
-	t.await("it end", func() bool { return t.process(id.PID).State == scan.Zombie })
+	t.await("it end", func() bool { return t.process(id.PID).State == proc.Zombie })
 }
 
 func checkExit(t *trial) {
@@ -125,12 +125,12 @@ func checkExit(t *trial) {
 	err := t.send(child, id)
 	t.expect(err == nil, "SIGTERM gave: %v", err)
 	t.await("the announcement", func() bool { return len(exits) > 0 })
-	t.await("a zombie", func() bool { return t.process(id.PID).State == scan.Zombie })
+	t.await("a zombie", func() bool { return t.process(id.PID).State == proc.Zombie })
 	t.expect(t.process(id.PID).ID == id, "the zombie has another identity")
 	t.expect(isGone(t, id.PID, (*scan.Snapshot).Args), "the zombie has arguments")
 	child.Collect()
 	_, err = t.scanner.State(id)
-	t.expect(errors.Is(err, scan.ErrGone) && isGone(t, id.PID, (*scan.Snapshot).Process), "it is still there after it was collected")
+	t.expect(errors.Is(err, proc.ErrGone) && isGone(t, id.PID, (*scan.Snapshot).Process), "it is still there after it was collected")
 	if watchErr == nil {
 		status, known := watch.Status()
 		t.expect(!known || status.Signal == syscall.SIGTERM, "SIGTERM ended it, but its exit status is %+v", status)
@@ -140,6 +140,6 @@ func checkExit(t *trial) {
 func isGone[T any](t *trial, pid int, fact func(*scan.Snapshot, int) (T, error)) bool {
 	return read(t, func(s *scan.Snapshot) (bool, error) {
 		_, err := fact(s, pid)
-		return errors.Is(err, scan.ErrGone), nil
+		return errors.Is(err, proc.ErrGone), nil
 	})
 }
