@@ -119,7 +119,10 @@ func (w *World) prepare(spec Spec) *Process {
 	w.check(os.Chmod(p.files.commands(), w.sharedMode()))
 	p.commands, err = os.OpenFile(p.files.commands(), os.O_RDWR, 0)
 	w.check(err)
-	w.keep(p.commands)
+	lifeline, err := os.Open(p.files.plan())
+	w.check(err)
+	w.check(unix.Flock(int(lifeline.Fd()), unix.LOCK_EX))
+	w.keep(p.commands, lifeline)
 	return p
 }
 

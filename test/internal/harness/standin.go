@@ -71,10 +71,7 @@ func runStandIn(files controlFiles) (int, error) {
 	}
 	for {
 		select {
-		case line, open := <-commands:
-			if !open {
-				return 0, nil
-			}
+		case line := <-commands:
 			command, argument, _ := strings.Cut(line, " ")
 			if command == commandFlush {
 				// Signals arrive in the order of their numbers, so this one follows all that are under way.
@@ -106,18 +103,32 @@ func (s *standIn) setUp() (<-chan string, error) {
 		}
 	}
 	s.spin(s.Spin)
-	pipe, err := os.Open(s.files.commands()) // ends when the test closes its side
+	// It holds both ends, since a child that waits on another process's named pipe counts as working.
+	pipe, err := os.OpenFile(s.files.commands(), os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
 	}
+	lifeline, err := os.Open(s.files.plan())
+	if err != nil {
+		return nil, err
+	}
+	go exitWithTest(lifeline)
 	commands := make(chan string)
 	go func() {
-		defer close(commands)
 		for lines := bufio.NewScanner(pipe); lines.Scan(); {
 			commands <- lines.Text()
 		}
 	}()
 	return commands, nil
+}
+
+// exitWithTest waits for a lock that the test holds until it ends, however it ends.
+func exitWithTest(lifeline *os.File) {
+	for errors.Is(unix.Flock(int(lifeline.Fd()), unix.LOCK_SH), unix.EINTR) {
+		continue
+	}
+	_ = lifeline.Close()
+	os.Exit(0)
 }
 
 func (s *standIn) reply(answer string, err error) {
