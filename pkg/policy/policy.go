@@ -6,7 +6,6 @@
 package policy
 
 import (
-	"log/slog"
 	"slices"
 	"time"
 
@@ -15,42 +14,13 @@ import (
 
 // Policy is a configuration that passed validation. Get one from [Parse] or [Default].
 type Policy struct {
-	Interval          time.Duration
-	Grace             time.Duration
-	TermTimeout       time.Duration
-	DryRun            bool
-	MaxKillsPerMinute int
-	Listen            string // empty turns HTTP off
-	WebConfigFile     string // the key web.config_file
-	WebPublicStatus   bool   // the key web.public_status
-	LogLevel          slog.Level
-	LogJSON           bool
-	StateDir          string // empty means the usual folder
-	StalledAfter      time.Duration
-	StalledAction     rules.Action
-	NotifyDesktop     string // auto, true or false
+	rules.Settings
 
 	rules rules.Set
 }
 
-func newPolicy(s rules.Settings, set *rules.Set) *Policy {
-	return &Policy{
-		Interval:          s.Interval,
-		Grace:             s.Grace,
-		TermTimeout:       s.TermTimeout,
-		DryRun:            s.DryRun,
-		MaxKillsPerMinute: s.MaxKillsPerMinute,
-		Listen:            s.Listen,
-		WebConfigFile:     s.WebConfigFile,
-		WebPublicStatus:   s.WebPublicStatus,
-		LogLevel:          s.LogLevel,
-		LogJSON:           s.LogJSON,
-		StateDir:          s.StateDir,
-		StalledAfter:      s.StalledAfter,
-		StalledAction:     s.StalledAction,
-		NotifyDesktop:     s.NotifyDesktop,
-		rules:             *set,
-	}
+func newPolicy(settings rules.Settings, set *rules.Set) *Policy {
+	return &Policy{Settings: settings, rules: *set}
 }
 
 // Default returns the policy that holds when there is no file.
@@ -68,22 +38,7 @@ func Parse(data []byte, resolve func(dir string) string) (*Policy, error) {
 
 // YAML returns the whole policy as a file that [Parse] reads back the same.
 func (p *Policy) YAML() ([]byte, error) {
-	return rules.YAML(rules.Settings{
-		Interval:          p.Interval,
-		Grace:             p.Grace,
-		TermTimeout:       p.TermTimeout,
-		DryRun:            p.DryRun,
-		MaxKillsPerMinute: p.MaxKillsPerMinute,
-		Listen:            p.Listen,
-		WebConfigFile:     p.WebConfigFile,
-		WebPublicStatus:   p.WebPublicStatus,
-		LogLevel:          p.LogLevel,
-		LogJSON:           p.LogJSON,
-		StateDir:          p.StateDir,
-		StalledAfter:      p.StalledAfter,
-		StalledAction:     p.StalledAction,
-		NotifyDesktop:     p.NotifyDesktop,
-	}, &p.rules)
+	return rules.YAML(p.Settings, &p.rules)
 }
 
 // Selects reports whether a process deserves a closer look. It is the filter for [scan.Scanner.Watch].

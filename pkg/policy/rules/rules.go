@@ -44,8 +44,8 @@ type Settings struct {
 	DryRun            bool
 	MaxKillsPerMinute int
 	Listen            string // empty turns HTTP off
-	WebConfigFile     string
-	WebPublicStatus   bool
+	WebConfigFile     string // the key web.config_file
+	WebPublicStatus   bool   // the key web.public_status
 	LogLevel          slog.Level
 	LogJSON           bool
 	StateDir          string // empty means the usual folder
