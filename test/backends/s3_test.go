@@ -5,6 +5,7 @@ package backends
 import (
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,6 +27,7 @@ func (s *s3Server) scenarios() map[string]scenario {
 	return map[string]scenario{
 		"logged in to another bucket since": s.loggedInElsewhere,
 		"the stack is in PULUMI_STACK":      stackIsInAVariable,
+		"the AWS config names the server":   serverIsInTheAWSConfig,
 		"checkpoints are skipped":           checkpointsAreSkipped,
 		"the workspace is deleted":          workspaceIsDeleted,
 	}
@@ -48,13 +50,13 @@ func TestRealCLIUnlockOnS3(t *testing.T) {
 
 // logIn makes the login name the backend, in place of the variable.
 func (p *project) logIn() {
-	url := p.backend.(selfManaged).url
+	address := p.backend.(selfManaged).url
 	p.variables = append(p.variables, "PULUMI_BACKEND_URL=")
 	if p.cli == realCLI {
-		p.pulumi("", "login", url)
+		p.pulumi("", "login", address)
 		return
 	}
-	writeFile(p.t, filepath.Join(p.w.Home, ".pulumi/credentials.json"), fmt.Sprintf(`{"current": %q}`, url))
+	writeFile(p.t, filepath.Join(p.w.Home, ".pulumi/credentials.json"), fmt.Sprintf(`{"current": %q}`, address))
 }
 
 func (s *s3Server) loggedInElsewhere(p *project) {
@@ -81,6 +83,28 @@ func (s *s3Server) loggedInElsewhere(p *project) {
 	if left := first.locks(); len(left) > 0 {
 		p.t.Errorf("the first bucket still has %q", left)
 	}
+}
+
+// The same bucket name on another server says nothing of the stack, and must not end its reminder.
+func serverIsInTheAWSConfig(p *project) {
+	address, err := url.Parse(p.backend.(selfManaged).url)
+	must(p.t, err)
+	query := address.Query()
+	config := p.w.Path("aws-config")
+	writeFile(p.t, config, fmt.Sprintf("[default]\nendpoint_url = %s\n[profile other]\nendpoint_url = http://%s\n", query.Get("endpoint"), h.UnusedAddress()))
+	query.Del("endpoint")
+	address.RawQuery = query.Encode()
+	p.variables = append(p.variables, "PULUMI_BACKEND_URL="+address.String(), "AWS_CONFIG_FILE="+config)
+	d := p.w.StartDaemon()
+	dead := p.startCreate("--yes", "-s", "dev")
+	p.crash(d, dead)
+	p.endLeftovers(dead)
+
+	p.variables = append(p.variables, "AWS_PROFILE=other")
+	p.assertNotChecked(dead, "your S3 endpoint")
+	p.variables = append(p.variables, "AWS_PROFILE=")
+	p.expect(0, "unlock", "--yes", "--force")
+	p.assertLocks()
 }
 
 // finish lets an update end well.

@@ -2,8 +2,11 @@ package pulumi
 
 import (
 	"errors"
+	"net/url"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
@@ -12,6 +15,7 @@ import (
 func TestABucketIsReadOnlyAtTheRunsEndpoint(t *testing.T) {
 	const one, another = "http://127.0.0.1:1", "http://127.0.0.1:2"
 	t.Setenv("AWS_ENDPOINT_URL_S3", "")
+	t.Setenv("AWS_CONFIG_FILE", t.TempDir()+"/none")
 	for name, c := range map[string]struct {
 		url, runs, callers string
 		want               error
@@ -53,4 +57,89 @@ func TestStacksAtOtherEndpointsAreKeptApartAndNotChecked(t *testing.T) {
 			t.Errorf("the steps set only %q", stack.Environment)
 		}
 	}
+}
+
+const awsConfigText = `# endpoint_url = http://comment
+[default]
+aws_secret_access_key = hunter2
+endpoint_url = http://me:hunter2@127.0.0.1:1 ; The usual one.
+[profile plain]
+s3 =
+  endpoint_url = http://not-read-here
+[profile  with-services ]
+endpoint_url = http://127.0.0.1:2
+services = local
+[profile ignoring]
+ignore_configured_endpoint_urls = true
+services = local
+[services local]
+s3 =
+  addressing_style = path
+  endpoint_url = http://127.0.0.1:3
+ssm =
+  endpoint_url = http://127.0.0.1:4
+`
+
+// runOnS3 is a completed run that had these variables.
+func runOnS3(t *testing.T, address string, variables map[string]string) report.Run {
+	_, run := layOut(t, nil)
+	run.Started = time.Now()
+	variables["PULUMI_BACKEND_URL"] = address
+	run.Backend = report.Backend(placeFrom(variables, run.Directory, run.UID).Backend)
+	return Tool{}.Complete(run)
+}
+
+func TestTheEndpointInTheAWSConfigIsNoted(t *testing.T) {
+	home := t.TempDir()
+	write(t, home+"/.aws/config", awsConfigText)
+	for _, c := range []struct{ address, variable, value, want string }{
+		{address: "s3://state", want: "http://127.0.0.1:1"},
+		{address: "s3://state", variable: "AWS_PROFILE", value: "plain"},
+		{address: "s3://state", variable: "AWS_PROFILE", value: "ignoring"},
+		{address: "s3://state", variable: "AWS_PROFILE", value: "with-services", want: "http://127.0.0.1:3"},
+		{address: "s3://state?profile=with-services", variable: "AWS_PROFILE", value: "plain", want: "http://127.0.0.1:3"},
+		{address: "s3://state", variable: "AWS_ENDPOINT_URL", value: "http://127.0.0.1:5", want: "http://127.0.0.1:5"},
+		{address: "s3://state", variable: "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", value: "true"},
+		{address: "s3://state", variable: "AWS_CONFIG_FILE", value: home + "/none"},
+		{address: "s3://state", variable: "AWS_CONFIG_FILE", value: home, want: unknownEndpoint},
+		{address: "gs://state"},
+	} {
+		run := runOnS3(t, c.address, map[string]string{"HOME": home, c.variable: c.value})
+		if run.Backend.Endpoint != c.want {
+			t.Errorf("%+v: got %q", c, run.Backend.Endpoint)
+		}
+	}
+}
+
+func TestABucketIsNotReadWhereTheCallersAWSConfigLeadsElsewhere(t *testing.T) {
+	home := t.TempDir()
+	for _, variable := range placeVariables {
+		t.Setenv(variable, "")
+	}
+	t.Setenv("HOME", home)
+	write(t, home+"/.aws/config", awsConfigText)
+	run := runOnS3(t, "s3://state", map[string]string{"HOME": home})
+	if err := checkEndpoint(run.Backend); err != nil {
+		t.Errorf("with the same config: %v", err)
+	}
+	t.Setenv("AWS_PROFILE", "with-services")
+	if err := checkEndpoint(run.Backend); !errors.Is(err, tool.ErrOtherEndpoint) {
+		t.Errorf("with another profile: %v", err)
+	}
+	t.Setenv("AWS_PROFILE", "")
+	write(t, home+"/.aws/config", "[default]\n")
+	if err := checkEndpoint(Tool{}.Complete(run).Backend); !errors.Is(err, tool.ErrOtherEndpoint) {
+		t.Errorf("after the config has changed: %v", err)
+	}
+}
+
+func FuzzAWSConfig(f *testing.F) {
+	f.Add(awsConfigText)
+	f.Fuzz(func(t *testing.T, text string) {
+		config, _ := decodeAWSConfig(strings.NewReader(text))
+		address, err := url.Parse(config.endpointOf("default"))
+		if err == nil && address.User != nil {
+			t.Errorf("a user or a password is kept in %q", address)
+		}
+	})
 }

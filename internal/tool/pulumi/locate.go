@@ -23,7 +23,8 @@ var placeVariables = []string{
 	"HOME", "PULUMI_HOME", "PULUMI_CREDENTIALS_PATH", "PULUMI_BACKEND_URL", "PULUMI_API", "PULUMI_SKIP_CHECKPOINTS",
 	"PULUMI_STACK", "PULUMI_OPTION_STACK", "PULUMI_DEFAULT_ORGANIZATION", "PULUMI_OPTION_PREVIEW_ONLY",
 	"PULUMI_ROOT_DIRECTORY", "PULUMI_NODEJS_ROOT_DIRECTORY", "AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION",
-	"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "AZURE_STORAGE_ACCOUNT",
+	"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "AWS_CONFIG_FILE", "AWS_DEFAULT_PROFILE",
+	"AZURE_STORAGE_ACCOUNT",
 }
 
 // Locate takes the place from the engine if it can, and otherwise from the first plugin that is seen. A program adds
@@ -104,9 +105,10 @@ func placeFrom(variables map[string]string, directory string, uid uint32) runs.P
 	backend := report.Backend{
 		Home:                tool.Absolute(variables["PULUMI_HOME"]),
 		Login:               tool.Absolute(variables["PULUMI_CREDENTIALS_PATH"]),
-		Profile:             tool.Clip(variables["AWS_PROFILE"]),
+		Profile:             tool.Clip(cmp.Or(variables["AWS_PROFILE"], variables["AWS_DEFAULT_PROFILE"])),
 		Region:              tool.Clip(cmp.Or(variables["AWS_REGION"], variables["AWS_DEFAULT_REGION"])),
 		Endpoint:            endpointIn(variables),
+		EndpointFile:        endpointFileIn(variables, directory),
 		StorageAccount:      tool.Clip(variables["AZURE_STORAGE_ACCOUNT"]),
 		DefaultOrganization: tool.Clip(variables["PULUMI_DEFAULT_ORGANIZATION"]),
 	}

@@ -46,6 +46,7 @@ func complete(run report.Run) (report.Run, error) {
 		}
 		run.Backend = withAddress(run.Backend, address, run.Directory, run.UID)
 	}
+	run.Backend = withConfiguredEndpoint(&run)
 	if run.Stack == "" && projectErr == nil {
 		selected := selectedStack(&run, found)
 		// A team's stacks are seldom in a member's default organization, so the selection also says where to look for others.

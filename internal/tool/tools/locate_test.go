@@ -44,12 +44,15 @@ func TestThePlaceOfAPulumiRun(t *testing.T) {
 		seen runs.Sighting
 		want func(*runs.Place)
 	}{
-		"the account's home, not HOME": {up("PULUMI_HOME=", "HOME=/elsewhere"), func(p *runs.Place) { p.Home = account.HomeDir + "/.pulumi" }},
-		"a login of its own":           {up("PULUMI_CREDENTIALS_PATH=/login"), func(p *runs.Place) { p.Login = "/login" }},
-		"a relative folder":            {up("PULUMI_BACKEND_URL=file://../state?secret=1"), inFolder("/state")},
-		"a folder with escapes":        {up("PULUMI_BACKEND_URL=file:///a b/100%25%3F"), inFolder("/a b/100%?")},
-		"the home folder":              {up("PULUMI_BACKEND_URL=file://~"), inFolder(account.HomeDir)},
-		"a prefix that is no folder":   {up("PULUMI_BACKEND_URL=file:///state?prefix=a"), inFolder("")},
+		"the account's home, not HOME": {up("PULUMI_HOME=", "HOME=/elsewhere"), func(p *runs.Place) {
+			p.Home = account.HomeDir + "/.pulumi"
+			p.EndpointFile = "/elsewhere/.aws/config"
+		}},
+		"a login of its own":         {up("PULUMI_CREDENTIALS_PATH=/login"), func(p *runs.Place) { p.Login = "/login" }},
+		"a relative folder":          {up("PULUMI_BACKEND_URL=file://../state?secret=1"), inFolder("/state")},
+		"a folder with escapes":      {up("PULUMI_BACKEND_URL=file:///a b/100%25%3F"), inFolder("/a b/100%?")},
+		"the home folder":            {up("PULUMI_BACKEND_URL=file://~"), inFolder(account.HomeDir)},
+		"a prefix that is no folder": {up("PULUMI_BACKEND_URL=file:///state?prefix=a"), inFolder("")},
 		"a bucket": {up("PULUMI_BACKEND_URL=s3://state?prefix=a/&token=secret", "AWS_PROFILE=prod", "AWS_REGION=eu-west-1"), func(p *runs.Place) {
 			p.Backend = runs.Backend{Kind: "remote", URL: "s3://state?prefix=a/", Home: "/p", Profile: "prod", Region: "eu-west-1"}
 		}},

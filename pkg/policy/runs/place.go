@@ -43,8 +43,10 @@ type Backend struct {
 	// Profile and Region name the cloud account's settings.
 	Profile string `json:"profile,omitempty"`
 	Region  string `json:"region,omitempty"`
-	// Endpoint is the address of S3, where the environment names one.
+	// Endpoint is the address of S3, where the environment or the AWS configuration names one.
 	Endpoint string `json:"endpoint,omitempty"`
+	// EndpointFile is the AWS configuration that may name the Endpoint. It is cleared once it has been read.
+	EndpointFile string `json:"-"`
 	// StorageAccount is Azure's, where the environment names it.
 	StorageAccount string `json:"storage_account,omitempty"`
 	// DefaultOrganization stands in where the stack's name has no organization.
