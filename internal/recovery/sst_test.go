@@ -232,29 +232,39 @@ func TestOnlyTheLastDeploysStateIsOffered(t *testing.T) {
 	if got := d.advise(statusOf(d.run), d.dir).Runs; len(got) != 1 || !strings.HasPrefix(got[0].UnsavedState, later) {
 		t.Errorf("after two killed deploys: %+v", got)
 	}
-	_, err := tools.EditState(later, d.write(d.root+"/handed.json", stateText("creating")))
+	_, err := tools.EditState(later, d.write(d.root+"/handed.json", stateText()+"\n"))
 	d.must(err)
 	d.expect(d.advise(statusOf(d.run), d.dir))
 }
 
 func TestTheEditorReplacesOnlyWhatTheDeadUpdateKnew(t *testing.T) {
-	withResource := func(id string, modified time.Time) string {
-		resource := fmt.Sprintf(`"latest":{"resources":[{"urn":"a","id":%q,"modified":%q}],`, id, modified.Format(time.RFC3339))
-		return strings.Replace(stateText(), `"latest":{`, resource, 1)
+	const longAgo, soon = "2001-01-02T03:04:05.000000001Z", "2090-01-02T03:04:05.000000001Z"
+	resource := func(urn, modified string) string {
+		return fmt.Sprintf(`{"urn":%q,"id":"1","created":%q,"modified":%[2]q}`, urn, modified)
 	}
-	soon := time.Date(2090, 1, 2, 3, 4, 5, 0, time.UTC)
+	withResources := func(state string, resources ...string) string {
+		return strings.Replace(state, `"latest":{`, `"latest":{"resources":[`+strings.Join(resources, ",")+"],", 1)
+	}
+	old := resource("old", longAgo)
+	created := resource("urn:pulumi:dev::shop::aws:s3:Bucket::logs", soon)
 	for name, c := range map[string]struct {
 		saved    string
 		replaces bool
 	}{
-		"what the update had uploaded": {withResource("ours", soon), true},
-		"what it has deleted since":    {withResource("old", time.Unix(0, 0)), true},
-		"a teammate's new resource":    {withResource("theirs", soon), false},
-		"a teammate's later change":    {withResource("ours", soon.Add(time.Hour)), false},
-		"another app's state":          {strings.Replace(stateText(), "/shop/", "/site/", 1), false},
+		"what the deploy began with":    {withResources(stateText(), old), true},
+		"what it uploaded in a create":  {withResources(stateText("creating"), old), true},
+		"what it uploaded after it":     {withResources(stateText(), old, created), true},
+		"a teammate's new resource":     {withResources(stateText(), old, resource("theirs", soon)), false},
+		"the same, by a slow clock":     {withResources(stateText(), old, resource("theirs", longAgo)), false},
+		"a teammate's change":           {withResources(stateText(), resource("old", soon)), false},
+		"a change by a slow clock":      {withResources(stateText(), resource("old", "2000-01-02T03:04:05Z")), false},
+		"a teammate's deletion":         {withResources(stateText(), created), false},
+		"a teammate's crashed creation": {withResources(strings.Replace(stateText("creating"), "::logs", "::theirs", 1), old), false},
+		"another app's state":           {strings.Replace(withResources(stateText(), old), "/shop/", "/site/", 1), false},
 	} {
 		d := newDeploy(t, "cloudflare")
-		unsaved, handed := d.write(d.dir+"/"+workState, withResource("ours", soon)), d.write(d.root+"/handed.json", c.saved+"\n")
+		unsaved := d.write(d.dir+"/"+workState, withResources(stateText(), old, created))
+		handed := d.write(d.root+"/handed.json", c.saved+"\n")
 		backup, err := tools.EditState(d.run.Backend.Path, handed)
 		if (err == nil) != c.replaces || (d.read(handed) == d.read(unsaved)) != c.replaces || (c.replaces && d.read(backup) != c.saved+"\n") {
 			t.Errorf("%s: %v", name, err)

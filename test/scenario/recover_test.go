@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -265,6 +266,44 @@ func TestRealSSTHasItsPendingCreateClearedByTheStep(t *testing.T) {
 	paste(t, a.w, advice[0].Steps[0].Command, a.sst("first").Env...)
 	if shown := a.recoverHere(); len(shown) > 0 {
 		t.Errorf("after the step: %+v", shown)
+	}
+}
+
+func TestRealSSTWorkFolderThatWasKeptIsNoCrash(t *testing.T) {
+	a := newSSTApp(t, "report")
+	d := a.w.StartDaemon()
+	deploy := a.sst("first", "deploy")
+	deploy.Env = append(deploy.Env, "SST_NO_CLEANUP=1")
+	result := a.w.RunCommand(deploy)
+	kept, _ := filepath.Glob(a.path(".sst/pulumi/*/.pulumi/locks"))
+	if result.Code != 0 || len(kept) != 1 {
+		t.Fatalf("want a good deploy that keeps its folder: %v", result)
+	}
+	d.WaitScans(3)
+	if shown := a.recoverHere(); len(shown) > 0 || pointsToRecover(a.w, "status") {
+		t.Errorf("got %+v", shown)
+	}
+}
+
+// The editor is for homes that reaperd cannot read, and sst hands it the state of any home in the same way.
+func TestRealSSTStateEditUploadsWhatWasOnlyAdded(t *testing.T) {
+	a := newSSTApp(t, "report")
+	if result := a.w.RunCommand(a.sst("first", "deploy")); result.Code != 0 {
+		t.Fatal(result)
+	}
+	_, cli := a.deploy("first slow")
+	cli.Parent().Kill()
+	a.finish()
+	cli.WaitGone()
+	work, _ := filepath.Glob(a.path(".sst/pulumi/*"))
+	if len(work) != 1 {
+		t.Fatalf("the work folders are %q", work)
+	}
+	steps := fmt.Sprintf("cd %s && sst unlock && EDITOR='reaperd unlock --as-editor %s' sst state edit", a.dir, work[0])
+	paste(t, a.w, steps, a.sst("").Env...)
+	assertContains(t, readFile(t, filepath.Join(a.conf, "state/app/shop/dev.json")), "Queue::slow")
+	if next := a.w.RunCommand(a.sst("first slow", "deploy")); next.Code != 0 || strings.Contains(next.Stdout+next.Stderr, "Created") {
+		t.Errorf("the next deploy: %v", next)
 	}
 }
 

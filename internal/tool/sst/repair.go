@@ -94,7 +94,11 @@ func (h *home) upload(stack *tool.Stack, lock storage.Object) (string, error) {
 		return "", remote.ErrChanged // Another `unlock` has just uploaded it, and its backup must stay.
 	}
 	if hasState {
-		if err := checkReplaceable(saved, unsaved, startOf(updateOf(run))); err != nil {
+		savedOutline, unsavedOutline, err := outlinesOf(saved, unsaved)
+		if err != nil {
+			return "", err
+		}
+		if err := checkReplaceable(savedOutline, unsavedOutline, startOf(updateOf(run))); err != nil {
 			return "", err
 		}
 		if err := keepBackup(work, saved); err != nil {

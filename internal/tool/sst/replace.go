@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool"
 	"github.com/reaperd/reaperd/internal/tool/storage"
 )
 
@@ -23,22 +25,36 @@ type stateOutline struct {
 		Latest struct {
 			Manifest  struct{ Time time.Time }
 			Resources []resourceOutline
+			Pending   []struct{ Resource resourceOutline } `json:"pending_operations"`
 		}
 	}
 }
 
 type resourceOutline struct {
-	URN, ID  string
-	Modified time.Time
+	URN, ID           string
+	Created, Modified time.Time
+}
+
+// version identifies one version of a resource. Pulumi stamps a resource, to the nanosecond, whenever it changes it.
+type version struct {
+	urn, id string
+	stamp   int64
+}
+
+func (r resourceOutline) version() version {
+	return version{urn: r.URN, id: r.ID, stamp: r.Modified.UnixNano()}
+}
+
+func outlinesOf(savedState, unsavedState []byte) (saved, unsaved stateOutline, err error) {
+	if json.Unmarshal(savedState, &saved) != nil || json.Unmarshal(unsavedState, &unsaved) != nil {
+		return saved, unsaved, fmt.Errorf("a state cannot be read: %w", storage.ErrDamaged)
+	}
+	return saved, unsaved, nil
 }
 
 // checkReplaceable makes sure that a home's state is of the same stage as the unsaved one, and holds nothing newer than the
 // dead update knew. began is when that update began.
-func checkReplaceable(savedState, unsavedState []byte, began time.Time) error {
-	var saved, unsaved stateOutline
-	if json.Unmarshal(savedState, &saved) != nil || json.Unmarshal(unsavedState, &unsaved) != nil {
-		return fmt.Errorf("a state cannot be read: %w", storage.ErrDamaged)
-	}
+func checkReplaceable(saved, unsaved stateOutline, began time.Time) error {
 	if saved.Checkpoint.Stack != unsaved.Checkpoint.Stack {
 		return fmt.Errorf("the home's state is that of %.100q, and the unsaved one that of %.100q", saved.Checkpoint.Stack, unsaved.Checkpoint.Stack)
 	}
@@ -54,6 +70,41 @@ func checkReplaceable(savedState, unsavedState []byte, began time.Time) error {
 	for _, resource := range saved.Checkpoint.Latest.Resources {
 		if resource.Modified.After(began) && resource.Modified.After(known[resourceOutline{URN: resource.URN, ID: resource.ID}]) {
 			return errNewer
+		}
+	}
+	return nil
+}
+
+// checkOnlyAdds makes sure that the unsaved state is the home's, plus resources that the dead deploy has created. Where the
+// home's history cannot be read, nothing else proves that nobody has deployed since, because each state has its times
+// from its own machine's clock. A resource that the dead deploy changed looks just like one that a teammate changed.
+func checkOnlyAdds(saved, unsaved stateOutline, began time.Time) error {
+	home := saved.Checkpoint.Latest
+	work := unsaved.Checkpoint.Latest
+	inWork := map[version]bool{}
+	namedInWork := map[string]bool{}
+	for _, resource := range work.Resources {
+		inWork[resource.version()] = true
+		namedInWork[resource.URN] = true
+	}
+	for _, operation := range work.Pending {
+		namedInWork[operation.Resource.URN] = true
+	}
+	inHome := map[version]bool{}
+	for _, resource := range home.Resources {
+		inHome[resource.version()] = true
+		if resource.Modified.IsZero() || !inWork[resource.version()] {
+			return fmt.Errorf("the home has %.200q in a form that the unsaved state lacks", resource.URN)
+		}
+	}
+	for _, operation := range home.Pending {
+		if !namedInWork[operation.Resource.URN] {
+			return fmt.Errorf("the home has an operation on %.200q that the unsaved state lacks", operation.Resource.URN)
+		}
+	}
+	for _, resource := range work.Resources {
+		if !inHome[resource.version()] && resource.Created.Before(began) {
+			return fmt.Errorf("the home no longer has %.200q", resource.URN)
 		}
 	}
 	return nil
@@ -84,8 +135,18 @@ func EditState(workFolder, handed string) (string, error) {
 	if bytes.Equal(saved, unsaved) {
 		return "", errors.New("the home has that state already") // A backup of it would replace that of the old one.
 	}
-	if err := checkReplaceable(saved, unsaved, startOf(updateOf(&run))); err != nil {
+	savedOutline, unsavedOutline, err := outlinesOf(saved, unsaved)
+	if err != nil {
 		return "", err
+	}
+	began := startOf(updateOf(&run))
+	if err := checkReplaceable(savedOutline, unsavedOutline, began); err != nil {
+		return "", err
+	}
+	if err := checkOnlyAdds(savedOutline, unsavedOutline, began); err != nil {
+		const byHand = "%w, so someone may have deployed since. If you know that nobody has, keep a copy with `sst state export`, " +
+			"and run the step again with EDITOR=%s"
+		return "", fmt.Errorf(byHand, err, tool.Quote("cp "+path.Join(".sst/pulumi", updateOf(&run), workStateKey(&run))))
 	}
 	if err := keepBackup(work, saved); err != nil {
 		return "", err
