@@ -212,7 +212,11 @@ func TestTheStepsForAnUnreadBackendNameItOrGiveNoCommand(t *testing.T) {
 	s.expect(advise(func(run *report.Run) { run.Backend.URL, run.Organization = "https://cloud.example", "acme" }), "dev unknown 0 []",
 		inApp+cloud+"reaperd unlock acme/shop/dev", cloud+"pulumi -C '/my shop' refresh -s acme/shop/dev", "reaperd recover --dismiss acme/shop/dev")
 	s.expect(advise(func(run *report.Run) { run.Backend.URL = "https://cloud.example" }), "dev unknown 0 []", inApp+cloud+unlock, dismiss)
-	s.expect(advise(func(run *report.Run) { run.Backend.URL = "" }), "dev unknown 0 []", dismiss)
+	unknown := advise(func(run *report.Run) { run.Backend.URL = "" })
+	s.expect(unknown, "dev unknown 0 []", dismiss)
+	if steps := fmt.Sprint(unknown.Runs[0].Steps); strings.Contains(steps, "pulumi cancel") || !strings.Contains(steps, "PULUMI_BACKEND_URL") {
+		t.Errorf("for a backend that is not known: %s", steps)
+	}
 	s.expect(advise(func(run *report.Run) { run.Stack = "" }), " unknown 0 []", inApp+bucket+"reaperd unlock", "reaperd recover --dismiss")
 	s.expect(advise(func(run *report.Run) { run.Operation = "preview" }))
 	s.expect(advise(func(run *report.Run) { run.Operation, run.Phase = "", runs.Previewing }))
@@ -259,5 +263,26 @@ func TestAKilledTerraformIsListedAndAlarmsNobody(t *testing.T) {
 	namesTheWay := func(step report.Step) bool { return strings.Contains(step.Why, "tofu force-unlock") }
 	if status.Runs[0].NeedsRecovery || !slices.ContainsFunc(advice.Runs[0].Steps, namesTheWay) {
 		t.Errorf("got %+v and %+v", status.Runs, advice)
+	}
+}
+
+func TestACreateWhoseResourceIsInTheStateIsNotToBeImported(t *testing.T) {
+	const logs, site = `{"urn":"urn:pulumi:dev::shop::aws:s3:Bucket::logs"}`, `{"urn":"urn:pulumi:dev::shop::aws:s3:Bucket::site"}`
+	creating := func(resource string) string { return `{"type":"creating","resource":` + resource + `}` }
+	for name, c := range map[string]struct {
+		resources, pending        string
+		namesLogs, offersToImport bool
+	}{
+		"not in the state": {resources: site, pending: creating(logs), offersToImport: true},
+		"created anew":     {resources: site + "," + logs, pending: creating(logs), namesLogs: true},
+		"one of each":      {resources: logs, pending: creating(logs) + "," + creating(site), namesLogs: true, offersToImport: true},
+	} {
+		s := newScene(t)
+		state := fmt.Sprintf(`{"checkpoint":{"latest":{"resources":[%s],"pending_operations":[%s]}}}`, c.resources, c.pending)
+		s.write(s.backend+"/.pulumi/stacks/shop/dev.json", state)
+		why := s.advise(statusOf(s.run("a", "crashed", "dev")), "").Runs[0].Steps[0].Why
+		if strings.Contains(why, "logs") != c.namesLogs || strings.Contains(why, "pulumi import") != c.offersToImport {
+			t.Errorf("%s: %s", name, why)
+		}
 	}
 }

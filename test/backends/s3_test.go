@@ -91,7 +91,7 @@ func serverIsInTheAWSConfig(p *project) {
 	must(p.t, err)
 	query := address.Query()
 	config := p.w.Path("aws-config")
-	writeFile(p.t, config, fmt.Sprintf("[default]\nendpoint_url = %s\n[profile other]\nendpoint_url = http://%s\n", query.Get("endpoint"), h.UnusedAddress()))
+	writeFile(p.t, config, fmt.Sprintf("[default]\nendpoint_url = http://%s\n[profile other]\nendpoint_url = http://%s\n", query.Get("endpoint"), h.UnusedAddress()))
 	query.Del("endpoint")
 	address.RawQuery = query.Encode()
 	p.variables = append(p.variables, "PULUMI_BACKEND_URL="+address.String(), "AWS_CONFIG_FILE="+config)

@@ -4,7 +4,9 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -19,6 +21,8 @@ const (
 	maxToken = 256 << 10
 	// maxDescribed bounds the pending operations that are named.
 	maxDescribed = 100
+	// maxResources bounds the resources that are compared with the pending creates.
+	maxResources = 100_000
 )
 
 // ReadState reads a checkpoint in a folder or a bucket. The CLI rewrites it whole before and after each step.
@@ -74,7 +78,11 @@ type stateDecoder struct {
 	// read counts the bytes that the tokens have been given.
 	read  int64
 	state tool.State
+	// resources holds a hash of each resource's URN. Pulumi writes the resources before the pending operations.
+	resources []uint64
 }
+
+var urnSeed = maphash.MakeSeed()
 
 // Read gives the content to the tokens, within the limit.
 func (d *stateDecoder) Read(buffer []byte) (int, error) {
@@ -93,7 +101,10 @@ func (d *stateDecoder) readDocument() error {
 	found := false
 	deployment := func() error {
 		found = true
-		return d.readObject(fields{"pending_operations": func() error { return d.readEach('[', d.readOperation) }})
+		return d.readObject(fields{
+			"resources":          d.readResources,
+			"pending_operations": func() error { return d.readEach('[', d.readOperation) },
+		})
 	}
 	checkpoint := func() error {
 		found = true // A new stack has no "latest".
@@ -109,6 +120,18 @@ func (d *stateDecoder) readDocument() error {
 	return nil
 }
 
+func (d *stateDecoder) readResources() error {
+	wanted := fields{"urn": func() error {
+		var urn string
+		err := d.readText(&urn)
+		if len(d.resources) < maxResources {
+			d.resources = append(d.resources, maphash.String(urnSeed, urn))
+		}
+		return err
+	}}
+	return d.readEach('[', func() error { return d.readObject(wanted) })
+}
+
 func (d *stateDecoder) readOperation() error {
 	var kind, urn string
 	err := d.readObject(fields{
@@ -119,8 +142,13 @@ func (d *stateDecoder) readOperation() error {
 	if kind == "creating" {
 		d.state.Creates++
 	}
-	if len(d.state.Operations) < maxDescribed {
-		d.state.Operations = append(d.state.Operations, describeOperation(kind, urn))
+	if len(d.state.Operations) == maxDescribed {
+		return err
+	}
+	operation := describeOperation(kind, urn)
+	d.state.Operations = append(d.state.Operations, operation)
+	if kind == "creating" && slices.Contains(d.resources, maphash.String(urnSeed, urn)) {
+		d.state.CreatesInState = append(d.state.CreatesInState, operation.Name)
 	}
 	return err
 }

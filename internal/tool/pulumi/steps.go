@@ -53,8 +53,14 @@ func (a adviser) variables() map[string]string {
 }
 
 func (a adviser) unlockByHand() []report.Step {
+	if a.Backend == "" {
+		// Once it is told the backend, reaperd can name the one lock, whereas `pulumi cancel` would remove them all.
+		const why = "Set PULUMI_BACKEND_URL to the deploy's backend, which `pulumi whoami -v` shows if you are still logged in there. " +
+			"Then run `reaperd recover` in the project's folder, and take its steps for that backend"
+		return []report.Step{{Why: why}}
+	}
 	var steps []report.Step
-	if a.Run.Backend.Kind == report.BackendRemote && remote.KindOf(a.Run.Backend.URL) == remote.KindOther && a.Backend != "" {
+	if a.Run.Backend.Kind == report.BackendRemote && remote.KindOf(a.Run.Backend.URL) == remote.KindOther {
 		steps = append(steps, report.Step{Why: "Add the user name and the password to the URL below, if it had any: reaperd keeps neither"})
 	}
 	if isCloud(a.Run.Backend) {
@@ -68,9 +74,12 @@ func (a adviser) settle() []report.Step {
 	switch {
 	case a.State.Creates > 0:
 		// At a terminal the CLI asks about each create even with --clear-pending-creates, so that flag is only for scripts.
-		const why = "Look in your cloud for each resource that was being created, then refresh at a terminal. " +
-			"Choose `import` for one that exists (you need its ID) and `clear` for one that does not, then `yes`. " +
-			"In a script, and only if none of them exists, add --clear-pending-creates --yes"
+		// Its answer `import` takes an ID, and then drops the create without adding the resource to the state.
+		why := a.State.CheckCreates() + ". Then refresh at a terminal, choose `clear` for each create, and then `yes`. " +
+			"In a script, add --clear-pending-creates --yes"
+		if len(a.State.CreatesInState) < a.State.Creates {
+			why += ". To import, use `pulumi import`, since the `import` that refresh offers adds nothing to the state"
+		}
 		return []report.Step{a.step(why, "refresh")}
 	case a.State.Pending > 0:
 		return []report.Step{a.step("Read back from the cloud what became of the operations (in a script, add --yes)", "refresh")}

@@ -40,13 +40,13 @@ func advise(stack tool.Stack, host tool.Host) tool.Stack {
 	if stack.Unchecked != nil && stack.Unsaved != "" && !host.Elsewhere {
 		// sst splits EDITOR at spaces and knows no quotes, so the path must not include the app's folder.
 		editor := fmt.Sprintf("reaperd unlock --%s .sst/pulumi/%s", EditorFlag, updateOf(run))
-		why := "Upload that state. This keeps a backup, and refuses if the home's state is newer or another app's"
+		why := "Upload that state. This keeps a backup, and refuses if the home's state has anything that this one lacks"
 		stack.UnlockByHand = append(stack.UnlockByHand, step(&stack, host, why, "state edit", "EDITOR="+tool.Quote(editor)))
 	}
 	switch {
 	case stack.State.Creates > 0:
 		// sst has no flag for it, but the CLI takes each of its flags from a variable too.
-		why := "See in the cloud what was created. The state does not have it, so delete it or import it. Then drop the pending creates"
+		why := stack.State.CheckCreates() + ". Then clear the pending creates"
 		stack.Settle = []report.Step{step(&stack, host, why, "refresh", "PULUMI_OPTION_CLEAR_PENDING_CREATES=true")}
 	case stack.State.Pending > 0:
 		stack.Settle = []report.Step{step(&stack, host, "Read back from the cloud what became of the operations", "refresh")}

@@ -35,9 +35,10 @@ func (b FileBackend) Checkpoint() string { return filepath.Join(b.Dir, ".pulumi/
 func (b FileBackend) SetPending(count int) {
 	b.world.t.Helper()
 	resource := fmt.Sprintf(`{"urn":"urn:pulumi:dev::shop::test:index:Thing::one","inputs":{"password":%q}}`, CheckpointSecret)
+	existing := strings.Replace(resource, "::one", "::earlier", 1)
 	pending := strings.Repeat(`,{"resource":`+resource+`,"type":"creating"}`, count)
 	b.write(b.Checkpoint(), fmt.Sprintf(`{"version":3,"checkpoint":{"stack":"organization/shop/dev","latest":{"resources":[%s],"pending_operations":[%s]}}}`,
-		resource, strings.TrimPrefix(pending, ",")))
+		existing, strings.TrimPrefix(pending, ",")))
 }
 
 // LockFor locks shop/dev in the CLI's name, as of the moment that it started, and returns the file. See [Process.Lock].
