@@ -286,3 +286,21 @@ func TestACreateWhoseResourceIsInTheStateIsNotToBeImported(t *testing.T) {
 		}
 	}
 }
+
+func TestABackendThatWasNeverInSightIsNotTakenForDeleted(t *testing.T) {
+	for name, wasInSight := range map[string]bool{"deleted after the crash": true, "in a container": false} {
+		s := newScene(t)
+		if !wasInSight {
+			s.must(os.RemoveAll(s.backend))
+		}
+		s.record(withProgram(statusOf(s.run("a", "running", "dev")), "a"))
+		s.record(withProgram(statusOf(s.run("a", "crashed", "dev")), "a"))
+		s.must(os.RemoveAll(s.backend))
+		s.record(statusOf())
+		listed := s.advise(statusOf(), "").Runs
+		isUnchecked := len(listed) == 1 && listed[0].NotChecked == tool.ErrHidden.Error()
+		if isUnchecked == wasInSight || (wasInSight && len(listed) > 0) {
+			t.Errorf("%s: got %+v", name, listed)
+		}
+	}
+}

@@ -110,6 +110,10 @@ func (e examination) weigh(f *finding) {
 		died := (run.WasCutShort() && !run.ExitedByItself()) || f.ownsStaleLock(run.ID)
 		return run.SkipsCheckpoints && died && run.Phase != runs.Previewing && !run.Overtaken
 	})
+	// A run that started no program may only have been given a wrong path.
+	if errors.Is(f.Unchecked, fs.ErrNotExist) && f.anyRecord(func(r *Record) bool { return r.BackendHidden && r.Executed }) {
+		f.Unchecked = tool.ErrHidden
+	}
 	if f.Unchecked != nil {
 		e.noteLiveRun(f)
 		f.need = e.needUnchecked(f)

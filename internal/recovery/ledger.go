@@ -256,8 +256,9 @@ func (l *ledger) incomplete() []report.Run {
 	return found
 }
 
-// complete stores the backend and the labels that [tool.Tool.Complete] has found for a run.
-func (l *ledger) complete(run report.Run) {
+// complete stores the backend and the labels that were found for a run.
+func (l *ledger) complete(found completion) {
+	run := found.run
 	r := l.records[keyOf(&run)]
 	if r == nil || r.Completed || r.Run.Directory != run.Directory {
 		return
@@ -267,6 +268,7 @@ func (l *ledger) complete(run report.Run) {
 		r.Run.Organization = run.Organization
 		r.Run.Project = cmp.Or(r.Run.Project, run.Project)
 		r.Run.Stack = cmp.Or(r.Run.Stack, run.Stack)
+		r.BackendHidden = found.isHidden
 		r.Completed = true
 	})
 	l.noteOvertaking(r)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
+	"github.com/reaperd/reaperd/internal/tool/storage"
 	"github.com/reaperd/reaperd/internal/tool/tools"
 )
 
@@ -45,6 +46,8 @@ type Record struct {
 	FirstPlugin int `json:"first_plugin,omitempty"`
 	// Completed is set once its tool has added what the user's files said. Later scans then leave its backend alone.
 	Completed bool `json:"completed,omitempty"`
+	// BackendHidden is set if its backend is a folder that reaperd could not find even while the run was using it.
+	BackendHidden bool `json:"backend_hidden,omitempty"`
 
 	// Outcome is what the latest reading of its stack found, and Checked says when that was.
 	Outcome Outcome   `json:"outcome,omitempty"`
@@ -107,6 +110,22 @@ func mayLock(run *report.Run) bool {
 	return t != nil && t.MayLock(run)
 }
 
+// completion is what the user's files add to a run.
+type completion struct {
+	run      report.Run
+	isHidden bool
+}
+
+func completionOf(run report.Run) completion {
+	run = tools.Of(&run).Complete(run)
+	if run.State != report.RunRunning || run.Backend.Kind != report.BackendFile {
+		return completion{run: run}
+	}
+	// A container's folder is missing here, or is an empty one that it has mounted a volume on.
+	entries, err := storage.Folder{Path: run.Backend.Path, UID: run.UID}.List("")
+	return completion{run: run, isHidden: err == nil && len(entries) == 0}
+}
+
 // mayRead reports whether the caller may examine that user's stacks. Root may examine everyone's, and any other user
 // only their own.
 func mayRead(uid uint32) bool { return isCaller(0) || isCaller(uid) }
@@ -124,6 +143,7 @@ func (r *Record) merge(theirs *Record) {
 	if theirs.Completed && !r.Completed {
 		r.Run.Backend = theirs.Run.Backend
 		r.Run.Organization = theirs.Run.Organization
+		r.BackendHidden = theirs.BackendHidden
 		r.Completed = true
 	}
 	r.Run.Project = cmp.Or(r.Run.Project, theirs.Run.Project)

@@ -129,7 +129,7 @@ func (s *Survey) gather(machine *machine) {
 		l.absorb(sightings[uid], s.now)
 		machine.noteSelfViews(l)
 		for _, run := range l.incomplete() {
-			l.complete(tools.Of(&run).Complete(run))
+			l.complete(completionOf(run))
 		}
 	}
 }

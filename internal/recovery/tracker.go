@@ -10,7 +10,6 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
-	"github.com/reaperd/reaperd/internal/tool/tools"
 )
 
 // The stack of a run that has ended is read again and again, to notice when someone repairs it. The pause is a
@@ -268,9 +267,9 @@ func (t *Tracker) review(user *tracked) bool {
 	incomplete := user.incomplete()
 	t.mu.Unlock()
 	for _, run := range incomplete {
-		run = tools.Of(&run).Complete(run)
+		completed := completionOf(run)
 		t.mu.Lock()
-		user.complete(run)
+		user.complete(completed)
 		t.mu.Unlock()
 	}
 	if t.recordsOnly {

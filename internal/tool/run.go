@@ -143,9 +143,12 @@ var (
 // ErrOtherEndpoint means that the caller would reach a bucket of the right name on another server than the run did.
 var ErrOtherEndpoint = errors.New("your S3 endpoint is not known to be the deploy's")
 
+// ErrHidden means that the run's backend is a folder in a file system that reaperd does not see.
+var ErrHidden = errors.New("the deploy saw other files than reaperd does, as in a container, so run `reaperd recover` there")
+
 // MayBeReadLater reports whether what kept a stack from being read would not stop its own user, online and logged in.
 func MayBeReadLater(unchecked error) bool {
-	passing := []error{errAnotherUsers, errNotContacted, ErrOtherEndpoint, remote.ErrNoCredentials, remote.ErrTimeout}
+	passing := []error{errAnotherUsers, errNotContacted, ErrOtherEndpoint, ErrHidden, remote.ErrNoCredentials, remote.ErrTimeout}
 	return slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(unchecked, cause) })
 }
 
