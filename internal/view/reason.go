@@ -13,6 +13,8 @@ func plainReason(p *report.Process, operation string) string {
 	switch {
 	case p.Verdict == string(verdict.Live) && p.Update != 0 && p.Update != p.PID:
 		return fmt.Sprintf("it is part of a running deploy (pid %d)", p.Update)
+	case isOrphan(p) && p.Descendant && p.Depth == 0:
+		return report.DescendantReason
 	case !isOrphan(p) || p.Descendant:
 		return p.Reason
 	}

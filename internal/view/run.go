@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/reaperd/reaperd/internal/report"
@@ -236,6 +237,7 @@ func (r Reader) next(p *report.Process, status *report.Status) string {
 // advice says, once each, what would change the lot of the processes that are spared or only reported.
 func (r Reader) advice(processes []report.Process, daemon *report.Daemon) []Note {
 	var notes []Note
+	var working []*report.Process
 	needsReload := false
 	for i := range processes {
 		p := &processes[i]
@@ -247,6 +249,10 @@ func (r Reader) advice(processes []report.Process, daemon *report.Daemon) []Note
 		// To end one step of a working script would only start the next.
 		isWorkingParent := func(other report.Process) bool { return other.PID == p.PPID && other.Working != "" }
 		if p.Working != "" && slices.ContainsFunc(processes, isWorkingParent) {
+			continue
+		}
+		if p.Working != "" && p.Guard == "not-working" {
+			working = append(working, p)
 			continue
 		}
 		sameText := func(n Note) bool { return n.Text == note.Text }
@@ -261,7 +267,22 @@ func (r Reader) advice(processes []report.Process, daemon *report.Daemon) []Note
 	if needsReload {
 		notes = append(notes, r.reloadNote(daemon))
 	}
+	if len(working) > 0 {
+		notes = append(notes, r.forceNote(working))
+	}
 	return notes
+}
+
+// forceNote gives the one command that ends processes which are still working.
+func (r Reader) forceNote(working []*report.Process) Note {
+	words := []string{"reap"}
+	var sudo string
+	for _, p := range working {
+		words = append(words, strconv.Itoa(p.PID))
+		sudo = cmp.Or(sudo, r.sudo(p.UID))
+	}
+	command := sudo + r.command(append(words, "--force")...)
+	return Note{Text: "A process that is still working is left to finish. To cut that work short:", Command: command}
 }
 
 // changesPolicy reports whether the advice on a process is to change the policy so that it is ended.
@@ -281,8 +302,6 @@ func (r Reader) reloadNote(daemon *report.Daemon) Note {
 // adviceNote sets apart advice that is a line to paste: a setting, or a command.
 func adviceNote(p *report.Process) Note {
 	switch {
-	case p.Working != "" && p.Guard == "not-working":
-		return Note{Text: "A process that is still working is left to finish. To cut its work short:", Command: p.Advice}
 	case !isOrphan(p):
 		return Note{Text: "To change that: " + p.Advice, general: true}
 	case p.AdviceKind == policy.AdviceSetting:

@@ -80,6 +80,7 @@ func everything() *report.Status {
 	program.CPUCores = .99
 	program.Countdown = &report.Countdown{Phase: report.PhaseGrace, RemainingSeconds: 8}
 	child.Countdown = program.Countdown
+	child.Depth = 1
 	server := orphan(subject("", 300, 1, "mcp server", 80), "adopted by pid 1; its client's pipes are closed")
 	server.Pack, server.Advisory, server.Action, server.Listens = "mcp", true, "report", []uint16{3000}
 	server.Advice, server.AdviceKind = "packs: {mcp: terminate}", policy.AdviceSetting

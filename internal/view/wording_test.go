@@ -1,6 +1,7 @@
 package view
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -38,6 +39,23 @@ func TestReapIsOfferedOnlyIfTheDaemonWillNotEndTheOrphans(t *testing.T) {
 			t.Errorf("%s:\n%s", name, text)
 		}
 	}
+}
+
+func TestWorkingProcessesShareOneCommand(t *testing.T) {
+	status := &report.Status{}
+	for _, pid := range []int{7, 8} {
+		status.Processes = append(status.Processes, report.Process{
+			Subject: subject("shop/dev", pid, 1, "psql", 1), Verdict: "protected",
+			Guard: "not-working", Working: "it has a connection", Advice: fmt.Sprintf("reaperd reap %d --force", pid),
+		})
+	}
+	assertSays(t, statusText(reader, status), ": reaperd reap 7 8 --force\n", "!reap 8")
+}
+
+func TestAChildThatHasLostItsParentGetsAShortReason(t *testing.T) {
+	child := orphan(subject("shop/dev", 7, 1, "esbuild", 1), proof)
+	child.Descendant = true
+	assertSays(t, statusText(reader, &report.Status{Processes: []report.Process{child}}), report.DescendantReason, "!"+proof)
 }
 
 func TestExplanations(t *testing.T) {

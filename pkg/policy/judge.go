@@ -183,7 +183,7 @@ func (j *Judge) NoteSignalled(id proc.ID) { j.activity.NoteEnding(id) }
 
 // NoteKilled tells the judge that the kernel says that this signal killed the engine of the run, which is a crash.
 func (j *Judge) NoteKilled(p *Policy, runID string, signal int) {
-	j.memory().NoteKilled(&p.rules, runs.ID(runID), "the command that started it was killed by signal "+strconv.Itoa(signal))
+	j.memory().NoteKilled(&p.rules, runs.ID(runID), "that command was killed by signal "+strconv.Itoa(signal))
 	j.Outdate([]string{runID})
 }
 

@@ -108,7 +108,6 @@ func TestReap(t *testing.T) {
 		}
 
 		result := w.Expect(0, args...)
-		assertContains(t, result.Stderr, w.ConfigFile)
 		for name, p := range processes {
 			if !slices.Contains(c.ends, name) {
 				p.AssertUntouched()

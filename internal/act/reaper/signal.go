@@ -164,10 +164,13 @@ func (e *ender) close() {
 func (e *ender) orphanAction(s lifecycle.Signal, outcome report.Outcome) report.Action {
 	action := NewAction(rules.Terminate, s.Finding, outcome, s.Signal)
 	action.Proof = s.Proof
-	if e.driver.lookOptions().CommandExited {
+	switch {
+	case e.driver.lookOptions().CommandExited:
 		action.Reason = "the command or CI job that started it is over"
-	} else if !action.Descendant {
+	case !action.Descendant:
 		action.Reason = report.OrphanReason(s.Finding.Pack, "", s.Finding.Addresses)
+	case s.Finding.Depth == 0:
+		action.Reason = report.DescendantReason
 	}
 	return action
 }
