@@ -170,7 +170,7 @@ func (d *Daemon) noteUnjudged(status *report.Status) {
 	unknown := status.Unknown()
 	if unknown+status.Unreadable > 0 && time.Since(d.unjudgedAt) > time.Hour {
 		d.unjudgedAt = time.Now()
-		d.Log.Info("some processes cannot be judged, and are spared; `reaperd status` says why",
+		d.Log.Info("some processes cannot be judged, and are left alone; `reaperd status` says why",
 			"unknown", unknown, "unreadable", status.Unreadable, "root", os.Geteuid() == 0)
 	}
 }

@@ -310,6 +310,7 @@ func theFilterFindsReasonsAndKeepsFolds(p stagedPage) {
 	h.addOrphan("opened", 900)
 	odd := h.addOrphan("odd", 500)
 	odd.Descendant = true
+	odd.Depth = 1 // Only a child below an orphan shows its own reason.
 	odd.Reason = "its terminal has gone"
 	for range 20 {
 		h.addOrphan("many", 1)
