@@ -104,16 +104,19 @@ func TestExecLetsACancelledScriptRunOnlyItsTraps(t *testing.T) {
 	})
 }
 
-// bash drops a SIGINT if the program that it waits for handles its own.
-func TestExecLetsAScriptRunOnlyItsTrapsAfterSIGINTToItsGroupToo(t *testing.T) {
+// Seen from outside, each of these shells only waits for its deploy, as one does that has dropped the SIGINT.
+func TestExecLetsATrapFinishAfterSIGINTToTheScriptsGroupToo(t *testing.T) {
+	// A script in the background could not otherwise trap SIGINT, as the real CLI can.
+	const inBackground = `perl -e '$SIG{INT} = "DEFAULT"; exec @ARGV' ./pulumi up & wait $!`
 	cases := map[string]string{
-		"EXIT":   trapOnExit + "./pulumi up" + orRollsBack,
-		"nested": trapOnExit + "bash -c './pulumi up" + orRollsBack + "'" + orRollsBack,
+		"EXIT waits for the deploy": "trap 'wait; echo trap >>events' EXIT; " + inBackground,
+		"INT waits for the deploy":  "trap 'wait; echo trap >>events; exit' INT; " + inBackground,
+		"INT follows the deploy":    "trap 'echo trap >>events; exit' INT; ./pulumi up",
 	}
 	each(t, cases, func(t *testing.T, w *h.World, script string) {
-		j := startScript(t, w, "echo $$ >shell; "+script)
+		j := startScript(t, w, "echo $$ >shell; "+script+orRollsBack)
 		j.await("up started")
-		// What starts within half a second of the signal may be a trap's.
+		// What starts within half a second of the signal is taken for a trap's anyway.
 		w.Expect(124, "wait", "--path", w.Dir, "--timeout", "1s")
 		must(t, syscall.Kill(-waitNumber(w, w.Path("shell")), syscall.SIGINT))
 		j.Signal(syscall.SIGINT)

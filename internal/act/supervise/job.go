@@ -158,10 +158,8 @@ func (j *job) relayToGroup(number syscall.Signal) {
 func (j *job) beginEnding() {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	if !j.ending {
-		j.ending = true
-		j.relayToGroup(syscall.SIGCONT)
-	}
+	j.ending = true
+	j.relayToGroup(syscall.SIGCONT)
 }
 
 func (j *job) pause() {
@@ -194,16 +192,6 @@ func (j *job) passOn(received syscall.Signal) {
 	} else {
 		j.relay(received)
 	}
-	j.continueIfPaused()
-}
-
-func (j *job) unpause() {
-	j.mutex.Lock()
-	defer j.mutex.Unlock()
-	j.continueIfPaused()
-}
-
-func (j *job) continueIfPaused() {
 	if j.paused {
 		j.paused = false
 		j.relay(syscall.SIGCONT)

@@ -36,10 +36,6 @@ type script struct {
 	told map[proc.ID]bool
 	// beforeTraps holds every process that was there before the first was told.
 	beforeTraps map[proc.ID]bool
-	// awaited is the command's child that led to a CLI, at the latest look before the ending.
-	awaited proc.ID
-	// holdsCommand is set from the pause at a SIGINT until a look has decided on the command.
-	holdsCommand bool
 }
 
 type shell struct {
@@ -93,7 +89,6 @@ func (s *supervisor) noteTold(t tree, id proc.ID) {
 
 // pauseScript keeps each shell that has not been told from its next line.
 func (s *supervisor) pauseScript(t tree) {
-	defer s.releaseCommand()
 	for id := range s.script.shells {
 		if t.finding(id) == nil {
 			delete(s.script.shells, id)
@@ -131,11 +126,10 @@ func (s *supervisor) leavesScriptToKeyboard(t tree) bool {
 
 // noteGroupTold is for a signal that has reached the script past exec. A second one would cut its traps.
 // Those have begun before this look, so what has started since the signal is theirs, in whatever group it is.
-// A shell that still waits for its update has begun none, and is treated as if it had had no signal.
 func (s *supervisor) noteGroupTold(t tree) {
+	sinceSignal := time.Since(s.groupSignalledAt) + noticeTime
 	for _, p := range t.all() {
-		isOutOfReach := p.Group != s.command.pid() && !s.startedSinceGroupSignal(p)
-		if isOutOfReach || s.stillWaits(t, p) {
+		if p.Group != s.command.pid() && p.Age > sinceSignal {
 			continue
 		}
 		s.noteTold(t, p.ID)
@@ -144,10 +138,6 @@ func (s *supervisor) noteGroupTold(t tree) {
 			s.script.shells[p.ID] = &shell{inTrap: true, signalledAt: time.Now()}
 		}
 	}
-}
-
-func (s *supervisor) startedSinceGroupSignal(p proc.Process) bool {
-	return p.Age <= time.Since(s.groupSignalledAt)+noticeTime
 }
 
 // isPartOfScript reports whether the process is a shell that runs the cancelled lines, and that exec may signal.

@@ -60,11 +60,8 @@ type command interface {
 	// exits is closed when it has exited, and quits is told of a SIGQUIT during the ending.
 	exits() <-chan struct{}
 	quits() <-chan struct{}
-	// beginEnding stops passing signals on to it, and wakes it. Only the first call does anything.
-	beginEnding()
-	// pause, unpause and wake do so whatever the policy says. wake is for its whole process group.
+	// pause and wake do so whatever the policy says. wake is for its whole process group.
 	pause()
-	unpause()
 	wake()
 	// passOn gives it a signal that was meant for it.
 	passOn(syscall.Signal)
@@ -157,9 +154,7 @@ func (s *supervisor) watch() {
 			s.deadline = time.Now().Add(s.CancelWait)
 			return
 		}
-		if t, err := s.look(); err == nil { // Otherwise the next one may do better.
-			s.script.awaited = s.childLeadingToUpdate(t)
-		}
+		_, _ = s.look() // The next one may do better.
 	}
 }
 
@@ -171,8 +166,7 @@ func (s *supervisor) wait(limit time.Duration) {
 	}
 	select {
 	case received := <-s.cancels:
-		s.holdCommand(received)
-		s.cancelBy(received)
+		s.cancel("got "+unix.SignalName(received), received)
 	case <-s.frontGone:
 		s.frontGone = nil
 		s.cancel("was killed", syscall.SIGTERM)
@@ -180,11 +174,7 @@ func (s *supervisor) wait(limit time.Duration) {
 	case <-s.timeout:
 		s.cancel("timed out after "+terminal.Duration(s.Timeout.Seconds()), 0)
 	case <-s.witness.gone:
-		received := s.cancelAfterGroupSignal()
 		s.noteSignalToGroup()
-		if received != 0 {
-			s.cancelBy(received)
-		}
 	case <-s.command.quits():
 		s.deadline = time.Now()
 		s.workDeadline = time.Now()
@@ -195,10 +185,6 @@ func (s *supervisor) wait(limit time.Duration) {
 		s.say("the shell that su started has gone, so the command is cancelled")
 		s.cancel("lost the shell that su started", syscall.SIGTERM)
 	}
-}
-
-func (s *supervisor) cancelBy(received syscall.Signal) {
-	s.cancel("got "+unix.SignalName(received), received)
 }
 
 // cancel absorbs every cause but the first.
@@ -284,7 +270,6 @@ func (s *supervisor) finish() {
 		s.leftUnfinished = false
 		s.resumeScript()
 	}
-	s.releaseCommand()
 	s.host.advise()
 }
 

@@ -43,8 +43,6 @@ type stage struct {
 	actors []*actor
 	events []string
 	paused bool
-	// uncollected holds the command's children at the time of its pause. They stay as zombies while that lasts.
-	uncollected map[int]bool
 }
 
 func (s *stage) now() time.Duration { return time.Since(s.began) }
@@ -64,9 +62,6 @@ func (s *stage) note(what string, pid int) {
 
 func (s *stage) Process(pid int) (proc.Process, error) {
 	a := s.actor(pid)
-	if a == nil && s.paused && s.uncollected[pid] {
-		return proc.Process{ID: proc.ID{PID: pid}, PPID: commandPID, State: proc.Zombie}, nil
-	}
 	if a == nil {
 		return proc.Process{}, proc.ErrGone
 	}
@@ -80,14 +75,6 @@ func (s *stage) Process(pid int) (proc.Process, error) {
 	return p, nil
 }
 
-func (s *stage) Args(pid int) ([]string, error) {
-	a := s.actor(pid)
-	if a == nil {
-		return nil, proc.ErrGone
-	}
-	return []string{a.name}, nil
-}
-
 func (s *stage) look(bool) (tree, error) {
 	t := tree{facts: s}
 	for _, a := range s.actors {
@@ -97,7 +84,7 @@ func (s *stage) look(bool) (tree, error) {
 			f.Verdict, f.Waits, f.Work = verdict.Protected, true, "it is using the CPU"
 		}
 		switch {
-		case err != nil, process.State == proc.Zombie:
+		case err != nil:
 		case a.name == "pulumi":
 			t.updates = append(t.updates, policy.Update{Finding: f, Operation: "up", Interruptible: true, Executing: s.now() >= a.executesFrom})
 		default:
@@ -139,19 +126,8 @@ func (s *stage) send(id proc.ID, signal kill.Signal) error {
 }
 
 func (s *stage) pause() {
-	if !s.paused {
-		s.note("pause", commandPID)
-		s.uncollected = map[int]bool{}
-		for _, a := range s.actors {
-			s.uncollected[a.pid] = a.parent == commandPID && s.actor(a.pid) != nil
-		}
-	}
 	s.paused = true
-}
-
-func (s *stage) unpause() {
-	s.paused = false
-	s.note("unpause", commandPID)
+	s.note("pause", commandPID)
 }
 
 func (s *stage) passOn(signal syscall.Signal) {
@@ -162,6 +138,7 @@ func (s *stage) passOn(signal syscall.Signal) {
 func (s *stage) hasExited() bool                            { return s.actor(commandPID) == nil }
 func (*stage) leftNothing() bool                            { return false }
 func (*stage) Self() int                                    { return supervisorPID }
+func (*stage) Args(int) ([]string, error)                   { return nil, nil }
 func (*stage) Env(int, []string) (map[string]string, error) { return nil, nil }
 func (*stage) Stream(int, int) (proc.Stream, error)         { return proc.Stream{}, nil }
 func (*stage) noteInterrupted(proc.ID)                      {}
@@ -174,7 +151,6 @@ func (*stage) advise()                                      {}
 func (*stage) pid() int                                     { return commandPID }
 func (*stage) exits() <-chan struct{}                       { return nil }
 func (*stage) quits() <-chan struct{}                       { return nil }
-func (*stage) beginEnding()                                 {}
 func (*stage) wake()                                        {}
 func (*stage) mayBeCtrlC(syscall.Signal) bool               { return false }
 func (*stage) mayHaveReadCtrlC() bool                       { return false }
@@ -221,20 +197,6 @@ func TestTiming(t *testing.T) {
 				{name: "bash", pid: 12, parent: commandPID, from: 10500 * time.Millisecond, until: minute, ownGroup: true},
 			},
 			groupSignalAt: 10 * second, signalAt: 11 * second, takes: minute,
-		},
-		"a shell that drops the group's SIGINT is paused before a quick CLI exits": {
-			actors:        []*actor{theCommand("bash", 12*second), {name: "pulumi", pid: 11, parent: commandPID, until: 10*second + 40*time.Millisecond}},
-			groupSignalAt: 10 * second, signalAt: 10*second + 5*time.Millisecond,
-			want: []string{"10s pause bash", "10s SIGTERM bash"}, takes: 12 * second,
-		},
-		"a shell that starts its trap at the group's SIGINT goes on with it": {
-			actors: []*actor{
-				theCommand("bash", minute),
-				{name: "pulumi", pid: 11, parent: commandPID, until: 20 * second},
-				{name: "make", pid: 12, parent: commandPID, from: 10*second + 7*time.Millisecond, until: minute},
-			},
-			groupSignalAt: 10 * second, signalAt: 10*second + 5*time.Millisecond,
-			want: []string{"10s pause bash", "10s unpause bash"}, takes: minute,
 		},
 		"a trap that never ends is ended after the wait": {
 			actors: []*actor{theCommand("bash", 0)}, signalAt: second,
