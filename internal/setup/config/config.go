@@ -60,10 +60,18 @@ func (l Loaded) SetsStateDir() bool {
 	if dir == "" {
 		return false
 	}
+	return l.Path != SystemFile || os.Geteuid() == 0 || !isRootsAlone(dir)
+}
+
+// isRootsAlone reports whether the folder is root's and closed to this user. If it does not exist yet, or is inside a
+// closed one, the nearest folder above it decides.
+func isRootsAlone(dir string) bool {
 	var status unix.Stat_t
-	isRoots := unix.Stat(dir, &status) == nil && status.Uid == 0
-	isClosed := os.Geteuid() != 0 && unix.Access(dir, unix.W_OK) != nil
-	return l.Path != SystemFile || !isRoots || !isClosed
+	if err := unix.Stat(dir, &status); err != nil {
+		parent := filepath.Dir(dir)
+		return parent != dir && isRootsAlone(parent)
+	}
+	return status.Uid == 0 && unix.Access(dir, unix.W_OK) != nil
 }
 
 // Load reads the file that --config or $REAPERD_CONFIG names, else the user's, else the system's. It returns the

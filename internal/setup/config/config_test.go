@@ -51,6 +51,25 @@ func expectError(t *testing.T, err error, parts ...string) {
 	}
 }
 
+func TestOnlyTheSystemsFileCanNameAStateFolderThatDoesNotApply(t *testing.T) {
+	isRoot := os.Geteuid() == 0
+	for _, c := range []struct {
+		file, dir string
+		applies   bool
+	}{
+		{file: SystemFile, dir: "/usr", applies: isRoot},
+		{file: SystemFile, dir: "/usr/not-made-yet/reaperd", applies: isRoot},
+		{file: SystemFile, dir: filepath.Join(t.TempDir(), "not-made-yet"), applies: true},
+		{file: "/home/ann/config.yaml", dir: "/usr", applies: true},
+	} {
+		loaded := Loaded{Path: c.file, Policy: policy.Default()}
+		loaded.Policy.StateDir = c.dir
+		if got := loaded.SetsStateDir(); got != c.applies {
+			t.Errorf("state_dir %s in %s: it applies is %v", c.dir, c.file, got)
+		}
+	}
+}
+
 func TestLoadTakesTheFirstFile(t *testing.T) {
 	home := newHome(t)
 	expect := func(flag, name string, grace time.Duration) {
