@@ -23,7 +23,7 @@ a cancel. It needs no daemon.
 When a CI runner kills exec, the cancel goes on, and the output that nobody reads is kept. wait prints that output.
 
 --stack, --path and --user take a whole deploy if any of its processes matches. The exit status is 124 at the timeout.`,
-		Example: "  reaperd wait\n  reaperd wait --path \"$GITHUB_WORKSPACE\" --timeout 4m",
+		Example: "  reaperd wait\n  reaperd wait --path \"$GITHUB_WORKSPACE\" --user \"$(id -u)\" --timeout 4m",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			filter, err := filters.parse(cmd)
