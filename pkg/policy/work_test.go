@@ -177,6 +177,20 @@ func TestReaderWaitsWhileASilentChildIsInItsGrace(t *testing.T) {
 	}
 }
 
+func TestSilentStepOfAScriptWaitsOnlyOnce(t *testing.T) {
+	w, d := crashed(t, "")
+	script := w.quietChild(d.program, "sh script")
+	w.look()
+	step := w.spawn(script, "job")
+	w.pipe(step, d.program, 1)
+	w.pass(9*time.Minute, func() {})
+	w.expectGuarded(step, "not-working")
+	w.pass(3*time.Minute, func() {})
+	for _, r := range []*row{script, step, d.program} {
+		w.expectGrace(r, 10*time.Second)
+	}
+}
+
 func TestOnlyAChildThatWakesAndShowsNoWorkIsSampled(t *testing.T) {
 	w, d := crashed(t, "")
 	asleep, waking, working := w.quietChild(d.program, "job"), w.quietChild(d.program, "job"), w.quietChild(d.program, "job")

@@ -58,7 +58,7 @@ func (l *leftovers) presentWork(p *table.Process, helpers map[*table.Process]boo
 		return doing, nil
 	}
 	if l.hasOutsideNamedPipe(p) {
-		return "it has a named pipe to another process", nil
+		return "it has a named pipe open, which another process may be using", nil
 	}
 	if l.CommandExited {
 		doing, err := l.presentWorkUnderExec(p)

@@ -84,18 +84,26 @@ func (l *leftovers) watchChildren(seen Activities) map[*table.Process]Condition 
 		}
 		d.Outcome.Working = l.isRecent(history)
 		d.NeedsSampling = l.willBeEnded(p) && l.needsSampling(history)
-		l.setGrace(d, history)
+		l.setGrace(d, l.isHeldForWork(p, seen))
 	}
 	return work
 }
 
+// isHeldForWork reports whether the guard gives the child its quiet period. It does so for a child that has worked,
+// and for the silent step of a script that has, since the step stays for as long as the script does.
+func (l *leftovers) isHeldForWork(p *table.Process, seen Activities) bool {
+	history := seen[p.ID]
+	parentHasWorked := l.has[p.Parent] && seen[p.Parent.ID].doing != ""
+	return history.doing != "" || (parentHasWorked && l.Now-history.watchedSince > l.quietPeriod())
+}
+
 // setGrace makes sure that a child waits for the quiet period once, either as its grace or while the guard protects it.
-func (l *leftovers) setGrace(d *Decision, history activity) {
+func (l *leftovers) setGrace(d *Decision, isHeldForWork bool) {
 	if l.CommandExited || !d.Proved() {
 		return
 	}
 	d.OwnGrace = true
-	if history.doing == "" {
+	if !isHeldForWork {
 		d.Grace = max(d.Grace, l.quietPeriod())
 	} else if d.Grace <= l.quietPeriod() {
 		d.Grace = min(d.Grace, l.Grace) // the guard has held it for that long already
