@@ -20,7 +20,7 @@ const (
 type writeMeter map[proc.ID]writeSample
 
 type writeSample struct {
-	proc.WriteCount
+	proc.IOCount
 	age, cpu time.Duration
 	spins    bool
 }
@@ -50,7 +50,7 @@ func (m writeMeter) measure(l *look, whole bool) writeMeter {
 
 func (s writeSample) next(t *table.Table, p *table.Process, known bool) writeSample {
 	count, err := t.WriteCount(p.PID)
-	now := writeSample{WriteCount: count, age: p.Age, cpu: p.CPU}
+	now := writeSample{IOCount: count, age: p.Age, cpu: p.CPU}
 	if err != nil || !known || s.Calls == 0 {
 		return now
 	}

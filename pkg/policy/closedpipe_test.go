@@ -9,15 +9,15 @@ import (
 )
 
 func TestOnlyFailingWritesToALostStreamAreAClosedPipe(t *testing.T) {
-	spin := proc.WriteCount{Calls: 30_000, Bytes: 480}
+	spin := proc.IOCount{Calls: 30_000, Bytes: 480}
 	for name, test := range map[string]struct {
-		perLook  proc.WriteCount
+		perLook  proc.IOCount
 		toAFile  bool
 		expected string
 	}{
 		"a spin":                  {perLook: spin, expected: ClosedPipe},
-		"writes that succeed":     {perLook: proc.WriteCount{Calls: 30_000, Bytes: 30_000}},
-		"a few lines to nobody":   {perLook: proc.WriteCount{Calls: 30}},
+		"writes that succeed":     {perLook: proc.IOCount{Calls: 30_000, Bytes: 30_000}},
+		"a few lines to nobody":   {perLook: proc.IOCount{Calls: 30}},
 		"failures on a full disk": {perLook: spin, toAFile: true},
 	} {
 		t.Run(name, func(t *testing.T) {

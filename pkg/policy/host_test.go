@@ -35,10 +35,12 @@ type row struct {
 	busy      bool
 	runTime   uint64
 	openings  uint64
+	inDisk    bool
+	reads     proc.IOCount
 	maps      bool
 	written   uint64
 	progress  uint64
-	writes    proc.WriteCount
+	writes    proc.IOCount
 	network   uint64
 	// isNew is set if it starts just after each look has listed its parent's children.
 	isNew bool
@@ -344,13 +346,16 @@ func (tb *host) FoldsPathCase() bool { return tb.macOS }
 
 func (tb *host) Traffic(int) (map[proc.End]uint64, error) { return nil, nil }
 
-func (tb *host) WriteCount(pid int) (proc.WriteCount, error) {
-	return inspect(tb, "WriteCount", pid, func(r *row) proc.WriteCount { return r.writes })
+func (tb *host) WriteCount(pid int) (proc.IOCount, error) {
+	return inspect(tb, "WriteCount", pid, func(r *row) proc.IOCount { return r.writes })
 }
 
 func (tb *host) FileUse(pid int) (proc.FileUse, error) {
 	return inspect(tb, "FileUse", pid, func(r *row) proc.FileUse {
-		return proc.FileUse{Written: r.written, Progress: r.progress, MapsUncounted: r.maps, Writes: r.writes, Pipes: r.otherPipes}
+		return proc.FileUse{
+			Written: r.written, Progress: r.progress, MapsUncounted: r.maps, WaitsForDisk: r.inDisk,
+			Writes: r.writes, Reads: r.reads, Pipes: r.otherPipes,
+		}
 	})
 }
 

@@ -80,10 +80,20 @@ func TestWhatCountsAsWork(t *testing.T) {
 		"unconnected UDP":     {func(_ *world, _ deployment, r *row) { r.connectUDP("0.0.0.0:0"); r.runTime++ }, "UDP"},
 		"an idle mapping":     {func(_ *world, _ deployment, r *row) { r.maps = true }, ""},
 		"a mapped file":       {func(_ *world, _ deployment, r *row) { r.maps = true; r.runTime++ }, "mapped"},
-		"a timer":             {func(_ *world, _ deployment, r *row) { r.runTime++ }, ""},
-		"a short connection":  {func(_ *world, _ deployment, r *row) { r.openings++ }, "short connections"},
-		"a new child":         {func(w *world, _ deployment, r *row) { w.spawn(r, "sleep") }, "other programs"},
-		"a collected child":   {func(_ *world, _ deployment, r *row) { r.ChildWork++ }, "other programs"},
+		"a dead mount":        {func(_ *world, _ deployment, r *row) { r.inDisk = true }, ""},
+		"a slow disk":         {func(_ *world, _ deployment, r *row) { r.inDisk = true; r.runTime++ }, "disk"},
+		"short reads": {func(_ *world, _ deployment, r *row) {
+			r.Age += time.Minute
+			r.reads = proc.IOCount{Calls: 4, Bytes: 200}
+		}, "reading"},
+		"a check of limits": {func(_ *world, _ deployment, r *row) {
+			r.Age += time.Minute
+			r.reads = proc.IOCount{Calls: 4, Bytes: 44}
+		}, ""},
+		"a timer":            {func(_ *world, _ deployment, r *row) { r.runTime++ }, ""},
+		"a short connection": {func(_ *world, _ deployment, r *row) { r.openings++ }, "short connections"},
+		"a new child":        {func(w *world, _ deployment, r *row) { w.spawn(r, "sleep") }, "other programs"},
+		"a collected child":  {func(_ *world, _ deployment, r *row) { r.ChildWork++ }, "other programs"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, d := crashed(t, "")

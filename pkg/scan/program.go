@@ -18,12 +18,12 @@ func (s *Snapshot) Program(pid int) (proc.Program, error) {
 }
 
 // WriteCount returns errors.ErrUnsupported on macOS, which does not count a process's writes.
-func (s *Snapshot) WriteCount(pid int) (proc.WriteCount, error) {
+func (s *Snapshot) WriteCount(pid int) (proc.IOCount, error) {
 	system, ok := s.scanner.system().(interface {
-		WriteCount(pid int) (proc.WriteCount, error)
+		WriteCount(pid int) (proc.IOCount, error)
 	})
 	if !ok {
-		return proc.WriteCount{}, errors.ErrUnsupported
+		return proc.IOCount{}, errors.ErrUnsupported
 	}
 	return ask(s, "writes", pid, system.WriteCount)
 }

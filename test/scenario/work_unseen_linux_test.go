@@ -52,6 +52,7 @@ func TestWorkThatNoCounterShowsIsNotCut(t *testing.T) {
 	}{
 		"short-connections": {answerEachClientAndHangUp, "short connections"},
 		"unconnected-udp":   {func(*testing.T, *h.World) string { return unusedPort() }, "UDP"},
+		"short-reads":       {func(*testing.T, *h.World) string { return "-" }, "reading data"},
 		"mapped-file":       {func(*testing.T, *h.World) string { return "-" }, "mapped"},
 		"named-pipe": {func(t *testing.T, w *h.World) string {
 			must(t, syscall.Mkfifo(w.Path("fifo"), 0o600))

@@ -35,7 +35,7 @@ type Facts interface {
 	RunTime(pid int) uint64
 	Openings(id proc.ID) uint64
 	DatagramPeers(pid int) ([]netip.AddrPort, error)
-	WriteCount(pid int) (proc.WriteCount, error)
+	WriteCount(pid int) (proc.IOCount, error)
 	HoldsFile(pid int, suffix string) (bool, error)
 }
 

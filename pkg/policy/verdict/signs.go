@@ -17,8 +17,10 @@ import (
 const (
 	// wakeUpSize is the most that a runtime writes to wake its own event loop.
 	wakeUpSize = 8
-	// floodRate is in writes a second, averaged over a process's life. A process that writes more often is taken to be
-	// in an endless loop, such as `yes >/dev/null`, and its writes do not count as work.
+	// limitCheckSize is the most that an idle runtime reads at a time, when it checks its container's limits.
+	limitCheckSize = 16
+	// floodRate is in reads or writes a second, averaged over a process's life. A process that makes more is taken to be
+	// in an endless loop, such as `yes >/dev/null`, and they do not count as work.
 	floodRate = 1000
 	// noticeableCPU is more than it takes to start sleep, cat or a shell.
 	noticeableCPU = 10 * time.Millisecond
@@ -36,7 +38,8 @@ var servicePorts = []uint16{53, 514}
 type counters struct {
 	written   uint64
 	progress  uint64
-	writes    proc.WriteCount
+	writes    proc.IOCount
+	reads     proc.IOCount
 	collected uint64
 	// newestChild is the start of the latest child that any look saw it have.
 	newestChild uint64
@@ -177,8 +180,10 @@ func (l *leftovers) change(p *table.Process, before, now counters) string {
 		return "it is writing to a file"
 	case now.progress != before.progress:
 		return "it is working through a file"
-	case wroteData(p, before.writes, now.writes):
+	case movedData(p, before.writes, now.writes, wakeUpSize):
 		return "it is writing data"
+	case movedData(p, before.reads, now.reads, limitCheckSize):
+		return "it is reading data"
 	case now.openings > before.openings:
 		return "it is making short connections"
 	case now.cpu != before.cpu && l.CommandExited:
@@ -195,17 +200,19 @@ func (l *leftovers) uncountedWork(p *table.Process) string {
 	switch {
 	case slices.ContainsFunc(peers, func(peer netip.AddrPort) bool { return peer.Port() == 0 }):
 		return "it may be sending or receiving over UDP"
+	case l.files[p].WaitsForDisk:
+		return "it is using a disk or a file server"
 	case l.files[p].MapsUncounted:
 		return "it may be writing to a file that it has mapped into memory"
 	}
 	return ""
 }
 
-// wroteData catches an append to a file that is closed again at once, which Linux shows nowhere but in the count of all
-// writes. That count does not say where they went, so a child that prints its progress is working too.
-func wroteData(p *table.Process, before, now proc.WriteCount) bool {
+// movedData catches the use of a file that is closed again at once, which Linux shows nowhere but in the counts of all
+// reads and writes. Those do not say where the data went, so a child that prints its progress is working too.
+func movedData(p *table.Process, before, now proc.IOCount, idleSize uint64) bool {
 	floods := float64(now.Calls) > floodRate*p.Age.Seconds()
-	return !floods && now.Bytes-before.Bytes > wakeUpSize*(now.Calls-before.Calls)
+	return !floods && now.Bytes-before.Bytes > idleSize*(now.Calls-before.Calls)
 }
 
 // pastWork judges a child that no look has seen before, by its counters alone. They do not say when it worked, so any

@@ -141,7 +141,7 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 	history, known := seen[p.ID]
 	files := l.files[p]
 	now := counters{
-		written: files.Written, progress: files.Progress, writes: files.Writes,
+		written: files.Written, progress: files.Progress, writes: files.Writes, reads: files.Reads,
 		collected: p.ChildWork, newestChild: history.newestChild, cpu: p.CPU,
 		runTime: l.RunTime(p.PID), openings: l.Openings(p.ID),
 	}

@@ -20,12 +20,15 @@ func (s *System) FileUse(pid int) (proc.FileUse, error) {
 		return proc.FileUse{}, err
 	}
 	hasCounters := err == nil
-	mapped, err := readFile(s, procPath(pid, "status"), isEnd, parseSharedMemory)
+	status, err := readFile(s, procPath(pid, "status"), isEnd, parseProcessStatus)
 	if err != nil {
 		return proc.FileUse{}, err
 	}
-	use := proc.FileUse{Written: counters.stored, Progress: counters.stored + mapped, Writes: counters.writes}
-	if mapped > 0 {
+	use := proc.FileUse{
+		Written: counters.stored, Progress: counters.stored + status.sharedMemory,
+		Writes: counters.writes, Reads: counters.reads, WaitsForDisk: status.waitsForDisk,
+	}
+	if status.sharedMemory > 0 {
 		use.MapsUncounted, err = readFile(s, procPath(pid, "maps"), isNotEnd, parseWritableMemoryFile)
 		if err != nil {
 			return proc.FileUse{}, err
@@ -92,7 +95,7 @@ func (s *System) addPipe(use *proc.FileUse, d descriptor, inode uint64) error {
 }
 
 type ioCounters struct {
-	writes proc.WriteCount
+	writes, reads proc.IOCount
 	// stored counts the bytes of the pages that the process has dirtied on a disk.
 	stored uint64
 }
@@ -103,19 +106,31 @@ func parseIOCounters(data []byte) (ioCounters, error) {
 	if err != nil {
 		return ioCounters{}, err
 	}
-	stored, err := numberAfter(data, "write_bytes:", 10)
-	return ioCounters{writes: writes, stored: stored}, err
+	readCalls, callsErr := numberAfter(data, "syscr:", 10)
+	readBytes, bytesErr := numberAfter(data, "rchar:", 10)
+	stored, storedErr := numberAfter(data, "write_bytes:", 10)
+	reads := proc.IOCount{Calls: readCalls, Bytes: readBytes}
+	return ioCounters{writes: writes, reads: reads, stored: stored}, errors.Join(callsErr, bytesErr, storedErr)
 }
 
-// parseSharedMemory reads from /proc/PID/status how much of the mapped files on tmpfs the process has touched, in
-// kilobytes. Linux tells that from version 4.5.
-func parseSharedMemory(data []byte) (uint64, error) {
-	_, rest, found := strings.Cut(string(data), "\nRssShmem:")
+type processStatus struct {
+	waitsForDisk bool
+	// sharedMemory is how much of the mapped files on tmpfs it has touched, in kilobytes. Linux tells that from version 4.5.
+	sharedMemory uint64
+}
+
+// parseProcessStatus reads /proc/PID/status.
+func parseProcessStatus(data []byte) (processStatus, error) {
+	text := string(data)
+	status := processStatus{waitsForDisk: strings.Contains(text, "\nState:\tD")}
+	_, rest, found := strings.Cut(text, "\nRssShmem:")
 	if !found {
-		return 0, nil
+		return status, nil
 	}
 	kilobytes, _, _ := strings.Cut(rest, "kB")
-	return strconv.ParseUint(strings.TrimSpace(kilobytes), 10, 64)
+	var err error
+	status.sharedMemory, err = strconv.ParseUint(strings.TrimSpace(kilobytes), 10, 64)
+	return status, err
 }
 
 // parseWritableMemoryFile reports whether /proc/PID/maps has a shared, writable mapping of a file that is on no device.

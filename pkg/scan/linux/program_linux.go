@@ -32,17 +32,17 @@ func (s *System) Program(pid int) (proc.Program, error) {
 }
 
 // WriteCount reads /proc/PID/io.
-func (s *System) WriteCount(pid int) (proc.WriteCount, error) {
+func (s *System) WriteCount(pid int) (proc.IOCount, error) {
 	return readFile(s, procPath(pid, "io"), isEnd, parseWriteCount)
 }
 
-func parseWriteCount(data []byte) (proc.WriteCount, error) {
+func parseWriteCount(data []byte) (proc.IOCount, error) {
 	calls, err := numberAfter(data, "syscw:", 10)
 	if err != nil {
-		return proc.WriteCount{}, err
+		return proc.IOCount{}, err
 	}
 	written, err := numberAfter(data, "wchar:", 10)
-	return proc.WriteCount{Calls: calls, Bytes: written}, err
+	return proc.IOCount{Calls: calls, Bytes: written}, err
 }
 
 // numberAfter parses the rest of the line that starts with the key.

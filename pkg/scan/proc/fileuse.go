@@ -12,7 +12,11 @@ type FileUse struct {
 	// so of a file that is not on a disk.
 	MapsUncounted bool
 	// Writes counts its writes to every kind of descriptor. It is zero on macOS, where Written misses no file.
-	Writes WriteCount
+	Writes IOCount
+	// Reads counts its reads in the same way. It is zero on macOS, which keeps no such count.
+	Reads IOCount
+	// WaitsForDisk is set if its first thread is waiting for a disk or a file server. Only Linux tells.
+	WaitsForDisk bool
 	// Pipes are the ends of pipes that it holds, on any descriptor. A FIFO that it both reads and writes is left out.
 	Pipes []Pipe
 }

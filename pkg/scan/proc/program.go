@@ -10,8 +10,8 @@ type Program struct {
 	IgnoresPipe bool
 }
 
-// WriteCount holds the totals of a process's writes to all its descriptors.
-type WriteCount struct {
+// IOCount holds the totals of a process's writes, or of its reads, on all its descriptors.
+type IOCount struct {
 	// Calls includes those that failed, which add nothing to Bytes.
 	Calls, Bytes uint64
 }

@@ -13,6 +13,11 @@ def short_connections():
         connection.recv(1)
 
 
+def short_reads():
+    with open(__file__, "rb") as file:
+        file.read()
+
+
 def unconnected_udp():
     udp = socket.socket(type=socket.SOCK_DGRAM)
     return lambda: udp.sendto(b"reading", ("127.0.0.1", int(target)))
@@ -43,6 +48,7 @@ def nothing():
 
 step = {
     "short-connections": lambda: short_connections,
+    "short-reads": lambda: short_reads,
     "unconnected-udp": unconnected_udp,
     "mapped-file": mapped_file,
     "named-pipe": named_pipe,
