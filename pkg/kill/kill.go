@@ -47,7 +47,11 @@ type Sender struct {
 type method interface {
 	send(pid int, signal syscall.Signal, stillSame func() error) error
 	selfTest(stillSame func() error) error
+	describe() (name string, atomic bool)
 }
+
+// Method names the way signals are sent, and says whether it rules out a reused pid altogether.
+func Method() (name string, atomic bool) { return native.describe() }
 
 // methodFor picks the method for the kernel that the scanner reads. A test with a simulated kernel therefore cannot
 // signal a real process that happens to have a simulated pid.

@@ -14,8 +14,7 @@ type byPidfd struct{}
 
 var native byPidfd
 
-// Method names the way signals are sent, and says whether it rules out a reused pid altogether.
-func Method() (name string, atomic bool) {
+func (byPidfd) describe() (name string, atomic bool) {
 	if !pidfdWorks() {
 		return "start time check", false
 	}

@@ -66,6 +66,13 @@ func (s byToken) send(pid int, signal syscall.Signal, stillSame func() error) er
 	return fmt.Errorf("the process replaced its program before each of %d attempts to signal it", xnuAttempts)
 }
 
+func (s byToken) describe() (name string, atomic bool) {
+	if s.hasTokens() {
+		return "audit token", true
+	}
+	return "start time check", false
+}
+
 // hasTokens reports whether the kernel can signal by audit token. It offers a token for this process with the wrong
 // version. A kernel that knows the call answers ESRCH and sends nothing, and an older one answers EINVAL. No other
 // failure is a reason to fall back on the weaker kill(2).

@@ -110,7 +110,8 @@ func TestSelfTestByToken(t *testing.T) {
 	same := func() error { return nil }
 	for _, old := range []bool{false, true} {
 		k := simulated.Boot(simulated.Options{NoAuditTokens: old})
-		if err := (byToken{k}).selfTest(same); err != nil || (byToken{k}).hasTokens() == old || !k.Self.Alive() {
+		_, atomic := byToken{k}.describe()
+		if err := (byToken{k}).selfTest(same); err != nil || atomic == old || !k.Self.Alive() {
 			t.Errorf("on an old kernel (%t): %v", old, err)
 		}
 	}

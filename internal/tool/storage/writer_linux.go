@@ -15,29 +15,16 @@ var localFileSystems = []uint32{
 	unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, unix.ECRYPTFS_SUPER_MAGIC, zfsMagic,
 }
 
-// HasWriter reports whether any process, in any container, has the file open for writing. It asks for a read lease,
-// which the kernel refuses in just that case, and gives it back at once. Only the file's owner and root may ask.
-func (f Folder) HasWriter(key string) (bool, error) {
-	return inTime(f.UID, readTimeout, func() (bool, error) {
-		file, _, err := f.open(key, unix.S_IFREG, mayRead)
-		if err != nil {
-			return false, err
-		}
-		defer file.Close()
-		var system unix.Statfs_t
-		if err := unix.Fstatfs(int(file.Fd()), &system); err != nil {
-			return false, f.failure(key, err)
-		}
-		if !slices.Contains(localFileSystems, uint32(system.Type)) {
-			return false, f.failure(key, errors.ErrUnsupported)
-		}
-		_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
-		if errors.Is(err, unix.EAGAIN) {
-			return true, nil
-		}
-		if err != nil {
-			return false, f.failure(key, err)
-		}
-		return false, nil
-	})
+func isLocal(system *unix.Statfs_t) bool {
+	return slices.Contains(localFileSystems, uint32(system.Type))
+}
+
+// refusesLease asks for a read lease, which the kernel refuses just when the file has a writer. Closing the descriptor
+// gives the lease back.
+func refusesLease(fd uintptr) (bool, error) {
+	_, err := unix.FcntlInt(fd, unix.F_SETLEASE, unix.F_RDLCK)
+	if errors.Is(err, unix.EAGAIN) {
+		return true, nil
+	}
+	return false, err
 }

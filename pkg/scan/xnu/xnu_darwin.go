@@ -73,8 +73,10 @@ func (host) NewExitQueue() (ExitQueue, error) {
 	return kqueue(fd), err
 }
 
-func (q kqueue) Add(pid int) error {
-	change := unix.Kevent_t{Ident: uint64(pid), Filter: unix.EVFILT_PROC, Flags: unix.EV_ADD | unix.EV_ONESHOT, Fflags: unix.NOTE_EXIT}
+func (q kqueue) Add(pid int) error { return q.watch(pid, unix.NOTE_EXIT) }
+
+func (q kqueue) watch(pid int, notes uint32) error {
+	change := unix.Kevent_t{Ident: uint64(pid), Filter: unix.EVFILT_PROC, Flags: unix.EV_ADD | unix.EV_ONESHOT, Fflags: notes}
 	_, err := unix.Kevent(int(q), []unix.Kevent_t{change}, nil, nil)
 	return err
 }
@@ -92,10 +94,7 @@ func (host) NewStatusQueue(pid int) (StatusQueue, error) {
 	if err != nil {
 		return nil, err
 	}
-	change := unix.Kevent_t{
-		Ident: uint64(pid), Filter: unix.EVFILT_PROC, Flags: unix.EV_ADD | unix.EV_ONESHOT, Fflags: unix.NOTE_EXIT | unix.NOTE_EXITSTATUS,
-	}
-	if _, err := unix.Kevent(fd, []unix.Kevent_t{change}, nil, nil); err != nil {
+	if err := kqueue(fd).watch(pid, unix.NOTE_EXIT|unix.NOTE_EXITSTATUS); err != nil {
 		unix.Close(fd)
 		return nil, err
 	}
