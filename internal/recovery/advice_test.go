@@ -79,7 +79,7 @@ func TestARunWithNoStackLeadsToTheCrashedOneOnly(t *testing.T) {
 	s.expect(s.advise(statusOf(), ""), "dev stale 0 []", unlock)
 }
 
-func TestOrphansProveNothingWhileTheLogOfTheLockIsOpen(t *testing.T) {
+func TestOrphansNeedAClosedLogAndAStateOfTheirTime(t *testing.T) {
 	s := newScene(t)
 	orphans := s.run("a", "crashed", "")
 	orphans.EnginePID = 0
@@ -87,8 +87,10 @@ func TestOrphansProveNothingWhileTheLogOfTheLockIsOpen(t *testing.T) {
 	host, _ := os.Hostname()
 	locked := orphans.Started.Add(-time.Second)
 	s.lockFrom(host, "dev", deadPID, locked)
+	s.checkpoint("dev")
 	record := Record{Version: recordVersion, Run: orphans, Seen: time.Now(), Evidence: tool.Evidence{
-		Self: scan.SelfView{PID: deadPID + 9, Host: host}, Executed: true, PluginsStarted: orphans.Started,
+		Self: scan.SelfView{PID: deadPID + 9, Host: host}, FirstSeen: time.Now(),
+		PluginsStarted: orphans.Started, Executed: true, ExecutedAt: orphans.Started,
 	}}
 	advise := func() report.Recovery {
 		return NewSurvey(t.Context(), statusOf(), Sources{Records: []Record{record}}, Scope{}).Advice()
@@ -101,6 +103,32 @@ func TestOrphansProveNothingWhileTheLogOfTheLockIsOpen(t *testing.T) {
 	s.expect(advise(), "dev unknown 0 []", onWord(deadPID))
 	s.must(writer.Close())
 	s.expect(advise(), "dev stale 0 []", unlock)
+
+	// A state from before the orphans makes them a possible preview's, and a later one is someone else's work.
+	for _, shift := range []time.Duration{-time.Minute, time.Minute} {
+		s.must(os.Chtimes(s.backend+"/.pulumi/stacks/shop/dev.json", time.Time{}, time.Now().Add(shift)))
+		s.expect(advise(), "dev unknown 0 []", onWord(deadPID))
+	}
+}
+
+func TestARecordKeepsWhenItsRunWasFirstSeen(t *testing.T) {
+	s := newScene(t)
+	s.lock("dev", deadPID)
+	status := statusOf(s.run("a", "crashed", "dev"))
+	first := time.Now().Add(-time.Second)
+	for _, scanned := range []time.Time{first, time.Now()} {
+		status.Time = scanned
+		s.record(status)
+	}
+	stored := s.stored()
+	if len(stored) != 1 || !stored[0].FirstSeen.Equal(first) {
+		t.Fatalf("got %+v", stored)
+	}
+	later := Record{Evidence: tool.Evidence{FirstSeen: time.Now()}}
+	later.merge(&stored[0])
+	if !later.FirstSeen.Equal(first) {
+		t.Errorf("after a merge: %v", later.FirstSeen)
+	}
 }
 
 func TestALockThatIsOnlySuspectedDoesNotNameARunsStack(t *testing.T) {

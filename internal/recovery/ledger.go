@@ -154,6 +154,7 @@ func (l *ledger) update(r *Record, seen *sighting, now time.Time) {
 	wasRunning := r.isRunning()
 	r.Completed = r.Completed && !tool.Differ(r.Run.Directory, seen.run.Directory)
 	r.Run = updatedRun(r, *seen.run)
+	r.FirstSeen = cmp.Or(r.FirstSeen, seen.at)
 	r.listed = true
 	r.abandoned = seen.abandoned
 	r.LostDriver = r.LostDriver || seen.abandoned

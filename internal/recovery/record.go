@@ -151,6 +151,9 @@ func (r *Record) merge(theirs *Record) {
 	if theirs.Run.State == report.RunCrashed && r.Run.State == report.RunEnded {
 		r.Run.State = report.RunCrashed
 	}
+	if !theirs.FirstSeen.IsZero() && (r.FirstSeen.IsZero() || theirs.FirstSeen.Before(r.FirstSeen)) {
+		r.FirstSeen = theirs.FirstSeen
+	}
 	r.Self = cmp.Or(r.Self, theirs.Self)
 	r.ExecutedAt = cmp.Or(r.ExecutedAt, theirs.ExecutedAt)
 	r.PluginsStarted = cmp.Or(r.PluginsStarted, theirs.PluginsStarted)

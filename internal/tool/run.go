@@ -25,6 +25,8 @@ type Run struct {
 
 // Evidence is what was seen of a run while it had processes. It is stored in the run's record.
 type Evidence struct {
+	// FirstSeen is when reaperd first saw it. If that was only by its orphans, its engine had died by then.
+	FirstSeen time.Time `json:"first_seen,omitzero"`
 	// Self is the pid and host name that its engine saw for itself, which differ from reaperd's view in a container.
 	// The engine writes them in its lock. If no engine was seen, they are those of its first plugin.
 	Self scan.SelfView `json:"self,omitzero"`

@@ -32,6 +32,8 @@ type lockJudge struct {
 	// runs are those that may have taken a lock on the stack.
 	runs []tool.Run
 	host tool.Host
+	// stateWritten returns when the stack's state was last written. It is zero if that is not known.
+	stateWritten func() time.Time
 }
 
 // judge decides whether a lock is held by a live process, is stale, or is unknown.
@@ -171,7 +173,17 @@ func (j lockJudge) orphansFit(run *tool.Run, lock lockFields) bool {
 		return false
 	}
 	own, isKnown := logOfOrphans(run, logs, j.fullName)
-	return isKnown && isBetween(lock.Timestamp, own.named, own.named.Add(lockFollows))
+	return isKnown && isBetween(lock.Timestamp, own.named, own.named.Add(lockFollows)) && stateFits(run, j.stateWritten())
+}
+
+// stateFits reports whether the state was last written at a time that fits an update by the orphans' CLI.
+func stateFits(run *tool.Run, written time.Time) bool {
+	// Someone else is at work on the stack if its state has changed since that CLI was found dead.
+	if written.IsZero() || written.After(run.FirstSeen.Add(startRounding)) {
+		return false
+	}
+	// A preview leaves the same providers as an update, and only a program says which it is. But it writes no state.
+	return run.Phase == runs.Applying || written.After(run.ExecutedAt.Add(-startRounding))
 }
 
 // ownerIsGone reports whether no process here can be the one that the lock names.

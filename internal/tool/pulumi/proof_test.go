@@ -54,6 +54,8 @@ type trial struct {
 	run       tool.Run
 	running   []tool.Run
 	processes processes
+	// stateWritten is when the stack's state was last written.
+	stateWritten time.Time
 }
 
 // forgetEngine leaves only what the run's orphans show.
@@ -61,6 +63,7 @@ func (c *trial) forgetEngine() {
 	c.run.EnginePID, c.run.Exit = 0, tool.Exit{}
 	c.run.Stack, c.run.Operation = "", ""
 	c.run.State, c.run.Self.PID = report.RunCrashed, 350
+	c.run.FirstSeen = c.stateWritten.Add(time.Minute)
 }
 
 // neverExecute ends the run within seconds, before it has a program or a provider.
@@ -162,6 +165,25 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		"the host of a refused CLI":  {func(c *trial) { c.orphansWithLog(); c.neverExecute() }, unknown},
 		"the log of a twin":          {func(c *trial) { c.forgetEngine(); c.log("dev", -time.Second, stillOpen) }, unknown},
 		"a log that may be a twin's": {func(c *trial) { c.forgetEngine(); c.log("dev", -time.Second, onNetwork) }, unknown},
+		"orphans that may be a preview's, since the state is older": {func(c *trial) {
+			c.orphansWithLog()
+			c.stateWritten = c.lock.Timestamp
+		}, unknown},
+		"the same, but their program was applying": {func(c *trial) {
+			c.orphansWithLog()
+			c.stateWritten = c.lock.Timestamp
+			c.run.Phase = runs.Applying
+		}, stale},
+		"orphans of a watch, and a twin that has written the state since": {func(c *trial) {
+			c.orphansWithLog()
+			c.stateWritten = c.run.FirstSeen.Add(5 * time.Second)
+			c.run.Phase = runs.Applying
+		}, unknown},
+		"orphans, and a state of unknown age": {func(c *trial) {
+			c.orphansWithLog()
+			c.stateWritten = time.Time{}
+			c.run.Phase = runs.Applying
+		}, unknown},
 		"orphans after a day at the prompt": {func(c *trial) {
 			c.waitAtPrompt(24 * time.Hour)
 			c.orphansWithLog()
@@ -222,7 +244,7 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		run.EnginePID, run.Started = 304, time.Now().Add(-time.Hour)
 		subject := run
 		tried := &trial{
-			t: t, processes: processes{},
+			t: t, processes: processes{}, stateWritten: run.Started.Add(4 * time.Second),
 			lock: lockFields{PID: 304, Hostname: host, Timestamp: run.Started.Add(time.Second)},
 			run: tool.Run{Run: run, Seen: time.Now(), Evidence: tool.Evidence{
 				Self: scan.SelfView{PID: 304, Host: host}, Exit: tool.Exit{Known: true, Signal: 9},
@@ -232,7 +254,8 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		c.change(tried)
 		judge := lockJudge{
 			stack: &subject, fullName: "organization/shop/dev", runs: []tool.Run{tried.run},
-			host: tool.Host{Running: tried.running, Processes: tried.processes},
+			host:         tool.Host{Running: tried.running, Processes: tried.processes},
+			stateWritten: func() time.Time { return tried.stateWritten },
 		}
 		if got := judge.judge(tried.lock); got.State != c.want {
 			t.Errorf("%s: got %+v, want %s", name, got, c.want)

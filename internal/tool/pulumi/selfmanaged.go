@@ -182,7 +182,11 @@ func (b *selfManaged) locks(stack string, runs []tool.Run, host tool.Host) ([]to
 	}
 	subject := b.run
 	subject.Stack = stack
-	judge := lockJudge{stack: &subject, fullName: b.fullName(stack), runs: runs, host: host}
+	stateWritten := func() time.Time {
+		checkpoint, _ := b.checkpoint(stack) // Without it, orphans prove nothing.
+		return checkpoint.Modified
+	}
+	judge := lockJudge{stack: &subject, fullName: b.fullName(stack), runs: runs, host: host, stateWritten: stateWritten}
 	var locks []tool.Lock
 	for _, object := range objects {
 		lock, err := b.readLock(object, judge)
@@ -226,23 +230,31 @@ func (b *selfManaged) readLock(listed storage.Object, judge lockJudge) (tool.Loc
 	return lock, err
 }
 
-// state takes the newest checkpoint, as the CLI does, since a change of compression can leave another behind.
-func (b *selfManaged) state(stack string) (tool.State, error) {
+// checkpoint takes the newest one, as the CLI does, since a change of compression can leave another behind.
+func (b *selfManaged) checkpoint(stack string) (storage.Object, error) {
 	if err := storage.CheckName(stack); err != nil {
-		return tool.State{}, err
+		return storage.Object{}, err
 	}
 	base := path.Join(b.stacksFolder(), stack)
 	newest := storage.Object{Key: base + checkpointSuffixes[0]}
 	for _, suffix := range checkpointSuffixes {
 		object, err := b.store.Stat(base + suffix)
 		if storage.UnlessAbsent(err) != nil {
-			return tool.State{}, err
+			return storage.Object{}, err
 		}
 		if err == nil && !object.Modified.Before(newest.Modified) {
 			newest = object
 		}
 	}
-	state, _, err := ReadState(b.store, newest.Key)
+	return newest, nil
+}
+
+func (b *selfManaged) state(stack string) (tool.State, error) {
+	checkpoint, err := b.checkpoint(stack)
+	if err != nil {
+		return tool.State{}, err
+	}
+	state, _, err := ReadState(b.store, checkpoint.Key)
 	return state, err
 }
 

@@ -49,6 +49,8 @@ func (b FileBackend) LockFor(cli *Process) string {
 	path := filepath.Join(b.Dir, ".pulumi/locks/organization/shop/dev/1.json")
 	b.write(path, fmt.Sprintf(`{"pid":%d,"username":"test","hostname":%q,"timestamp":%q}`, cli.PID, host, cli.seenAt.Format(time.RFC3339Nano)))
 	b.world.LeaveLog("organization/shop/dev", cli.seenAt)
+	// Unlike a preview, an update writes the state once its providers have started.
+	b.world.check(os.Chtimes(b.Checkpoint(), time.Time{}, time.Now()))
 	cli.Lock(path)
 	return path
 }
