@@ -167,12 +167,16 @@ func (d *Daemon) scan() {
 
 // noteUnjudged logs at most hourly, since the number comes and goes with other users' processes.
 func (d *Daemon) noteUnjudged(status *report.Status) {
-	unknown := status.Unknown()
-	if unknown+status.Unreadable > 0 && time.Since(d.unjudgedAt) > time.Hour {
-		d.unjudgedAt = time.Now()
-		d.Log.Info("some processes cannot be judged, and are left alone; `reaperd status` says why",
-			"unknown", unknown, "unreadable", status.Unreadable, "root", os.Geteuid() == 0)
+	unjudged := status.Unjudged()
+	if len(unjudged)+status.Unreadable == 0 || time.Since(d.unjudgedAt) <= time.Hour {
+		return
 	}
+	d.unjudgedAt = time.Now()
+	attrs := []any{"unknown", len(unjudged), "unreadable", status.Unreadable, "root", os.Geteuid() == 0}
+	if len(unjudged) > 0 {
+		attrs = append(attrs, "first_pid", unjudged[0].PID, "reason", unjudged[0].Reason)
+	}
+	d.Log.Info("this scan could not tell whether some processes are orphans, and left them alone; if that lasts, `reaperd status` lists them", attrs...)
 }
 
 // noteProblem logs when a problem starts and when it ends, not each time that it is met.

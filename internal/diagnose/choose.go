@@ -30,11 +30,16 @@ func (w Wanted) among(groups []*report.Group) (*report.Group, error) {
 			candidates = here
 		}
 	}
+	// Only the program carries the stack's name, and it may not have started yet, or have exited.
+	nameless := keep(groups, func(g *report.Group) bool { return g.Run.Stack == "" && Wanted{}.fits(g) })
 	switch {
 	case len(candidates) == 1:
 		return candidates[0], nil
 	case len(candidates) > 1:
 		return nil, fmt.Errorf("there are %d deploys to choose from; give one of the pids %s", len(candidates), list(candidates))
+	case w.Stack != "" && len(nameless) > 0:
+		return nil, fmt.Errorf("no running deploy and no orphan is known as %q. It may be one whose stack reaperd cannot tell; give one of the pids %s",
+			w.Stack, list(nameless))
 	case w.Stack != "":
 		return nil, fmt.Errorf("%q names no running deploy and no orphan; `reaperd scan` lists them", w.Stack)
 	}

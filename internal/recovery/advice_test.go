@@ -40,6 +40,35 @@ func TestTheStepsWaitThenUnlockThenSettle(t *testing.T) {
 	}
 }
 
+func TestNoStepSuggestsAReapThatWouldLeaveTheProvider(t *testing.T) {
+	for want, systemWillEndIt := range map[string]bool{"reaperd explain 77": false, "sudo reaperd reap 77 --now": true} {
+		s := newScene(t)
+		s.lock("dev", deadPID)
+		s.checkpoint("dev")
+		status := withProvider(statusOf(s.run("a", "crashed", "dev")), "a", 77)
+		theirs := status.Processes[0]
+		theirs.Verdict = "orphaned"
+		theirs.Action = "terminate"
+		theirs.Countdown = &report.Countdown{Phase: report.PhaseGrace, RemainingSeconds: 500}
+		status.Processes[0].Verdict = "protected"
+		daemon := &report.Daemon{System: true, DryRun: !systemWillEndIt}
+		status.Learn(&report.Status{Time: status.Time, Daemon: daemon, Processes: []report.Process{theirs}})
+		s.expect(s.advise(status, ""), "dev stale 0 [77]", want, unlock)
+	}
+}
+
+func TestACrashedRunIsShownWithTheNameThatItsRecordHas(t *testing.T) {
+	s := newScene(t)
+	s.lock("dev", deadPID)
+	s.checkpoint("dev", "creating")
+	s.must(s.survey(statusOf(s.run("a", "crashed", "dev")), Scope{}).Save())
+	status := withProvider(statusOf(s.run("a", "crashed", "")), "a", 77)
+	s.survey(status, Scope{}).Mark()
+	if len(status.Runs) != 1 || status.Runs[0].Stack != "dev" || !status.Runs[0].NeedsRecovery {
+		t.Errorf("got %+v", status.Runs)
+	}
+}
+
 func TestStepsForAnotherMachineHoldNothingOfThisOne(t *testing.T) {
 	s := newScene(t)
 	s.lock("dev", deadPID)
@@ -296,20 +325,23 @@ func TestAKilledTerraformIsListedAndAlarmsNobody(t *testing.T) {
 
 func TestACreateWhoseResourceIsInTheStateIsNotToBeImported(t *testing.T) {
 	const logs, site = `{"urn":"urn:pulumi:dev::shop::aws:s3:Bucket::logs"}`, `{"urn":"urn:pulumi:dev::shop::aws:s3:Bucket::site"}`
+	const dynamic = `{"urn":"urn:pulumi:dev::shop::pulumi-nodejs:dynamic/shop:Database::orders"}`
 	creating := func(resource string) string { return `{"type":"creating","resource":` + resource + `}` }
 	for name, c := range map[string]struct {
-		resources, pending        string
-		namesLogs, offersToImport bool
+		resources, pending      string
+		hasLogs, offersToImport bool
 	}{
 		"not in the state": {resources: site, pending: creating(logs), offersToImport: true},
-		"created anew":     {resources: site + "," + logs, pending: creating(logs), namesLogs: true},
-		"one of each":      {resources: logs, pending: creating(logs) + "," + creating(site), namesLogs: true, offersToImport: true},
+		"dynamic":          {resources: site, pending: creating(dynamic)},
+		"dynamic and not":  {resources: site, pending: creating(dynamic) + "," + creating(logs), offersToImport: true},
+		"created anew":     {resources: site + "," + logs, pending: creating(logs), hasLogs: true},
+		"one of each":      {resources: logs, pending: creating(logs) + "," + creating(site), hasLogs: true, offersToImport: true},
 	} {
 		s := newScene(t)
 		state := fmt.Sprintf(`{"checkpoint":{"latest":{"resources":[%s],"pending_operations":[%s]}}}`, c.resources, c.pending)
 		s.write(s.backend+"/.pulumi/stacks/shop/dev.json", state)
 		why := s.advise(statusOf(s.run("a", "crashed", "dev")), "").Runs[0].Steps[0].Why
-		if strings.Contains(why, "logs") != c.namesLogs || strings.Contains(why, "pulumi import") != c.offersToImport {
+		if strings.Contains(why, "already has logs") != c.hasLogs || strings.Contains(why, "pulumi import") != c.offersToImport {
 			t.Errorf("%s: %s", name, why)
 		}
 	}

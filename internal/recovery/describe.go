@@ -176,8 +176,11 @@ func (s *Survey) noteOn(f *finding) string {
 		return fmt.Sprintf("%s is in use by pid %d, which is running. Leave its lock alone.", label, held.PID)
 	case unknown != nil:
 		return fmt.Sprintf("%s is locked by a deploy that may be running%s.", label, describeHolder(unknown.Lock, s.now))
-	case f.notChecked() != nil && !isListedToo && (f.hasRun("") || f.need == needsAnotherLook):
-		return fmt.Sprintf("%s was not checked: %v.", label, f.notChecked())
+	case f.notChecked() == nil, isListedToo, !f.hasRun("") && f.need != needsAnotherLook:
+		return ""
+	case f.Run.Stack == "" && f.Backend != "":
+		// A stack of the same project may have been listed just above, from another backend.
+		return fmt.Sprintf("%s may have stacks in the backend %s, which was not checked: %v.", label, f.Backend, f.notChecked())
 	}
-	return ""
+	return fmt.Sprintf("%s was not checked: %v.", label, f.notChecked())
 }

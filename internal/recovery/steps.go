@@ -12,6 +12,7 @@ import (
 	"github.com/reaperd/reaperd/internal/tool/storage"
 	"github.com/reaperd/reaperd/internal/view/terminal"
 	"github.com/reaperd/reaperd/pkg/policy/rules"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // guardOfWork is the guard that keeps a working child, and the parent that waits for it.
@@ -107,38 +108,57 @@ func (w stepWriter) awaitChildren() []report.Step {
 
 func (w stepWriter) awaitProviders() []report.Step {
 	var providers []*report.Process
-	var pids []string
-	var graceLeft float64
-	onlyReported := true
 	for _, p := range w.workers {
-		if isWorkingChild(p) || p.Guard == guardOfWork {
-			continue // It stays until the child is done.
+		// A process that a working child needs stays until the child is done.
+		if !isWorkingChild(p) && p.Guard != guardOfWork {
+			providers = append(providers, p)
 		}
-		providers = append(providers, p)
+	}
+	if len(providers) == 0 {
+		return nil
+	}
+	var pids []string
+	var grace, graceLeft float64
+	onlyReported := true
+	for _, p := range providers {
 		pids = append(pids, strconv.Itoa(p.PID))
 		onlyReported = onlyReported && p.Action == string(rules.Report)
+		grace = max(grace, p.GraceSeconds)
 		if p.Countdown != nil && p.Countdown.Phase == report.PhaseGrace {
 			graceLeft = max(graceLeft, p.Countdown.RemainingSeconds)
 		}
 	}
-	if len(pids) == 0 {
-		return nil
+	topmost := report.Topmost(providers)
+	why := fmt.Sprintf("Provider %d may still be finishing a call to your cloud. ", topmost[0].PID)
+	them := "the provider"
+	if len(topmost) > 1 {
+		why = fmt.Sprintf("%d providers may still be finishing calls to your cloud. ", len(topmost))
+		them = "the providers"
 	}
-	providers = report.Topmost(providers)
-	who := fmt.Sprint("provider ", providers[0].PID)
-	them := "it"
-	if len(providers) > 1 {
-		who = fmt.Sprint(len(providers), " providers")
-		them = "them"
+	const isFinished = "your cloud's console shows no change in progress"
+	wait := "Wait until " + isFinished
+	if report.IsLongGrace(grace) {
+		wait += ", or for " + terminal.Duration(grace)
 	}
-	why := fmt.Sprintf("Give %s time to finish any work in the cloud, then end %s", who, them)
-	if onlyReported {
-		return []report.Step{{Why: why + " yourself, since reaperd's configuration only reports such a process", Command: "kill " + strings.Join(pids, " ")}}
+	wait += ". Then end " + them
+
+	reap := []string{"reap", strings.Join(pids, " "), "--now"}
+	leftToSystem := slices.ContainsFunc(providers, func(p *report.Process) bool { return p.EndedBySystem })
+	protected := slices.IndexFunc(providers, func(p *report.Process) bool { return p.Verdict == string(verdict.Protected) })
+	switch {
+	case leftToSystem:
+		why += fmt.Sprintf("The system's daemon will end %s later, and your own `reap` would not. To go on sooner, wait until %s, and run", them, isFinished)
+		return []report.Step{{Why: why, Command: "sudo reaperd " + strings.Join(reap, " ")}}
+	case onlyReported:
+		return []report.Step{{Why: why + wait + " yourself, since reaperd's config only reports such a process", Command: "kill " + strings.Join(pids, " ")}}
+	case protected >= 0:
+		why += fmt.Sprintf("Process %s has to end before you unlock, but `reap` leaves it alone. To see why, and what would change that", pids[protected])
+		return []report.Step{{Why: why, Command: w.reaperd("explain", pids[protected])}}
+	case graceLeft > 0:
+		why += fmt.Sprintf("The daemon gives that %s more. If %s, you can end %s now", terminal.Duration(graceLeft), isFinished, them)
+		return []report.Step{{Why: why, Command: w.reaperd(reap...)}}
 	}
-	if graceLeft > 0 {
-		why = fmt.Sprintf("Give %s time to finish any work in the cloud (reaperd waits %s more), or end %s now", who, terminal.Duration(graceLeft), them)
-	}
-	return []report.Step{{Why: why, Command: w.reaperd("reap", strings.Join(pids, " "), "--now")}}
+	return []report.Step{{Why: why + wait, Command: w.reaperd(reap...)}}
 }
 
 func (w stepWriter) unlock() []report.Step {

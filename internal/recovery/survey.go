@@ -175,7 +175,20 @@ func (s *Survey) checkIsCallersProject(directory string) error {
 }
 
 // Mark sets NeedsRecovery on the runs of the survey's status, and adds the recorded runs that need it.
-func (s *Survey) Mark() { mark(s.status, announcementsOf(s.findings)) }
+func (s *Survey) Mark() {
+	announced := announcementsOf(s.findings)
+	mark(s.status, announced)
+	// Orphans may not carry their stack's name, which the lock or an earlier `recover` has shown.
+	for _, a := range announced {
+		for i := range s.status.Runs {
+			run := &s.status.Runs[i]
+			if run.UID == a.run.UID && run.ID == a.run.ID && run.Stack == "" {
+				run.Project = a.run.Project
+				run.Stack = a.run.Stack
+			}
+		}
+	}
+}
 
 // Advice lists the stacks that need a person.
 func (s *Survey) Advice() report.Recovery {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy"
+	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
@@ -92,15 +93,20 @@ func (s *Status) Process(pid int) *Process {
 	return nil
 }
 
-// Unknown counts the processes with that verdict.
-func (s *Status) Unknown() int {
-	count := 0
+// Unknown counts the processes of [Status.Unjudged].
+func (s *Status) Unknown() int { return len(s.Unjudged()) }
+
+// Unjudged returns the processes that may be orphans, for all that reaperd can tell. A member of a running update is
+// none, though it cannot be read for a moment while it starts.
+func (s *Status) Unjudged() []*Process {
+	var unjudged []*Process
 	for i := range s.Processes {
-		if s.Processes[i].Verdict == string(verdict.Unknown) {
-			count++
+		p := &s.Processes[i]
+		if p.Verdict == string(verdict.Unknown) && p.Update == 0 {
+			unjudged = append(unjudged, p)
 		}
 	}
-	return count
+	return unjudged
 }
 
 // UpdateOf returns the update that a pid is the CLI or a member of, or nil.
@@ -149,7 +155,16 @@ func (s *Status) Learn(daemon *Status) {
 		if ours.Verdict == theirs.Verdict {
 			ours.Countdown = theirs.Countdown
 		}
+		ours.EndedBySystem = ours.Verdict == string(verdict.Protected) && daemon.systemWillEnd(theirs)
 	}
+}
+
+// systemWillEnd reports whether this is the status of the system's daemon, which is on its way to ending the process.
+func (s *Status) systemWillEnd(p *Process) bool {
+	if s.Daemon == nil || !s.Daemon.System || s.Daemon.DryRun || p.Countdown == nil {
+		return false
+	}
+	return p.Verdict == string(verdict.Orphaned) && p.Action == string(rules.Terminate) && p.Countdown.Phase == PhaseGrace
 }
 
 // same reports whether two statuses mean the same process, and not one that has reused the pid. It compares their ages.

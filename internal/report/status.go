@@ -105,6 +105,9 @@ type Process struct {
 	Listens []uint16 `json:"listens,omitempty"`
 	// Countdown is what a daemon is doing about an orphan.
 	Countdown *Countdown `json:"countdown,omitempty"`
+	// EndedBySystem is set by [Status.Learn] if this command leaves the process alone, and the system's daemon will end
+	// it. That daemon has its own config, and records that a user cannot read.
+	EndedBySystem bool `json:"-"`
 }
 
 // Countdown follows an orphan from its verdict to its end.

@@ -2,9 +2,7 @@ package tool
 
 import (
 	"crypto/sha256"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -118,22 +116,6 @@ type State struct {
 	CreatesInState []string
 	// Digest tells two states apart. It is zero where there is none.
 	Digest [sha256.Size]byte
-}
-
-// CheckCreates says what a person should do in their cloud before they clear the pending creates.
-func (s State) CheckCreates() string {
-	const (
-		lacking = "Look in your cloud for each %s that was being created. The state lacks it, so if it exists, delete it or import it"
-		present = "The state already has %s, so do not import. If your cloud has a second copy, whose ID is not in the state, delete that one"
-	)
-	names := strings.Join(s.CreatesInState, ", ")
-	switch len(s.CreatesInState) {
-	case 0:
-		return fmt.Sprintf(lacking, "resource")
-	case s.Creates:
-		return fmt.Sprintf(present, names)
-	}
-	return fmt.Sprintf(present, names) + ". " + fmt.Sprintf(lacking, "other resource")
 }
 
 // Size is roughly the memory that it holds.

@@ -161,7 +161,7 @@ func (d diagnosis) idleProgram() []finding {
 		providersWork = "answer"
 	}
 	return append(findings, findingf("It has no child process, server or connection open. The likely cause is a forgotten timer. "+
-		"Less often, a program waits for a provider to %s, or for resources that need each other.", providersWork))
+		"Less often, the program is waiting for a provider to %s, or two resources each wait for an output of the other.", providersWork))
 }
 
 // background gives the facts that bear on any cause.

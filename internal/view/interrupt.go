@@ -47,7 +47,7 @@ func printInterruptPlan(out *terminal.Printer, status *report.Status, plan Inter
 	out.Textf("This cancels it with one SIGINT to pulumi (pid %d), like pressing Ctrl-C once.", plan.PID)
 	shown := status.UpdateOf(plan.PID)
 	if shown != nil && !isStalled(shown) && !shown.AtPrompt {
-		out.Textf("It is not known to be stalled, and may be making progress.")
+		out.Textf("This command has not checked whether the deploy hangs. `reaperd diagnose %d` does.", plan.PID)
 	}
 	switch {
 	case plan.DriverGone:
@@ -57,9 +57,8 @@ func printInterruptPlan(out *terminal.Printer, status *report.Status, plan Inter
 	case !plan.Executing:
 		out.Textf("It runs no program or provider now. Outside that phase pulumi dies at once and can leave the stack locked.")
 	}
-	if plan.AnotherUsers {
-		out.Textf("It is another user's: their `reaperd interrupt` and `reaperd exec` keep their own record of a first SIGINT, " +
-			"and will not know of this one. Run it as that user to be sure.")
+	if plan.AnotherUsers && shown != nil {
+		PrintNotes(out, anotherUsersNote(shown))
 	}
 	for _, daemon := range plan.Daemons {
 		name := "The daemon"
@@ -72,6 +71,18 @@ func printInterruptPlan(out *terminal.Printer, status *report.Status, plan Inter
 			out.Textf("%s shares no records with this command, so it will not know of this SIGINT.", name)
 		}
 	}
+}
+
+// anotherUsersNote warns that each user keeps their own record of a first SIGINT.
+func anotherUsersNote(u *report.Update) Note {
+	owner := u.User
+	if !plainName.MatchString(owner) {
+		owner = fmt.Sprintf("'#%d'", u.UID)
+	}
+	note := notef("This deploy belongs to the user %s, whose `reaperd exec` and `reaperd interrupt` will not know of your SIGINT, "+
+		"and may send a second one. To avoid that, interrupt it as that user instead:", owner)
+	note.Command = fmt.Sprintf("sudo -iu %s reaperd interrupt %d", owner, u.PID)
+	return note
 }
 
 // InterruptQuestion asks whether to interrupt that many updates.

@@ -67,7 +67,7 @@ func (o overview) howToReap(orphans []*report.Process) Note {
 	case len(slow) == 0:
 		return Note{Text: holds + "End " + them(total.count) + " now:", Command: sudo + o.command(words...)}
 	case len(slow) < total.count:
-		text := holds + mayBeFinishing(slow) + ", so only `reap --now` would end " + them(len(report.Topmost(slow))) + ". To end the rest:"
+		text := holds + mayBeFinishing(slow) + ", so `reap` skips " + them(len(report.Topmost(slow))) + " unless you add --now. To end the other orphans:"
 		return Note{Text: text, Command: sudo + o.command(words...)}
 	}
 	text := holds + mayBeFinishing(slow) + ". To end " + them(total.count) + " anyway:"

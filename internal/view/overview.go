@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -51,7 +52,7 @@ func (o overview) allClear() Note {
 	case o.status.DaemonError != "":
 		return Note{Text: noneFound + ", but the daemon may know of some.", Tone: terminal.Warn}
 	case o.status.DaemonOrphans > 0 && !o.Filtered:
-		text := noneFound + " here, but the daemon sees " + orphanCount(o.status.DaemonOrphans) + ":"
+		text := noneFound + " by this command, but the daemon sees " + orphanCount(o.status.DaemonOrphans) + ":"
 		return Note{Text: text, Command: o.command("status")}
 	case o.status.Others != nil && o.status.Others.ViewerUID == nil:
 		return notef("No orphans are shown.")
@@ -64,7 +65,8 @@ func (o overview) allClear() Note {
 	case othersAreListed:
 		return notef("There are no orphaned processes to end.")
 	case d == nil:
-		return notef("%s. (Without the daemon, reaperd can miss a Pulumi program that runs as a prebuilt binary.)", noneFound)
+		return notef("%s. (Without the daemon, reaperd can miss a program that you compiled yourself and named with `binary:` "+
+			"in Pulumi.yaml.)", noneFound)
 	case !d.Healthy || o.status.Unknown()+o.status.Unreadable > 0:
 		return Note{Text: noneFound + "."}
 	}
@@ -101,26 +103,54 @@ func (o overview) countOtherTools(heading string, verdicts ...verdict.Verdict) [
 	return []Note{notef("%s: %s.", heading, strings.Join(parts, ", "))}
 }
 
-// blind says how many processes could not be judged.
-func (o overview) blind() []Note {
-	n := o.status.Unknown() + o.status.Unreadable
+// leftToSystem says what the system's daemon will end, though this command would not.
+func (o overview) leftToSystem() []Note {
+	n := 0
+	for i := range o.status.Processes {
+		if o.status.Processes[i].EndedBySystem {
+			n++
+		}
+	}
 	if n == 0 {
 		return nil
 	}
-	note := notef("%s could not be judged, and %s left alone.", processCount(n), english.PluralWord(n, "is", "are"))
-	if o.UID > 0 && (o.status.Daemon == nil || !o.status.Daemon.System) {
+	note := notef("Your own `reap` would not end %d of the processes above, but the system's daemon will end %s. To see when:", n, them(n))
+	note.Command = o.command("status")
+	return []Note{note}
+}
+
+// blind says how many processes could not be judged, and how to find out why.
+func (o overview) blind() []Note {
+	unjudged := o.status.Unjudged()
+	n := len(unjudged) + o.status.Unreadable
+	if n == 0 {
+		return nil
+	}
+	note := notef("%s could not be judged: reaperd cannot tell whether %s, and leaves %s alone.",
+		processCount(n), english.PluralWord(n, "it is an orphan", "they are orphans"), them(n))
+	if len(unjudged) == 0 {
+		note.Text += " To look for the cause:"
+		note.Command = o.command("doctor")
+		return []Note{note}
+	}
+	isAnotherUsers := func(p *report.Process) bool { return int(p.UID) != o.UID }
+	if o.UID > 0 && slices.ContainsFunc(unjudged, isAnotherUsers) {
 		note.Text += " Judging other users' processes needs root."
 	}
+	note.Text += " To see what it could not read:"
+	note.Command = o.sudo(unjudged[0].UID) + o.command("explain", strconv.Itoa(unjudged[0].PID))
 	return []Note{note}
 }
 
 // recovery points to `reaperd recover` if a stack needs it.
 func (o overview) recovery() []Note {
 	const mostNamed = 3
-	const unnamed = "A stack"
 	var names []string
 	for _, run := range o.toRecover {
-		name := cmp.Or(terminal.Stack(run.Project, run.Stack), unnamed)
+		name := terminal.Stack(run.Project, run.Stack)
+		if name == "" {
+			name = "the stack in " + cmp.Or(o.shorten(run.Directory), "an unknown folder")
+		}
 		if !slices.Contains(names, name) {
 			names = append(names, name)
 		}
@@ -131,12 +161,11 @@ func (o overview) recovery() []Note {
 	subject := english.WordSeries(names, "and")
 	if len(names) > mostNamed {
 		subject = fmt.Sprint(len(names), " stacks")
+	} else if terminal.Stack(o.toRecover[0].Project, o.toRecover[0].Stack) == "" {
+		subject = capitalize(subject)
 	}
-	text := subject + " " + english.PluralWord(len(names), "needs", "need") + " recovery before the next deploy"
-	if slices.Contains(names, unnamed) {
-		text += ". To look for its name and see the steps"
-	}
-	return []Note{{Text: text + ":", Command: o.command("recover"), Tone: terminal.Warn}}
+	text := subject + " " + english.PluralWord(len(names), "needs", "need") + " recovery before the next deploy:"
+	return []Note{{Text: text, Command: o.command("recover"), Tone: terminal.Warn}}
 }
 
 func leftOut(n int, of string) []Note {

@@ -63,9 +63,12 @@ func (r Reader) PrintStatus(p *terminal.Printer, status *report.Status) {
 	r.printBlocks(p, blocks, statusColumns)
 
 	// Facts come first and commands last, so that the next step is at the bottom of the screen.
-	var notes []Note
-	if orphans == 0 {
+	notes := o.leftToSystem()
+	if orphans == 0 && len(notes) == 0 {
 		notes = append(notes, o.allClear())
+	}
+	if r.FromDaemon && orphans+len(o.toRecover) > 0 {
+		notes = append(notes, notef("This is what the daemon saw %s ago. `reaperd scan` shows the machine as it is now.", r.since(status.Time)))
 	}
 	urgent := len(o.between(stalled, spared))
 	if urgent > 0 && orphans > screenful {

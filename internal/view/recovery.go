@@ -140,7 +140,9 @@ func printUnlocking(p *terminal.Printer, result *report.Unlocking, wasAsked bool
 	case result.Uploads != "":
 		indented(p, "Uploaded %s.", result.Uploads)
 	}
-	if result.Done && result.Removes != nil {
+	if result.Done && result.Removes != nil && wasAsked {
+		indented(p, "Removed the lock %s.", result.Removes.ID) // The plan has given the proof.
+	} else if result.Done && result.Removes != nil {
 		indented(p, "Removed the lock %s: %s.", result.Removes.ID, result.Proof)
 	}
 	switch {

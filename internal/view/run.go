@@ -144,7 +144,9 @@ func (r Reader) runState(g *report.Group, c concern) string {
 		if !g.Run.Ended.IsZero() {
 			state += " " + r.since(g.Run.Ended) + " ago"
 		}
-		if c == spared {
+		if slices.ContainsFunc(g.Processes, func(p report.Process) bool { return p.EndedBySystem }) {
+			state += ", left to the daemon"
+		} else if c == spared {
 			state += ", left alone"
 		}
 		return state
@@ -243,7 +245,7 @@ func (r Reader) advice(processes []report.Process, daemon *report.Daemon) []Note
 		p := &processes[i]
 		note := adviceNote(p)
 		// For a process that is in use, it would read as advice to get it killed.
-		if p.Advice == "" || p.Update != 0 || p.Verdict == string(verdict.Live) || slices.Contains(notes, note) {
+		if p.Advice == "" || p.EndedBySystem || p.Update != 0 || p.Verdict == string(verdict.Live) || slices.Contains(notes, note) {
 			continue
 		}
 		// To end one step of a working script would only start the next.

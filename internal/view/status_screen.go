@@ -38,6 +38,7 @@ func (s *StatusScreen) Update(ctx context.Context) error {
 		s.Reader.DryRun = false
 	}
 	s.Reader.Now = time.Now()
+	s.Reader.FromDaemon = true
 	s.Reader.Filtered = !s.Filter.IsZero()
 	s.Reader.LeftOut = s.Filter.Narrow(status)
 	s.Status = status

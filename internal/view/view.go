@@ -82,6 +82,8 @@ type Reader struct {
 	All bool
 	// Proof asks for the whole proof of each action, in place of its short reason.
 	Proof bool
+	// FromDaemon is set when the report is the daemon's last scan, which may be out of date.
+	FromDaemon bool
 }
 
 // AnyUser stands for a reader who needs sudo to signal anything.
@@ -104,19 +106,23 @@ func (r Reader) sudo(owner uint32) string {
 
 func (r Reader) since(then time.Time) string { return terminal.Duration(r.Now.Sub(then).Seconds()) }
 
-// block starts the block of a run. The kind is its title if its stack is unknown.
-func (r Reader) block(key string, run report.Run, kind string) Block {
-	directory := run.Directory
+// shorten writes the reader's home as ~.
+func (r Reader) shorten(directory string) string {
 	below, ok := strings.CutPrefix(directory+"/", r.Home+"/")
 	if ok && r.Home != "" {
-		directory = strings.TrimSuffix("~/"+below, "/")
+		return strings.TrimSuffix("~/"+below, "/")
 	}
+	return directory
+}
+
+// block starts the block of a run. The kind is its title if its stack is unknown.
+func (r Reader) block(key string, run report.Run, kind string) Block {
 	pack, _, _ := strings.Cut(kind, "-") // A pack's rules start with its name.
 	if kind == "" || rules.HasUpdates(pack) {
-		kind = "stack name not known"
+		kind = "(unknown stack)"
 	}
 	return Block{
-		Key: key, Title: cmp.Or(terminal.Stack(run.Project, run.Stack), kind), Directory: directory,
+		Key: key, Title: cmp.Or(terminal.Stack(run.Project, run.Stack), kind), Directory: r.shorten(run.Directory),
 		User: cmp.Or(run.User, fmt.Sprint("uid ", run.UID)),
 	}
 }

@@ -195,12 +195,31 @@ func TestOneKillNamesAllOfADevCommand(t *testing.T) {
 	}
 }
 
+func TestOnlyAnotherUsersProcessIsPutDownToALackOfRoot(t *testing.T) {
+	own := report.Process{Subject: subject("a/b", 7, 1, "node program", 1), Verdict: "unknown", Pack: "pulumi"}
+	assertSays(t, statusText(reader, &report.Status{Processes: []report.Process{own}}), "reaperd explain 7", "!root", "!sudo")
+	theirs := own
+	theirs.UID++
+	assertSays(t, statusText(reader, &report.Status{Processes: []report.Process{theirs}}), "needs root", "sudo reaperd explain 7")
+
+	starting := &report.Status{}
+	addUpdate(starting, "a/b", 7, report.Update{Verdict: "live"})
+	starting.Processes[0].Verdict = "unknown"
+	assertSays(t, statusText(reader, starting), "!judged", "!root")
+}
+
+func TestWhatOnlyTheSystemsDaemonWillEndIsNotCalledLeftAlone(t *testing.T) {
+	p := report.Process{Subject: subject("a/b", 7, 1, "provider", 1), Verdict: "protected", Advice: "protect by folder", EndedBySystem: true}
+	status := &report.Status{Runs: []report.Run{newRun("a/b", report.RunCrashed)}, Processes: []report.Process{p}, DaemonOrphans: 1}
+	assertSays(t, statusText(reader, status), "daemon will end it", "!left alone", "!No orphaned", "!protect by folder")
+}
+
 func TestAllCleanClaimsNoMoreThanWasChecked(t *testing.T) {
 	healthy := &report.Daemon{Healthy: true}
 	assertSays(t, statusText(reader, &report.Status{Daemon: healthy}), "No orphaned processes found.", "!recover")
 	remains := []report.Process{{Subject: subject("a/b", 7, 1, "esbuild", 1), Verdict: "live"}}
 	for says, status := range map[string]*report.Status{
-		"prebuilt binary":                 {},
+		"compiled yourself":               {},
 		"No orphaned processes found.":    {Daemon: &report.Daemon{}},
 		"3 processes could not be judged": {Daemon: healthy, Unreadable: 3},
 		"reaperd recover":                 {Daemon: healthy, Runs: []report.Run{{ID: "a", Stack: "dev", NeedsRecovery: true}}},

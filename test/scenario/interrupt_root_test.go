@@ -58,6 +58,6 @@ func TestTrafficIsSeenInAContainer(t *testing.T) {
 func TestRootIsToldThatItCannotSeeAUsersRecord(t *testing.T) {
 	w := parallelWorld(t)
 	u := w.StartUpdate(h.UpdateSpec{CLI: h.Spec{UID: alice}})
-	assertContains(t, w.Expect(2, "interrupt", u.CLI.Arg()).Stdout, "another user's")
+	assertContains(t, w.Expect(2, "interrupt", u.CLI.Arg()).Stdout, "sudo -iu", "reaperd interrupt "+u.CLI.Arg())
 	u.AssertUntouched()
 }

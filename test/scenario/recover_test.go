@@ -260,10 +260,10 @@ func TestRealSSTHasItsPendingCreateClearedByTheStep(t *testing.T) {
 	a.w.Expect(0, "reap", "--now")
 	must(t, os.RemoveAll(a.w.StateDir)) // Nobody here saw the run.
 	advice := a.recoverHere()
-	if len(advice) != 1 || advice[0].Lock.State != report.LockNone || len(advice[0].Pending) != 1 || len(advice[0].Steps) != 1 {
+	if len(advice) != 1 || advice[0].Lock.State != report.LockNone || len(advice[0].Pending) != 1 || len(advice[0].Steps) != 2 {
 		t.Fatalf("got %+v", advice)
 	}
-	paste(t, a.w, advice[0].Steps[0].Command, a.sst("first").Env...)
+	paste(t, a.w, advice[0].Steps[1].Command, a.sst("first").Env...)
 	if shown := a.recoverHere(); len(shown) > 0 {
 		t.Errorf("after the step: %+v", shown)
 	}

@@ -45,7 +45,24 @@ func (w Wanted) Among(status *report.Status) ([]int, error) {
 		// The pid may be a member of an update that the status does not list.
 		return []int{w.PID}, nil
 	}
-	return nil, fmt.Errorf("%q names no running deploy; `reaperd scan` lists them", w.Name)
+	return nil, w.notFound(status)
+}
+
+// notFound points to the updates whose stack is not known, since the wanted one may be among them. Only the program
+// carries the stack's name, so it is unknown before the program starts, and after an interrupt has ended it.
+func (w Wanted) notFound(status *report.Status) error {
+	var nameless []string
+	for i := range status.Updates {
+		u := &status.Updates[i]
+		if u.Stack == "" {
+			nameless = append(nameless, fmt.Sprintf("pid %d in %s", u.PID, u.Directory))
+		}
+	}
+	if w.PID != 0 || len(nameless) == 0 {
+		return fmt.Errorf("%q names no running deploy; `reaperd scan` lists them", w.Name)
+	}
+	return fmt.Errorf("no running deploy is known as %q, so nothing was sent. It may be one whose stack reaperd cannot tell: %s. "+
+		"`reaperd diagnose PID` shows what that is waiting for", w.Name, terminal.Escape(strings.Join(nameless, ", ")))
 }
 
 func (w Wanted) names(status *report.Status, u *report.Update) bool {

@@ -7,6 +7,7 @@
 package lifecycle
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -222,7 +223,7 @@ func (s State) describe(o *orphan, signal kill.Signal) Signal {
 	proof := o.finding.Reason
 	above := s.trees[o.finding.Owner].proof
 	if o.finding.Owner != o.finding.Process.ID && above != "" && above != proof {
-		proof += ": " + above
+		proof = fmt.Sprintf("%s. It goes with the orphan %d: %s", proof, o.finding.Owner.PID, above)
 	}
 	return Signal{Finding: o.finding, Signal: signal, Proof: proof}
 }

@@ -171,6 +171,8 @@ func (e *ender) orphanAction(s lifecycle.Signal, outcome report.Outcome) report.
 		action.Reason = report.OrphanReason(s.Finding.Pack, "", s.Finding.Addresses)
 	case s.Finding.Depth == 0:
 		action.Reason = report.DescendantReason
+	default:
+		action.Reason = "it was started by an orphan"
 	}
 	return action
 }

@@ -75,14 +75,15 @@ func (a adviser) settle() []report.Step {
 	case a.State.Creates > 0:
 		// At a terminal the CLI asks about each create even with --clear-pending-creates, so that flag is only for scripts.
 		// Its answer `import` takes an ID, and then drops the create without adding the resource to the state.
-		why := a.State.CheckCreates() + ". Then refresh at a terminal, choose `clear` for each create, and then `yes`. " +
-			"In a script, add --clear-pending-creates --yes"
-		if len(a.State.CreatesInState) < a.State.Creates {
-			why += ". To import, use `pulumi import`, since the `import` that refresh offers adds nothing to the state"
-		}
-		return []report.Step{a.step(why, "refresh")}
+		// Flags go after `refresh` and not at the end, since the command may end with a quote or a bracket.
+		const why = "Make Pulumi forget what it was creating, with `pulumi refresh`. When it asks, choose `clear`, even if the " +
+			"resource exists, and then `yes`. Do not choose `import`, which adds nothing to the state. " +
+			"In a script, put --clear-pending-creates --yes right after the word `refresh`"
+		const howToImport = "add it to the stack with `pulumi import TYPE NAME ID`, where ID is its ID in your cloud"
+		return []report.Step{a.State.CheckCreates(howToImport), a.step(why, "refresh")}
 	case a.State.Pending > 0:
-		return []report.Step{a.step("Read back from the cloud what became of the operations (in a script, add --yes)", "refresh")}
+		const why = "Read back from the cloud what became of the operations. In a script, put --yes right after the word `refresh`"
+		return []report.Step{a.step(why, "refresh")}
 	case a.Unchecked != nil, a.StateErr != nil:
 		return []report.Step{a.step("Refresh at a terminal, which settles whatever was in flight and asks about each pending create", "refresh")}
 	}

@@ -46,8 +46,8 @@ func advise(stack tool.Stack, host tool.Host) tool.Stack {
 	switch {
 	case stack.State.Creates > 0:
 		// sst has no flag for it, but the CLI takes each of its flags from a variable too.
-		why := stack.State.CheckCreates() + ". Then clear the pending creates"
-		stack.Settle = []report.Step{step(&stack, host, why, "refresh", "PULUMI_OPTION_CLEAR_PENDING_CREATES=true")}
+		forget := step(&stack, host, "Make Pulumi forget what it was creating", "refresh", "PULUMI_OPTION_CLEAR_PENDING_CREATES=true")
+		stack.Settle = []report.Step{stack.State.CheckCreates("import it"), forget}
 	case stack.State.Pending > 0:
 		stack.Settle = []report.Step{step(&stack, host, "Read back from the cloud what became of the operations", "refresh")}
 	}

@@ -107,7 +107,7 @@ func (c *connections) count(p *table.Process, outside []proc.Socket, counters ma
 			c.busy = p.String() + " has a connection to something outside the deploy, and the system does not show whether data moves"
 			continue
 		case !known || now != then:
-			c.busy = cmp.Or(c.busy, p.String()+" is exchanging data with something outside the deploy")
+			c.busy = cmp.Or(c.busy, p.String()+" was recently exchanging data with something outside the deploy")
 		}
 		c.traffic[socket.End] = now
 		c.silent = cmp.Or(c.silent, fmt.Sprintf("%s has a silent connection to %s", p, socket.Remote))

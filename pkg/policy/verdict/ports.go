@@ -35,7 +35,7 @@ func (s *subject) ports() Condition {
 		}
 	}
 	if silent != nil {
-		harmless = slices.Insert(harmless, 0, "nothing listens on "+strings.Join(silent, " or "))
+		harmless = slices.Insert(harmless, 0, "nothing listens on "+strings.Join(silent, " or ")+", where the command that started it should be")
 	}
 	return Held(strings.Join(slices.Compact(harmless), "; "))
 }

@@ -61,8 +61,8 @@ func NotProtected(t *table.Table, subject rules.Subject) Condition {
 	condition := Failed(fmt.Sprintf("%s cannot be evaluated: its %s is unknown", entry.of("protect"), unknown), entry.change("protect"))
 	condition.Unevaluated = true
 	if unknown == "stack" || unknown == "project" {
-		condition.Evidence += ", since no daemon saw its deploy"
-		condition.Setting = "protect by folder, as in protect: [{path: /srv/prod}], or keep a daemon running"
+		condition.Evidence += ", since no process of its deploy shows it"
+		condition.Setting = "protect by folder, as in protect: [{path: /srv/prod}], or leave it to a daemon that saw the deploy running (see `reaperd status`)"
 	}
 	return condition
 }
