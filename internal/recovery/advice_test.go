@@ -350,6 +350,7 @@ func TestACreateWhoseResourceIsInTheStateIsNotToBeImported(t *testing.T) {
 func TestABackendThatWasNeverInSightIsNotTakenForDeleted(t *testing.T) {
 	for name, wasInSight := range map[string]bool{"deleted after the crash": true, "in a container": false} {
 		s := newScene(t)
+		s.checkpoint("dev")
 		if !wasInSight {
 			s.must(os.RemoveAll(s.backend))
 		}
@@ -360,6 +361,24 @@ func TestABackendThatWasNeverInSightIsNotTakenForDeleted(t *testing.T) {
 		listed := s.advise(statusOf(), "").Runs
 		isUnchecked := len(listed) == 1 && listed[0].NotChecked == tool.ErrHidden.Error()
 		if isUnchecked == wasInSight || (wasInSight && len(listed) > 0) {
+			t.Errorf("%s: got %+v", name, listed)
+		}
+	}
+}
+
+func TestAnotherBackendAtAContainersPathDoesNotPassForItsOwn(t *testing.T) {
+	for name, isCreatedLater := range map[string]bool{"the deploy creates its stack": true, "in a container": false} {
+		s := newScene(t)
+		s.must(os.RemoveAll(s.backend + "/.pulumi/stacks"))
+		s.checkpoint("other")
+		s.record(withProgram(statusOf(s.run("a", "running", "dev")), "a"))
+		if isCreatedLater {
+			s.checkpoint("dev")
+		}
+		s.record(withProgram(statusOf(s.run("a", "crashed", "dev")), "a"))
+		listed := s.advise(statusOf(), "").Runs
+		isUnchecked := len(listed) == 1 && listed[0].NotChecked == tool.ErrHidden.Error()
+		if isUnchecked == isCreatedLater || (isCreatedLater && len(listed) > 0) {
 			t.Errorf("%s: got %+v", name, listed)
 		}
 	}

@@ -111,7 +111,7 @@ func (e examination) weigh(f *finding) {
 		return run.SkipsCheckpoints && died && run.Phase != runs.Previewing && !run.Overtaken
 	})
 	// A run that started no program may only have been given a wrong path.
-	if errors.Is(f.Unchecked, fs.ErrNotExist) && f.anyRecord(func(r *Record) bool { return r.BackendHidden && r.Executed }) {
+	if f.isMissing() && f.anyRecord(func(r *Record) bool { return r.BackendHidden && r.Executed }) {
 		f.Unchecked = tool.ErrHidden
 	}
 	if f.Unchecked != nil {
@@ -126,6 +126,14 @@ func (e examination) weigh(f *finding) {
 	if f.Advisory {
 		f.need = min(f.need, needsListing)
 	}
+}
+
+// isMissing reports whether there is no such backend, or no trace of the stack in it.
+func (f *finding) isMissing() bool {
+	if f.Unchecked != nil {
+		return errors.Is(f.Unchecked, fs.ErrNotExist)
+	}
+	return len(f.Locks) == 0 && f.StateErr == nil && f.State.Digest == tool.State{}.Digest && f.Unsaved == ""
 }
 
 func (f *finding) ownsStaleLock(runID string) bool {

@@ -11,13 +11,14 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
-	"github.com/reaperd/reaperd/internal/tool/storage"
 	"github.com/reaperd/reaperd/internal/tool/tools"
 )
 
@@ -46,7 +47,7 @@ type Record struct {
 	FirstPlugin int `json:"first_plugin,omitempty"`
 	// Completed is set once its tool has added what the user's files said. Later scans then leave its backend alone.
 	Completed bool `json:"completed,omitempty"`
-	// BackendHidden is set if its backend is a folder that reaperd could not find even while the run was using it.
+	// BackendHidden is set if its backend is a folder in which reaperd could not find the stack even while the run was using it.
 	BackendHidden bool `json:"backend_hidden,omitempty"`
 
 	// Outcome is what the latest reading of its stack found, and Checked says when that was.
@@ -121,9 +122,9 @@ func completionOf(run report.Run) completion {
 	if run.State != report.RunRunning || run.Backend.Kind != report.BackendFile {
 		return completion{run: run}
 	}
-	// A container's folder is missing here, or is an empty one that it has mounted a volume on.
-	entries, err := storage.Folder{Path: run.Backend.Path, UID: run.UID}.List("")
-	return completion{run: run, isHidden: err == nil && len(entries) == 0}
+	// A container's folder is missing here, or the same path leads to another one, which lacks the stack.
+	_, err := tools.Of(&run).InFlight(run)
+	return completion{run: run, isHidden: errors.Is(err, fs.ErrNotExist)}
 }
 
 // mayRead reports whether the caller may examine that user's stacks. Root may examine everyone's, and any other user
