@@ -23,7 +23,7 @@ const (
 	privateFolder = 0o700
 )
 
-var errHomebrew = errors.New("Homebrew installed this service. Control it with `brew services`, or remove it first with `brew services stop reaperd`")
+var errHomebrew = errors.New("this service was installed by Homebrew. Control it with `brew services`, or remove it first with `brew services stop reaperd`")
 
 // Install sets up the running binary as the service, or upgrades the service to it, and waits until it is healthy.
 // On failure it puts back what was there before. It returns what the user should be told.

@@ -104,7 +104,7 @@ func validateGlob(pattern string) error {
 	case pattern == "":
 		return errors.New(`the glob is empty; "*" matches any name`)
 	case strings.HasPrefix(pattern, "!"):
-		return errors.New(`a glob cannot be negated; to match a "!", write \!`)
+		return errors.New(`a glob cannot be negated; write \! to match an exclamation mark`)
 	case strings.Count(pattern, "{") > maxGlobBraces:
 		return fmt.Errorf("too many { in one glob (more than %d): write a list of globs", maxGlobBraces)
 	case !doublestar.ValidatePattern(pattern):
