@@ -228,7 +228,10 @@ func TestDemo(t *testing.T) {
 	w := parallelWorld(t)
 	bystander := w.StartOrphan(h.Spec{})
 	demo := exec.Command(filepath.Join(h.Repository(), "scripts", "demo"))
-	demo.Env = append(w.Environ(), "REAPERD_BINARY="+h.Binary())
+	// Most people who run it have Pulumi installed.
+	installed := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(installed, "pulumi"), []byte("#!/bin/sh\nexit 1\n"), 0o700))
+	demo.Env = append(w.Environ(), "REAPERD_BINARY="+h.Binary(), "PATH="+installed+":"+os.Getenv("PATH"))
 	result := w.RunCommand(demo)
 	if result.Code != 0 {
 		t.Fatal(result)
