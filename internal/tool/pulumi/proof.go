@@ -110,7 +110,7 @@ func (j lockJudge) proofThatTook(run *tool.Run, lock lockFields) string {
 	case run.EnginePID != 0 && recordFits(run, lock):
 		return fmt.Sprintf("it was taken by pid %d, which reaperd saw running and which is now gone", run.EnginePID)
 	case run.EnginePID == 0 && j.orphansFit(run, lock):
-		return fmt.Sprintf("it was taken by pid %d, which died and left its plugins behind", lock.PID)
+		return fmt.Sprintf("the `pulumi` that took it (pid %d) has died, as its orphans showed", lock.PID)
 	}
 	return ""
 }
