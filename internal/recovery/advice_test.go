@@ -69,6 +69,35 @@ func TestACrashedRunIsShownWithTheNameThatItsRecordHas(t *testing.T) {
 	}
 }
 
+func TestACrashedRunIsNotShownWithTheNameOfALockThatIsOnlySuspected(t *testing.T) {
+	s := newScene(t)
+	s.lock("prod", deadPID+1)
+	for _, want := range []string{"", "dev"} {
+		if want != "" {
+			s.lock(want, deadPID)
+		}
+		status := withProvider(statusOf(s.run("a", "crashed", "")), "a", 77)
+		s.survey(status, Scope{}).Mark()
+		if len(status.Runs) != 1 || status.Runs[0].Stack != want || !status.Runs[0].NeedsRecovery {
+			t.Errorf("want the stack %q, got %+v", want, status.Runs)
+		}
+	}
+}
+
+func TestNoStepEndsAProviderThatIsProtectedOrNotJudged(t *testing.T) {
+	for _, verdict := range []string{"protected", "unknown"} {
+		for _, action := range []string{"terminate", "report"} {
+			s := newScene(t)
+			s.lock("dev", deadPID)
+			s.checkpoint("dev")
+			status := withProvider(statusOf(s.run("a", "crashed", "dev")), "a", 77)
+			status.Processes[0].Verdict = verdict
+			status.Processes[0].Action = action
+			s.expect(s.advise(status, ""), "dev stale 0 [77]", "reaperd explain 77", unlock)
+		}
+	}
+}
+
 func TestStepsForAnotherMachineHoldNothingOfThisOne(t *testing.T) {
 	s := newScene(t)
 	s.lock("dev", deadPID)

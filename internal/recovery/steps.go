@@ -144,16 +144,18 @@ func (w stepWriter) awaitProviders() []report.Step {
 
 	reap := []string{"reap", strings.Join(pids, " "), "--now"}
 	leftToSystem := slices.ContainsFunc(providers, func(p *report.Process) bool { return p.EndedBySystem })
-	protected := slices.IndexFunc(providers, func(p *report.Process) bool { return p.Verdict == string(verdict.Protected) })
+	leftAlone := slices.IndexFunc(providers, func(p *report.Process) bool {
+		return p.Verdict == string(verdict.Protected) || p.Verdict == string(verdict.Unknown)
+	})
 	switch {
 	case leftToSystem:
 		why += fmt.Sprintf("The system's daemon will end %s later, and your own `reap` would not. To go on sooner, wait until %s, and run", them, isFinished)
 		return []report.Step{{Why: why, Command: "sudo reaperd " + strings.Join(reap, " ")}}
+	case leftAlone >= 0:
+		why += fmt.Sprintf("Process %s has to end before you unlock, but `reap` leaves it alone. To see why, and what would change that", pids[leftAlone])
+		return []report.Step{{Why: why, Command: w.reaperd("explain", pids[leftAlone])}}
 	case onlyReported:
 		return []report.Step{{Why: why + wait + " yourself, since reaperd's config only reports such a process", Command: "kill " + strings.Join(pids, " ")}}
-	case protected >= 0:
-		why += fmt.Sprintf("Process %s has to end before you unlock, but `reap` leaves it alone. To see why, and what would change that", pids[protected])
-		return []report.Step{{Why: why, Command: w.reaperd("explain", pids[protected])}}
 	case graceLeft > 0:
 		why += fmt.Sprintf("The daemon gives that %s more. If %s, you can end %s now", terminal.Duration(graceLeft), isFinished, them)
 		return []report.Step{{Why: why, Command: w.reaperd(reap...)}}

@@ -176,16 +176,18 @@ func (s *Survey) checkIsCallersProject(directory string) error {
 
 // Mark sets NeedsRecovery on the runs of the survey's status, and adds the recorded runs that need it.
 func (s *Survey) Mark() {
-	announced := announcementsOf(s.findings)
-	mark(s.status, announced)
-	// Orphans may not carry their stack's name, which the lock or an earlier `recover` has shown.
-	for _, a := range announced {
-		for i := range s.status.Runs {
-			run := &s.status.Runs[i]
-			if run.UID == a.run.UID && run.ID == a.run.ID && run.Stack == "" {
-				run.Project = a.run.Project
-				run.Stack = a.run.Stack
-			}
+	mark(s.status, announcementsOf(s.findings))
+	// Orphans may not carry their stack's name. It is taken from their record, since a finding's stack can be a guess.
+	for i := range s.status.Runs {
+		run := &s.status.Runs[i]
+		l := s.ledgers[run.UID]
+		if l == nil || !run.NeedsRecovery || run.Stack != "" {
+			continue
+		}
+		r := l.records[keyOf(run)]
+		if r != nil {
+			run.Project = r.Run.Project
+			run.Stack = r.Run.Stack
 		}
 	}
 }
