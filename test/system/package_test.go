@@ -71,7 +71,7 @@ func TestDebService(t *testing.T) {
 	root.write(systemConfig, "intervall: 1s")
 	root.expect(1, "systemctl reload reaperd")
 	m.Eventually("the daemon to report the bad file", func() bool { return root.try("reaperd service status | grep -q ^problem").Code == 0 })
-	root.expect(2, "reaperd service restart", "intervall", "was left as it is")
+	root.expect(2, "reaperd service restart", "intervall", "was not changed")
 	protected := m.bob.startOrphans("keep")
 	waitReaped(m.bob.startOrphans("dev"))
 	protected.Program.AssertUntouched()
@@ -155,7 +155,7 @@ func TestDebUpgradeAndPurge(t *testing.T) {
 	t.Log("an upgrade over a bad file leaves the old daemon running")
 	pid := root.property("MainPID")
 	root.write(systemConfig, "intervall: 1s")
-	root.run("dpkg -i "+artifact(t, b.release, "deb"), "intervall", "was left as it is")
+	root.run("dpkg -i "+artifact(t, b.release, "deb"), "intervall", "was not changed")
 	equal(t, "pid", root.property("MainPID"), pid)
 	root.write(systemConfig, edited)
 
