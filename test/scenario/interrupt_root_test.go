@@ -39,8 +39,7 @@ func TestRootDrainsAnotherUsersPipe(t *testing.T) {
 	w := parallelWorld(t)
 	u, lock := unreadUpdate(w, h.Spec{Streams: h.OutputPipes, UID: alice})
 	must(t, os.Chown(w.Path("state/.pulumi/locks/organization/shop/dev"), alice, alice))
-	// The checkpoint is root's, and so not to be believed.
-	assertContains(t, w.Expect(0, "interrupt", u.CLI.Arg(), "--yes").Stdout, "another user")
+	assertContains(t, w.Expect(0, "interrupt", u.CLI.Arg(), "--yes").Stdout, "lost its reader", "sudo -iu")
 	if exists(lock) {
 		t.Error("the CLI broke its pipe, and left its lock")
 	}
