@@ -23,6 +23,12 @@ var errNeedsForce = usageError{
 		"With --yes, unlock refuses this plan because of its risk, and prints the steps to take"),
 }
 
+// errNeedsWord replaces that advice too, for a question that --yes does not answer.
+var errNeedsWord = usageError{
+	error: errors.New("there is no terminal to ask on, so nothing was changed. " +
+		"Run this at a terminal, or name the lock with --lock once you are sure that its deploy has died"),
+}
+
 func newUnlockCommand(flags *globalFlags) *cobra.Command {
 	var unlocker recovery.Unlocker
 	var yes bool
@@ -32,6 +38,9 @@ func newUnlockCommand(flags *globalFlags) *cobra.Command {
 		Short: "Remove the lock that a crashed deploy left",
 		Long: `Remove a stack's lock if reaperd can prove that the deploy which took it has died. No other lock is touched.
 For SST, it first uploads the state that sst never saved, and keeps a backup. It shows its plan and asks.
+
+If reaperd saw only the orphans of a deploy on a folder or a bucket, it asks which command crashed, since a preview
+takes no lock. --yes does not answer that, so in a script, deploy under "reaperd exec" or the daemon.
 
 It refuses while a provider or a working child of that deploy is still there. If operations were in flight or state
 was lost, the next deploy could create something twice, so --yes also needs --force.
@@ -88,10 +97,12 @@ func runUnlock(cmd *cobra.Command, flags *globalFlags, unlocker recovery.Unlocke
 	if !yes {
 		unlocker.Confirm = func(plan report.Unlocking) (bool, error) {
 			view.PrintUnlockPlan(out, &plan)
-			err := confirm(cmd, "Go ahead?", "nothing was changed")
+			err := confirm(cmd, view.UnlockQuestion(&plan), "nothing was changed")
 			switch {
 			case !errors.As(err, new(usageError)):
 				return err == nil, nil
+			case plan.NeedsWord:
+				return false, errNeedsWord
 			case plan.Risk != "":
 				return false, errNeedsForce
 			}

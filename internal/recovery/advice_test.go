@@ -3,6 +3,7 @@ package recovery
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -12,7 +13,6 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
-	"github.com/reaperd/reaperd/pkg/scan"
 )
 
 const (
@@ -139,28 +139,21 @@ func TestARunWithNoStackLeadsToTheCrashedOneOnly(t *testing.T) {
 
 func TestOrphansNeedAClosedLogAndAStateOfTheirTime(t *testing.T) {
 	s := newScene(t)
-	orphans := s.run("a", "crashed", "")
-	orphans.EnginePID = 0
-	orphans.Started = time.Now()
-	host, _ := os.Hostname()
-	locked := orphans.Started.Add(-time.Second)
-	s.lockFrom(host, "dev", deadPID, locked)
-	s.checkpoint("dev")
-	record := Record{Version: recordVersion, Run: orphans, Seen: time.Now(), Evidence: tool.Evidence{
-		Self: scan.SelfView{PID: deadPID + 9, Host: host}, FirstSeen: time.Now(),
-		PluginsStarted: orphans.Started, Executed: true, ExecutedAt: orphans.Started,
-	}}
+	record, _ := s.orphansBesideLock()
+	logs, err := filepath.Glob(s.root + "/pulumi/logs/*")
+	s.must(err)
+	log := logs[0]
+	s.must(os.Remove(log))
 	advise := func() report.Recovery {
 		return NewSurvey(t.Context(), statusOf(), Sources{Records: []Record{record}}, Scope{}).Advice()
 	}
 	s.expect(advise(), "dev unknown 0 []", onWord(deadPID))
 
-	log := s.write(s.root+"/pulumi/logs/organization+shop+dev-"+locked.Format("20060102T150405")+".log", "")
-	writer, err := os.OpenFile(log, os.O_WRONLY, 0)
+	writer, err := os.Create(log)
 	s.must(err)
 	s.expect(advise(), "dev unknown 0 []", onWord(deadPID))
 	s.must(writer.Close())
-	s.expect(advise(), "dev stale 0 []", unlock)
+	s.expect(advise(), "dev unknown 0 []", unlock)
 
 	// A state from before the orphans makes them a possible preview's, and a later one is someone else's work.
 	for _, shift := range []time.Duration{-time.Minute, time.Minute} {

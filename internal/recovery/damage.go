@@ -14,10 +14,12 @@ const mostPendingInStatus = 3
 
 // damage says in short why the stack needs recovery. runID is the run that speaks for it.
 func (f *finding) damage(runID string, now time.Time) *report.Damage {
+	lock := f.locksByUrgency()[0]
 	damage := &report.Damage{
 		Run:               runID,
 		Summary:           f.summary(now),
-		Lock:              f.locksByUrgency()[0].State,
+		Lock:              lock.State,
+		Presumed:          lock.Presumed,
 		Workers:           len(f.workers),
 		PendingOperations: f.State.Pending,
 		Pending:           slices.Clone(f.State.Operations[:min(mostPendingInStatus, len(f.State.Operations))]),
@@ -28,6 +30,7 @@ func (f *finding) damage(runID string, now time.Time) *report.Damage {
 	if f.Unchecked != nil && read != nil && !isInUse {
 		damage.Summary = f.summaryOfReading(read, now)
 		damage.Lock = read.Found.Lock
+		damage.Presumed = read.Found.Presumed
 		damage.PendingOperations = read.Found.Pending
 	}
 	damage.Unlockable = damage.Lock == report.LockStale && len(f.workers) == 0 && !isInUse
@@ -50,6 +53,8 @@ func (f *finding) lastRead() *Record {
 	return newest
 }
 
+const presumedLockWords = "locked, most likely by the deploy that crashed"
+
 var lockWords = map[string]string{
 	report.LockNone:    "not locked",
 	report.LockStale:   "locked by a deploy that has died",
@@ -58,7 +63,11 @@ var lockWords = map[string]string{
 }
 
 func (f *finding) summaryOfReading(read *Record, now time.Time) string {
-	summary := fmt.Sprintf("When reaperd read the backend %s, the %s was %s", ago(read.Checked, now), f.Noun, lockWords[read.Found.Lock])
+	words := lockWords[read.Found.Lock]
+	if read.Found.Presumed {
+		words = presumedLockWords
+	}
+	summary := fmt.Sprintf("When reaperd read the backend %s, the %s was %s", ago(read.Checked, now), f.Noun, words)
 	if read.Found.Pending > 0 {
 		summary += ", and " + terminal.Count(read.Found.Pending, "operation was", "operations were") + " pending"
 	}

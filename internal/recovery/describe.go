@@ -42,17 +42,14 @@ func (s *Survey) stepsFor(f *finding) []report.Step {
 
 func (f *finding) notChecked() error { return cmp.Or(f.Unchecked, f.StateErr) }
 
-// locksByUrgency lists the stale locks, then the held ones, then the unknown ones. The list is never empty: if there is
-// no lock, or the locks could not be read, its one entry says so.
+// locksByUrgency lists the stale locks, then the held ones, then the presumed ones, and then the rest. The list is never
+// empty: if there is no lock, or the locks could not be read, its one entry says so.
 func (f *finding) locksByUrgency() []report.Lock {
 	var locks []report.Lock
-	for _, state := range []string{report.LockStale, report.LockHeld, report.LockUnknown} {
-		for _, lock := range f.Locks {
-			if lock.State == state {
-				locks = append(locks, lock.Lock)
-			}
-		}
+	for _, lock := range f.Locks {
+		locks = append(locks, lock.Lock)
 	}
+	slices.SortStableFunc(locks, func(a, b report.Lock) int { return cmp.Compare(rankOf(a), rankOf(b)) })
 	switch {
 	case len(locks) > 0:
 		return locks
@@ -60,6 +57,18 @@ func (f *finding) locksByUrgency() []report.Lock {
 		return []report.Lock{{State: report.LockUnknown, Reason: f.Unchecked.Error()}}
 	}
 	return []report.Lock{{State: report.LockNone}}
+}
+
+func rankOf(lock report.Lock) int {
+	switch {
+	case lock.State == report.LockStale:
+		return 0
+	case lock.State == report.LockHeld:
+		return 1
+	case lock.Presumed:
+		return 2
+	}
+	return 3
 }
 
 func (f *finding) cause(now time.Time) string {
@@ -81,9 +90,9 @@ func (f *finding) cause(now time.Time) string {
 		return what + " was killed" + when
 	case run.State == report.RunCrashed:
 		return what + " crashed" + when
-	case run.Rebooted && (f.Unchecked != nil || f.ownsStaleLock(run.ID)):
+	case run.Rebooted && (f.Unchecked != nil || f.leftLock(run.ID)):
 		return what + " was running when the machine went down"
-	case f.ownsStaleLock(run.ID) || run.LeftLock || f.Unsaved != "":
+	case f.leftLock(run.ID) || run.LeftLock || f.Unsaved != "":
 		return what + " was cut short" + when
 	}
 	return ""
@@ -109,6 +118,8 @@ func (f *finding) summary(now time.Time) string {
 			say("%s not locked.", subject)
 		case lock.State == report.LockStale:
 			say("%s locked by a deploy that has died%s.", subject, describeHolder(lock, now))
+		case lock.Presumed:
+			say("%s %s%s.", subject, presumedLockWords, describeHolder(lock, now))
 		case lock.State == report.LockHeld:
 			say("%s in use by a deploy that is running now%s.", subject, describeHolder(lock, now))
 		case f.Unchecked != nil:

@@ -107,7 +107,7 @@ func (e examination) weigh(f *finding) {
 	}
 	f.workers = e.workersOf(f)
 	f.lostWork = slices.ContainsFunc(f.Runs, func(run tool.Run) bool {
-		died := (run.WasCutShort() && !run.ExitedByItself()) || f.ownsStaleLock(run.ID)
+		died := (run.WasCutShort() && !run.ExitedByItself()) || f.leftLock(run.ID)
 		return run.SkipsCheckpoints && died && run.Phase != runs.Previewing && !run.Overtaken
 	})
 	// A run that started no program may only have been given a wrong path.
@@ -136,7 +136,7 @@ func (f *finding) isMissing() bool {
 	return len(f.Locks) == 0 && f.StateErr == nil && f.State.Digest == tool.State{}.Digest && f.Unsaved == ""
 }
 
-func (f *finding) ownsStaleLock(runID string) bool {
+func (f *finding) leftLock(runID string) bool {
 	return runID != "" && slices.ContainsFunc(f.Locks, func(lock tool.Lock) bool { return lock.RunID == runID })
 }
 
@@ -245,7 +245,7 @@ func isWorkingChild(p *report.Process) bool { return p.Working != "" }
 func (r *Record) conclude(findings []finding, now time.Time) {
 	most := needsNothing
 	wasRead := true
-	var needy, proved []*finding
+	var needy, own []*finding
 	for i := range findings {
 		f := &findings[i]
 		if !f.hasRun(r.Run.ID) {
@@ -253,22 +253,22 @@ func (r *Record) conclude(findings []finding, now time.Time) {
 		}
 		most = max(most, f.need)
 		wasRead = wasRead && f.Unchecked == nil && f.StateErr == nil
-		if f.ownsStaleLock(r.Run.ID) {
+		if f.leftLock(r.Run.ID) {
 			r.LeftLock = true
-			proved = append(proved, f)
+			own = append(own, f)
 		}
 		if f.need == needsAnnouncing {
 			needy = append(needy, f)
 		}
 	}
-	// A lock that is only suspected must not name the run's stack, since the name would then count as proof against that lock.
-	if len(proved) == 0 && len(needy) == 1 && len(needy[0].Locks) == 0 {
-		proved = needy
+	// A lock that is only suspected must not name the run's stack, since the name would then make that lock fit the run.
+	if len(own) == 0 && len(needy) == 1 && len(needy[0].Locks) == 0 {
+		own = needy
 	}
-	if len(proved) == 1 && r.Run.Stack == "" && wasRead {
-		r.Run.Organization = proved[0].Run.Organization
-		r.Run.Project = proved[0].Run.Project
-		r.Run.Stack = proved[0].Run.Stack
+	if len(own) == 1 && r.Run.Stack == "" && wasRead {
+		r.Run.Organization = own[0].Run.Organization
+		r.Run.Project = own[0].Run.Project
+		r.Run.Stack = own[0].Run.Stack
 	}
 	r.Announced = most == needsAnnouncing
 	outcome := r.Outcome
@@ -282,7 +282,8 @@ func (r *Record) conclude(findings []finding, now time.Time) {
 	}
 	found := r.Found
 	if wasRead && len(needy) == 1 {
-		found = Found{Lock: needy[0].locksByUrgency()[0].State, Pending: needy[0].State.Pending}
+		lock := needy[0].locksByUrgency()[0]
+		found = Found{Lock: lock.State, Presumed: lock.Presumed, Pending: needy[0].State.Pending}
 	}
 	if (outcome != r.Outcome || found != r.Found) && !r.isRunning() {
 		r.Outcome = outcome

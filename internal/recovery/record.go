@@ -68,8 +68,9 @@ type Record struct {
 // Found is the gist of one reading of a stack.
 type Found struct {
 	// Lock is the state of the lock that matters most. It is empty if the stack has not been read.
-	Lock    string `json:"lock"`
-	Pending int    `json:"pending"`
+	Lock     string `json:"lock"`
+	Presumed bool   `json:"presumed,omitempty"`
+	Pending  int    `json:"pending"`
 }
 
 // Vantage says where a reaperd runs. Several can share a state folder from different hosts or containers, and one of

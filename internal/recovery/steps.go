@@ -59,10 +59,12 @@ func (w stepWriter) stepsElsewhere() []report.Step {
 	for _, lock := range w.Locks {
 		// The lock of an update that was still running is dead too, once its machine has gone.
 		if lock.ID != "" && (lock.State != report.LockUnknown || lock.Suspected) {
+			why := "Remove this lock if it is still there, and no other"
+			if lock.State == report.LockUnknown {
+				why = "Remove this lock, but only if you know that the deploy which took it is dead"
+			}
 			unlock := w.reaperd("unlock", w.name(), tool.Option("--lock", "--lock", lock.ID))
-			steps = append(steps, report.Step{
-				Why: "Remove this lock if it is still there, and no other", Command: strings.Join(append(slices.Clone(w.Environment), unlock), " "),
-			})
+			steps = append(steps, report.Step{Why: why, Command: strings.Join(append(slices.Clone(w.Environment), unlock), " ")})
 		}
 	}
 	steps = append(steps, w.UnlockByHand...)
@@ -164,7 +166,7 @@ func (w stepWriter) awaitProviders() []report.Step {
 }
 
 func (w stepWriter) unlock() []report.Step {
-	if w.LockIn(report.LockHeld) != nil && w.LockIn(report.LockStale) == nil {
+	if w.LockIn(report.LockHeld) != nil && !w.HasLockLeftBehind() {
 		return nil
 	}
 	if tool.MayBeReadLater(w.Unchecked) {
@@ -183,7 +185,10 @@ func (w stepWriter) unlock() []report.Step {
 			steps = append(steps, w.unlockStep("Upload that state, and remove the lock that the crashed deploy left", lock))
 		case lock.State == report.LockStale:
 			steps = append(steps, w.unlockStep("Remove the lock that the crashed deploy left", lock))
-		case lock.State == report.LockUnknown && lock.ID != "" && (lock.Suspected || w.LockIn(report.LockStale) == nil):
+		case lock.Presumed:
+			why := "Remove the lock, if it is the crashed deploy's. To find out, this asks you which command crashed"
+			steps = append(steps, w.unlockStep(why, lock))
+		case lock.State == report.LockUnknown && lock.ID != "" && (lock.Suspected || !w.HasLockLeftBehind()):
 			why := "Remove the lock, but only if you know that the deploy which took it is dead"
 			steps = append(steps, w.unlockStep(why, lock))
 		}
@@ -209,12 +214,15 @@ func (w stepWriter) unlockStep(why string, lock *tool.Lock) report.Step {
 	}
 }
 
-// unlockCommand returns the `reaperd unlock` to paste. If the caller's own record proves the lock stale, the stack's
+// unlockCommand returns the `reaperd unlock` to paste. If the caller's own record leads to the lock, the stack's
 // name is enough. Otherwise the command also changes to the project's folder, sets the backend's variables and names
 // the lock.
 func (w stepWriter) unlockCommand(lock *tool.Lock) string {
 	if isCaller(w.Run.UID) && lock != nil && lock.RunID != "" {
 		return w.reaperd("unlock", w.name())
+	}
+	if lock != nil && lock.Presumed {
+		return w.fullUnlockCommand(nil) // Naming the lock would skip the question of which command crashed.
 	}
 	return w.fullUnlockCommand(lock)
 }

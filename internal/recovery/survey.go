@@ -95,7 +95,7 @@ func NewSurvey(ctx context.Context, status *report.Status, sources Sources, scop
 }
 
 func fitsAnyLock(findings []finding, r *Record) bool {
-	return slices.ContainsFunc(findings, func(f finding) bool { return f.ownsStaleLock(r.Run.ID) })
+	return slices.ContainsFunc(findings, func(f finding) bool { return f.leftLock(r.Run.ID) })
 }
 
 // gather fills a ledger for each user. It merges the stored records with those in Sources, and then updates them from

@@ -157,12 +157,12 @@ func (t *Tracker) Needs(runID string) bool {
 	return false
 }
 
-// LeftLock reports whether the last review found the run's stack locked by a run that is dead.
+// LeftLock reports whether the last review found the run's stack locked, surely or presumably by a run that is dead.
 func (t *Tracker) LeftLock(runID string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	isLocked := func(a announcement) bool {
-		return a.covers(runID) && a.damage != nil && a.damage.Lock == report.LockStale
+		return a.covers(runID) && a.damage != nil && (a.damage.Lock == report.LockStale || a.damage.Presumed)
 	}
 	for _, user := range t.users {
 		if slices.ContainsFunc(user.announced, isLocked) {

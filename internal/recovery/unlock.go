@@ -16,7 +16,8 @@ import (
 	"github.com/reaperd/reaperd/internal/view/terminal"
 )
 
-// Unlocker removes the locks that are proved dead, and uploads the state that a dead run never saved.
+// Unlocker removes the locks that are proved dead, and uploads the state that a dead run never saved. It removes a lock
+// that is only presumed dead if a person confirms it.
 type Unlocker struct {
 	// Survey scans the machine and reads the stacks afresh. It is called before the plan, after a person's answer, and at the end.
 	Survey func() (*Survey, error)
@@ -86,7 +87,7 @@ func (u Unlocker) plans(survey *Survey) []plan {
 		var removable []*tool.Lock
 		for j := range f.Locks {
 			lock := &f.Locks[j]
-			if u.LockID == "" && lock.State == report.LockStale || u.LockID != "" && lock.ID == u.LockID {
+			if u.LockID == "" && lock.IsLeftBehind() || u.LockID != "" && lock.ID == u.LockID {
 				removable = append(removable, lock)
 			}
 		}
@@ -108,6 +109,7 @@ func (u Unlocker) plans(survey *Survey) []plan {
 
 func (u Unlocker) planFor(survey *Survey, f *finding, lock *tool.Lock) plan {
 	p := plan{Unlocking: report.Unlocking{Stack: survey.describe(f), Risk: f.risk()}, finding: f, lock: lock}
+	p.NeedsWord = lock != nil && lock.Presumed && u.LockID == ""
 	switch {
 	case !isCaller(f.Run.UID):
 		p.Refusal = "it is another user's, and only they can unlock it"
@@ -124,11 +126,16 @@ func (u Unlocker) planFor(survey *Survey, f *finding, lock *tool.Lock) plan {
 		return p
 	}
 	p.Uploads = f.Unsaved
-	if lock != nil {
-		p.Removes = &lock.Lock
-		p.Proof = lock.Proof
+	if lock == nil {
+		return p
 	}
-	if lock != nil && lock.State != report.LockStale {
+	p.Removes = &lock.Lock
+	switch {
+	case lock.State == report.LockStale:
+		p.Proof = lock.Proof
+	case p.NeedsWord:
+		p.Proof = "it fits the orphans of a crashed command, and the user said that this command takes a lock"
+	default:
 		p.Proof = "it was named with --lock"
 	}
 	return p
@@ -177,6 +184,11 @@ func (u Unlocker) carryOut(ctx context.Context, p *plan) error {
 		if err != nil || p.Refusal != "" {
 			return err
 		}
+	case p.NeedsWord:
+		p.Refusal = "reaperd did not see which command crashed, and after a preview or a watch this lock would be someone else's. " +
+			"Run unlock at a terminal without --yes, where it asks, or name the lock with --lock once you are sure. " +
+			"In a script, deploy under `reaperd exec` or the daemon, so that reaperd sees the command"
+		return nil
 	case p.Risk != "" && !u.Force:
 		p.Refusal = p.Risk + ", so the next deploy could create something twice"
 		p.needsForce = true
@@ -222,7 +234,8 @@ func (u Unlocker) confirm(p *plan) error {
 		return err
 	}
 	for _, fresh := range u.plans(survey) {
-		if isSameStack(p.finding, fresh.finding) && isSameLock(p.lock, fresh.lock) && fresh.Risk == p.Risk && fresh.Uploads == p.Uploads {
+		asksTheSame := fresh.Risk == p.Risk && fresh.Uploads == p.Uploads && fresh.NeedsWord == p.NeedsWord
+		if isSameStack(p.finding, fresh.finding) && isSameLock(p.lock, fresh.lock) && asksTheSame {
 			*p = fresh
 			return nil
 		}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/reaperd/reaperd/internal/report"
+	"github.com/reaperd/reaperd/internal/tool"
+	"github.com/reaperd/reaperd/pkg/scan"
 )
 
 func TestUnlockRemovesTheDeadLockAlone(t *testing.T) {
@@ -91,6 +93,64 @@ func TestALockThatChangesHandsDuringTheQuestionStays(t *testing.T) {
 	result, history := s.unlock(Unlocker{Confirm: confirm}, statusOf(s.run("a", "crashed", "dev")), Scope{})
 	if result.Done || result.Unlocked || !exists(retry) || len(history) > 0 {
 		t.Errorf("got %+v and %+v", result, history)
+	}
+}
+
+// orphansBesideLock returns the record of a run whose CLI nobody saw, and a lock that fits its orphans.
+func (s *scene) orphansBesideLock() (record Record, lock string) {
+	orphans := s.run("a", "crashed", "")
+	orphans.EnginePID = 0
+	orphans.Operation = ""
+	orphans.Started = time.Now()
+	host, _ := os.Hostname()
+	locked := orphans.Started.Add(-time.Second)
+	lock = s.lockFrom(host, "dev", deadPID, locked)
+	s.write(s.root+"/pulumi/logs/organization+shop+dev-"+locked.Format("20060102T150405")+".log", "")
+	s.checkpoint("dev")
+	return Record{Version: recordVersion, Run: orphans, Seen: time.Now(), Evidence: tool.Evidence{
+		Self: scan.SelfView{PID: deadPID + 9, Host: host}, FirstSeen: time.Now(),
+		PluginsStarted: orphans.Started, Executed: true, ExecutedAt: orphans.Started,
+	}}, lock
+}
+
+func TestAYesCountsOnlyWhileTheLockStandsAsItWasShown(t *testing.T) {
+	for name, c := range map[string]struct {
+		hasRecord bool
+		meanwhile func(*scene)
+		removes   bool
+	}{
+		"nothing changes": {meanwhile: func(*scene) {}, removes: true},
+		"its owner writes the state": {meanwhile: func(s *scene) {
+			s.must(os.Chtimes(s.backend+"/.pulumi/stacks/shop/dev.json", time.Time{}, time.Now().Add(time.Minute)))
+		}},
+		"the record goes, and the question was not about the command": {hasRecord: true, meanwhile: func(*scene) {}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			orphans, lock := s.orphansBesideLock()
+			status := statusOf()
+			if c.hasRecord {
+				status = statusOf(s.run("b", "crashed", "dev"))
+			}
+			unlocker := Unlocker{
+				Survey: func() (*Survey, error) {
+					return NewSurvey(t.Context(), status, Sources{Records: []Record{orphans}}, Scope{}), nil
+				},
+				Confirm: func(plan report.Unlocking) (bool, error) {
+					if plan.NeedsWord == c.hasRecord {
+						t.Errorf("the plan is %+v", plan)
+					}
+					status = statusOf()
+					c.meanwhile(s)
+					return true, nil
+				},
+				Record: func(report.Action) {},
+			}
+			results, _, err := unlocker.Run(t.Context())
+			if err != nil || exists(lock) == c.removes {
+				t.Errorf("got %+v, %v", results, err)
+			}
+		})
 	}
 }
 

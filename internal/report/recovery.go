@@ -64,7 +64,13 @@ type Lock struct {
 	PID  int    `json:"pid,omitempty"`
 	// Reason says why the state is unknown.
 	Reason string `json:"reason,omitempty"`
+	// Presumed is set for a lock of unknown state that fits the orphans of a crashed command. It is dead if that command
+	// was one that takes a lock, which only a person can say.
+	Presumed bool `json:"-"`
 }
+
+// IsLeftBehind reports whether the lock is proved or presumed to be that of a dead run.
+func (l *Lock) IsLeftBehind() bool { return l.State == LockStale || l.Presumed }
 
 // Operation is a step of an update that began and has not ended.
 type Operation struct {
@@ -89,6 +95,8 @@ type Unlocking struct {
 	// Removes is the lock to remove, or nil, and Proof says why it may go.
 	Removes *Lock
 	Proof   string
+	// NeedsWord is set if the proof holds only once a person has said that the crashed command takes a lock.
+	NeedsWord bool
 	// Uploads is the file of the state to save, if there is one.
 	Uploads string
 	// Risk says why the next deploy could create something twice.

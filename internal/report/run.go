@@ -57,6 +57,8 @@ type Damage struct {
 	Summary string `json:"summary"`
 	// Lock is the state of the lock that matters most.
 	Lock string `json:"lock"`
+	// Presumed is that of the lock. See [Lock].
+	Presumed bool `json:"-"`
 	// Unlockable is set when the lock is proved dead, and nothing of its run is still at work.
 	Unlockable bool `json:"unlockable,omitempty"`
 	// Workers counts the providers and the children that may still be at work.

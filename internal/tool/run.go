@@ -41,7 +41,7 @@ type Evidence struct {
 	Exit Exit `json:"exit,omitzero"`
 	// LeftWorker is set when a program or a provider outlived its engine.
 	LeftWorker bool `json:"left_worker,omitempty"`
-	// LeftLock is set once a lock was proved to be its own after it had ended.
+	// LeftLock is set once a lock was proved or presumed to be its own after it had ended. It is only a reason to warn.
 	LeftLock bool `json:"left_lock,omitempty"`
 	// LostDriver is set when its engine ran on without the program that was to save its state.
 	LostDriver bool `json:"lost_driver,omitempty"`

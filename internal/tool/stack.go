@@ -46,7 +46,7 @@ type Stack struct {
 // Lock is one claim on a stack, with the verdict on it.
 type Lock struct {
 	report.Lock
-	// RunID names the run that a stale lock was proved to belong to, and Proof says how.
+	// RunID names the run that a stale or a presumed lock belongs to. Proof says what shows that, for a stale one.
 	RunID, Proof string
 	// Suspected is set for a lock of unknown state that may well have been left by one of the stack's runs.
 	Suspected bool
@@ -63,8 +63,13 @@ func (s *Stack) LockIn(state string) *Lock {
 	return &s.Locks[at]
 }
 
-// ChooseRun returns the run that most likely left the stack as it is. That is the owner of a stale lock, or else the
-// newest run that was cut short, or else the newest that crashed, or else the newest of all.
+// HasLockLeftBehind reports whether one of its locks is proved or presumed to be that of a dead run.
+func (s *Stack) HasLockLeftBehind() bool {
+	return slices.ContainsFunc(s.Locks, func(lock Lock) bool { return lock.IsLeftBehind() })
+}
+
+// ChooseRun returns the run that most likely left the stack as it is. That is the owner of a lock that was left behind, or
+// else the newest run that was cut short, or else the newest that crashed, or else the newest of all.
 func (s *Stack) ChooseRun() Run {
 	explanations := []func(Run) bool{
 		func(run Run) bool {

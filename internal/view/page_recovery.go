@@ -67,7 +67,7 @@ func (r Reader) recoveryBlock(run *report.Run) Block {
 
 	if run.Damage != nil {
 		block.Notes = damageNotes(run.Damage)
-		if run.Damage.Lock == report.LockStale {
+		if run.Damage.Lock == report.LockStale || run.Damage.Presumed {
 			block.State = "locked, needs recovery"
 		}
 		if run.Damage.Unlockable {

@@ -105,12 +105,26 @@ func PrintUnlockPlan(p *terminal.Printer, plan *report.Unlocking) {
 	if plan.Uploads != "" {
 		indented(p, "This uploads %s, and keeps a backup of the state that it replaces.", plan.Uploads)
 	}
-	if plan.Removes != nil {
+	if plan.NeedsWord {
+		indented(p, "If you answer yes, this removes only the lock %s.", plan.Removes.ID)
+	} else if plan.Removes != nil {
 		indented(p, "This removes only the lock %s: %s.", plan.Removes.ID, plan.Proof)
 	}
 	if plan.Risk != "" {
 		indented(p, "Take care: %s, so the next deploy could create something twice.", plan.Risk)
 	}
+	if plan.NeedsWord {
+		indented(p, "reaperd did not see which command crashed. `pulumi preview` and `pulumi watch` take no lock, "+
+			"so after one of those, this lock belongs to someone else. If you are not sure, answer no.")
+	}
+}
+
+// UnlockQuestion is the question that follows the plan.
+func UnlockQuestion(plan *report.Unlocking) string {
+	if plan.NeedsWord {
+		return "Was it `pulumi up`, `destroy`, `refresh` or `import`, without --preview-only?"
+	}
+	return "Go ahead?"
 }
 
 // PrintUnlockings writes what came of `unlock`. wasAsked is set if each plan that was not refused has been shown.

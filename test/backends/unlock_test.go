@@ -66,6 +66,7 @@ func killedInMidCreate(p *project) {
 	p.expect(1, "unlock", "--yes", "--force") // The provider may still be at work.
 	p.assertLocks(append(others, dead.lock)...)
 	p.endLeftovers(dead)
+	p.expect(2, "unlock")
 	p.expect(1, "unlock", "--yes") // The next deploy could create "slow" twice.
 	p.assertLocks(append(others, dead.lock)...)
 	p.expect(len(others), "unlock", "--yes", "--force") // It exits 0 only if no lock is left.
@@ -93,9 +94,24 @@ func killedWithNoDaemon(p *project) {
 	if p.cli == standInCLI {
 		dead.program.Kill() // The real host does that, and then no orphan names the stack.
 	}
-	assertStale(p.t, p.theOneListed(), dead.lock)
+	stack := p.theOneListed()
 	p.endLeftovers(dead)
-	p.expect(0, "unlock", "--yes", "--force")
+	if _, isSelfManaged := p.backend.(selfManaged); !isSelfManaged {
+		assertStale(p.t, stack, dead.lock) // The CLI's log is named after the update.
+		p.expect(0, "unlock", "--yes", "--force")
+		p.assertLocks()
+		return
+	}
+	if stack.Lock.State != report.LockUnknown || stack.Lock.ID != dead.lock || stack.Lock.Holder == "" || stack.Lock.Taken.IsZero() {
+		p.t.Errorf("want the unknown lock %s, got %+v", dead.lock, stack.Lock)
+	}
+	p.expect(1, "unlock", "--yes", "--force")
+	p.assertLocks(dead.lock)
+	unlock := p.command(h.Binary(), "unlock")
+	unlock.Dir = p.w.Home
+	if result := p.w.RunCommand(p.w.Answering("y", unlock)); result.Code != 0 {
+		p.t.Errorf("after a yes: %v", result)
+	}
 	p.assertLocks()
 }
 

@@ -37,19 +37,36 @@ func pointsToRecover(w *h.World, command string) bool {
 }
 
 // paste runs a step as a user would in another terminal: in another folder, with none of the run's variables.
+// It answers yes if the step asks.
 func paste(t *testing.T, w *h.World, command string, env ...string) {
 	t.Helper()
 	shell := exec.Command("bash", "-c", command)
 	shell.Dir = "/"
 	shell.Env = slices.Concat(w.Environ(), env, []string{"PATH=" + filepath.Dir(h.Binary()) + ":" + os.Getenv("PATH")})
-	if result := w.RunCommand(shell); result.Code != 0 {
+	if result := w.RunCommand(w.Answering("y", shell)); result.Code != 0 {
 		t.Fatalf("%s: %v", command, result)
 	}
 }
 
-// withoutAsking answers for the person who would paste the command at a terminal.
-func withoutAsking(command string) string {
-	return strings.Replace(command, "reaperd unlock ", "reaperd unlock --yes ", 1)
+// onlyPresumed returns the one stack, whose lock must fit the orphans of a crash. Its step is then a plain `unlock`.
+func onlyPresumed(t *testing.T, w *h.World) report.StackRecovery {
+	t.Helper()
+	stack := onlyAdvice(t, w, report.LockUnknown)
+	isPlainUnlock := func(step report.Step) bool { return step.Command == "reaperd unlock shop/dev" }
+	if !slices.ContainsFunc(stack.Steps, isPlainUnlock) || stack.Lock.Reason == "" {
+		t.Fatalf("want a lock that is presumed dead: %+v", stack)
+	}
+	return stack
+}
+
+// unlockAnswering runs `unlock` at a terminal, and expects that exit code.
+func unlockAnswering(t *testing.T, w *h.World, answer string, code int) h.Result {
+	t.Helper()
+	result := w.RunCommand(w.Answering(answer, w.Command("unlock", "shop/dev")))
+	if result.Code != code {
+		t.Fatalf("after the answer %q, want the exit code %d: %v", answer, code, result)
+	}
+	return result
 }
 
 // crashLocked crashes an update of shop/dev that holds its lock and has a create in flight.
@@ -64,29 +81,24 @@ func TestRecoverWithoutADaemon(t *testing.T) {
 	w := parallelWorld(t)
 	w.Configure("rules: [{name: pulumi-provider, grace: 10m}]")
 	u, backend, lock := crashLocked(w, h.EngineAndHost)
-	stack := onlyAdvice(t, w, report.LockStale)
+	stack := onlyPresumed(t, w)
 	if stack.Lock.PID != u.CLI.PID || stack.Lock.Path != lock || stack.PendingOperations != 1 || !slices.Contains(stack.WaitFor, u.Provider.PID) {
 		t.Errorf("got %+v", stack)
 	}
 	if !pointsToRecover(w, "scan") || !pointsToRecover(w, "reap") {
 		t.Error("scan or reap does not point to it")
 	}
-	w.Expect(1, "unlock", "--yes", "--force") // Its provider is still there.
+	unlockAnswering(t, w, "y", 1) // Its provider is still there.
 	paste(t, w, stack.Steps[0].Command)
 	u.WaitGone()
-	if stack = onlyAdvice(t, w, report.LockStale); len(stack.WaitFor) > 0 || !pointsToRecover(w, "scan") {
+	if stack = onlyPresumed(t, w); len(stack.WaitFor) > 0 || !pointsToRecover(w, "scan") {
 		t.Errorf("once no process is left: %+v", stack)
 	}
 	if other := adviceIn(t, w, "prod"); len(other) > 0 {
 		t.Errorf("asked for another stack: %+v", other)
 	}
 
-	w.Expect(2, "unlock")
-	w.Expect(1, "unlock", "--yes") // A create was in flight.
-	if !exists(lock) {
-		t.Fatal("a refusal has removed the lock")
-	}
-	w.Expect(0, "unlock", "shop/dev", "--yes", "--force")
+	unlockAnswering(t, w, "y", 0)
 	assertContains(t, w.Expect(0, "history", "--json").Stdout, `"action":"unlock"`)
 	onlyAdvice(t, w, report.LockNone)
 	backend.SetPending(0)
@@ -95,13 +107,40 @@ func TestRecoverWithoutADaemon(t *testing.T) {
 	}
 }
 
-func TestReapKeepsTheProofThatItsOrphansGave(t *testing.T) {
+// A watch takes no lock. The one here could be that of a live update in an unseen container with the same host name.
+func TestOrphansRemoveALockOnlyWithAPersonsWord(t *testing.T) {
+	w := parallelWorld(t)
+	u, _, lock := lockedUpdate(w, h.UpdateSpec{CLI: h.Spec{Argv: []string{"pulumi", "watch", "--stack", "dev"}}})
+	u.Crash(h.EngineAndHost)
+	w.Expect(0, "reap")
+	u.WaitGone()
+	onlyPresumed(t, w)
+
+	w.Expect(2, "unlock")
+	w.Expect(1, "unlock", "--yes")
+	assertContains(t, w.Expect(1, "unlock", "--yes", "--force").Stdout, "--lock", "reaperd exec")
+	unlockAnswering(t, w, "", 1)
+	assertContains(t, unlockAnswering(t, w, "n", 1).Stderr, "`pulumi up`", "--preview-only")
+	if !exists(lock) {
+		t.Fatal("a refusal has removed the lock")
+	}
+
+	unlockAnswering(t, w, "y", 0)
+	history := w.History()
+	removal := history[slices.IndexFunc(history, func(line report.Action) bool { return line.Action == report.ActionUnlock })]
+	assertContains(t, removal.Proof, "orphans", "the user said")
+	if exists(lock) {
+		t.Error("the lock is still there")
+	}
+}
+
+func TestReapKeepsWhatItsOrphansShowed(t *testing.T) {
 	w := parallelWorld(t)
 	u, _, lock := lockedUpdate(w, h.UpdateSpec{})
 	u.Crash(h.EngineAndHost)
 	w.Expect(0, "reap")
 	u.WaitGone()
-	w.Expect(0, "unlock", "shop/dev", "--yes")
+	unlockAnswering(t, w, "y", 0)
 	if exists(lock) {
 		t.Error("the lock is still there")
 	}
@@ -224,12 +263,12 @@ func TestRealCLIRecoveryUnlocksOneStackBesideAnother(t *testing.T) {
 	dead.cli.Kill()
 	program.WaitGone() // what is left names no stack
 
-	stack := onlyAdvice(t, w, report.LockStale)
+	stack := onlyPresumed(t, w)
 	if stack.Stack != "dev" || stack.Directory != spaced || len(stack.WaitFor) == 0 {
 		t.Fatalf("got %+v", stack)
 	}
 	for _, step := range stack.Steps {
-		paste(t, w, withoutAsking(step.Command), "USER=test", "PULUMI_SKIP_UPDATE_CHECK=true")
+		paste(t, w, step.Command, "USER=test", "PULUMI_SKIP_UPDATE_CHECK=true")
 	}
 	if advice := adviceIn(t, w); len(advice) > 0 || !p.locked() {
 		t.Errorf("the live stack has lost its lock, or: %+v", advice)
@@ -328,7 +367,7 @@ func recoverKilledSST(t *testing.T, uploaded bool) {
 		t.Fatalf("got %+v", advice)
 	}
 	for _, step := range advice[0].Steps {
-		paste(t, a.w, withoutAsking(step.Command), a.sst("").Env...)
+		paste(t, a.w, step.Command, a.sst("").Env...)
 	}
 	if shown := a.recoverHere(); len(shown) > 0 {
 		t.Errorf("after the steps: %+v", shown)

@@ -37,7 +37,7 @@ const (
 // Options connect a Notifier to the daemon. Its functions are called from its goroutine.
 type Options struct {
 	NeedsRecovery func(runID string) bool
-	// LeftLock reports whether the run's stack is locked by a run that is dead.
+	// LeftLock reports whether the run's stack is locked, surely or presumably by a run that is dead.
 	LeftLock func(runID string) bool
 	// Delivered gets the result of each try.
 	Delivered func(Delivery)

@@ -116,9 +116,9 @@ func (p *projectRuns) candidateStacks(opened backend, host tool.Host) ([]string,
 
 func read(stack *tool.Stack, opened backend, stackName string, host tool.Host) {
 	stack.Locks, stack.Unchecked = opened.locks(stackName, stack.Runs, host)
-	// If a live update holds the stack and there is no stale lock, the state is not read. What is pending in it is that
+	// If a live update holds the stack and no lock was left behind, the state is not read. What is pending in it is that
 	// update's own work, and needs no repair.
-	if stack.Unchecked != nil || (stack.LockIn(report.LockHeld) != nil && stack.LockIn(report.LockStale) == nil) {
+	if stack.Unchecked != nil || (stack.LockIn(report.LockHeld) != nil && !stack.HasLockLeftBehind()) {
 		return
 	}
 	state, err := opened.state(stackName)

@@ -25,7 +25,7 @@ const (
 )
 
 // lockJudge decides who holds a lock that names a pid and a host. Neither proves anything by itself, since containers and
-// laptops share names and pids. A lock is stale only if a dead run's record, or its orphans, show that it took the lock.
+// laptops share names and pids. A lock is stale only if a dead run's record shows that it took the lock.
 type lockJudge struct {
 	stack    *report.Run
 	fullName string
@@ -47,17 +47,22 @@ func (j lockJudge) judge(fields lockFields) tool.Lock {
 		lock.PID = pid
 		return lock
 	}
-	for i := range j.runs {
-		run := &j.runs[i]
-		proof := j.proofThatTook(run, fields)
-		if proof != "" && run.IsProvedOver(j.host.Processes) {
-			lock.State = report.LockStale
-			lock.RunID = run.ID
-			lock.Proof = proof
-			return lock
-		}
-		lock.Suspected = lock.Suspected || (mayHaveLeft(run, fields.Timestamp) && !tool.Differ(run.Self.Host, fields.Hostname))
+	if run := j.deadRunThatFits(fields, recordFits); run != nil {
+		lock.State = report.LockStale
+		lock.RunID = run.ID
+		lock.Proof = fmt.Sprintf("it was taken by pid %d, which reaperd saw running and which is now gone", run.EnginePID)
+		return lock
 	}
+	if run := j.deadRunThatFits(fields, j.orphansFit); run != nil {
+		lock.Presumed = true
+		lock.Suspected = true
+		lock.RunID = run.ID
+		lock.Reason = "it fits the orphans of a crashed command, but reaperd did not see which command that was, and a preview or a watch takes no lock"
+		return lock
+	}
+	lock.Suspected = slices.ContainsFunc(j.runs, func(run tool.Run) bool {
+		return mayHaveLeft(&run, fields.Timestamp) && !tool.Differ(run.Self.Host, fields.Hostname)
+	})
 	lock.Reason = "it was taken on another host"
 	if isThisHost(fields.Hostname) {
 		lock.Reason = "nothing proves that its deploy has died, since another machine or a container can have this host's name"
@@ -102,22 +107,20 @@ func (j lockJudge) liveOwner(lock lockFields) int {
 	return 0
 }
 
-// proofThatTook returns a sentence that says what proves that the run took the lock. It returns "" if nothing does.
-func (j lockJudge) proofThatTook(run *tool.Run, lock lockFields) string {
-	switch {
-	case run.IgnoresLocks():
-		return ""
-	case run.EnginePID != 0 && recordFits(run, lock):
-		return fmt.Sprintf("it was taken by pid %d, which reaperd saw running and which is now gone", run.EnginePID)
-	case run.EnginePID == 0 && j.orphansFit(run, lock):
-		return fmt.Sprintf("the `pulumi` that took it (pid %d) has died, as its orphans showed", lock.PID)
+// deadRunThatFits returns a run that has ended and may have taken the lock by that test, or nil.
+func (j lockJudge) deadRunThatFits(lock lockFields, fits func(*tool.Run, lockFields) bool) *tool.Run {
+	for i := range j.runs {
+		run := &j.runs[i]
+		if !run.IgnoresLocks() && fits(run, lock) && run.IsProvedOver(j.host.Processes) {
+			return run
+		}
 	}
-	return ""
+	return nil
 }
 
 // recordFits reports whether the pid, the host name and the times in the run's record show that it took the lock.
 func recordFits(run *tool.Run, lock lockFields) bool {
-	if cmp.Or(run.Self.PID, run.EnginePID) != lock.PID || tool.Differ(run.Self.Host, lock.Hostname) {
+	if run.EnginePID == 0 || cmp.Or(run.Self.PID, run.EnginePID) != lock.PID || tool.Differ(run.Self.Host, lock.Hostname) {
 		return false
 	}
 	// The CLI locks before it starts a program or a provider, so a lock that came later is not its own.
@@ -150,11 +153,14 @@ func mayHaveBeenTurnedAway(run *tool.Run) bool {
 	return !lastSeenAlive.After(run.Started.Add(turnedAwayWithin))
 }
 
-// orphansFit reports whether the orphans of a run whose CLI nobody saw show that it took the lock. They do not know the
-// CLI's pid, and seldom its stack, so only the CLI's log can lead from them to the lock.
+// orphansFit reports whether the lock fits the orphans of a run whose CLI nobody saw. They do not know the CLI's pid, and
+// seldom its stack, so only the CLI's log can lead from them to the lock.
+//
+// A fit is no proof. A preview or a watch takes no lock and leaves the same orphans, so the lock may be that of an update
+// that began at the same moment, in an unseen container with the same host name.
 func (j lockJudge) orphansFit(run *tool.Run, lock lockFields) bool {
 	// A CLI that a lock turns away leaves a language host too, and a preview can run beside anyone's update.
-	if !run.Executed || run.Phase == runs.Previewing {
+	if run.EnginePID != 0 || !run.Executed || run.Phase == runs.Previewing {
 		return false
 	}
 	cameBeforeThem := lock.PID < run.Self.PID && !lock.Timestamp.After(run.PluginsStarted.Add(startRounding))

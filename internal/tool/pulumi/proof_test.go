@@ -99,6 +99,7 @@ func (c *trial) waitAtPrompt(wait time.Duration) { c.lock.Timestamp = c.lock.Tim
 func TestALockIsStaleOnlyOnProof(t *testing.T) {
 	host, _ := os.Hostname()
 	const stale, held, unknown = report.LockStale, report.LockHeld, report.LockUnknown
+	const presumed = unknown + ", but presumed dead"
 	for name, c := range map[string]struct {
 		change func(*trial)
 		want   string
@@ -155,7 +156,7 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 
 		"a watch with the pid of its twin": {func(c *trial) { c.run.Operation = "watch" }, unknown},
 
-		"orphans with their log":     {(*trial).orphansWithLog, stale},
+		"orphans with their log":     {(*trial).orphansWithLog, presumed},
 		"orphans with no log":        {(*trial).forgetEngine, unknown},
 		"orphans of a preview":       {func(c *trial) { c.orphansWithLog(); c.run.Phase = runs.Previewing }, unknown},
 		"orphans on another host":    {func(c *trial) { c.orphansWithLog(); c.lock.Hostname = "other" }, unknown},
@@ -173,7 +174,7 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 			c.orphansWithLog()
 			c.stateWritten = c.lock.Timestamp
 			c.run.Phase = runs.Applying
-		}, stale},
+		}, presumed},
 		"orphans of a watch, and a twin that has written the state since": {func(c *trial) {
 			c.orphansWithLog()
 			c.stateWritten = c.run.FirstSeen.Add(5 * time.Second)
@@ -187,7 +188,7 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		"orphans after a day at the prompt": {func(c *trial) {
 			c.waitAtPrompt(24 * time.Hour)
 			c.orphansWithLog()
-		}, stale},
+		}, presumed},
 		"orphans that were changing the stack, with no log, as those of a watch may be": {func(c *trial) {
 			c.forgetEngine()
 			c.run.Phase = runs.Applying
@@ -209,7 +210,7 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		"orphans, and a preview that has begun since": {func(c *trial) {
 			c.orphansWithLog()
 			c.log("dev", time.Minute, stillOpen)
-		}, stale},
+		}, presumed},
 		"orphans that may be of a later CLI on another stack": {func(c *trial) {
 			c.waitAtPrompt(10 * time.Minute)
 			c.orphansWithLog()
@@ -219,17 +220,17 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 			c.waitAtPrompt(10 * time.Minute)
 			c.orphansWithLog()
 			c.log("prod", 5*time.Minute, stillOpen)
-		}, stale},
+		}, presumed},
 		"the same, but the orphans name their stack": {func(c *trial) {
 			c.waitAtPrompt(10 * time.Minute)
 			c.orphansWithLog()
 			c.log("prod", 5*time.Minute, "")
 			c.run.Stack = "dev"
-		}, stale},
+		}, presumed},
 		"orphans whose log went on after another stack's had ended": {func(c *trial) {
 			c.orphansWithLog()
 			c.log("prod", -5*time.Minute, "")
-		}, stale},
+		}, presumed},
 		"orphans that may be of a CLI that waited for a day on another stack": {func(c *trial) {
 			c.forgetEngine()
 			c.log("dev", -time.Second, "")
@@ -257,7 +258,12 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 			host:         tool.Host{Running: tried.running, Processes: tried.processes},
 			stateWritten: func() time.Time { return tried.stateWritten },
 		}
-		if got := judge.judge(tried.lock); got.State != c.want {
+		got := judge.judge(tried.lock)
+		verdict := got.State
+		if got.Presumed {
+			verdict += ", but presumed dead"
+		}
+		if verdict != c.want || (got.Proof != "") != (c.want == stale) {
 			t.Errorf("%s: got %+v, want %s", name, got, c.want)
 		}
 	}

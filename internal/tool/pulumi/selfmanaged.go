@@ -183,7 +183,7 @@ func (b *selfManaged) locks(stack string, runs []tool.Run, host tool.Host) ([]to
 	subject := b.run
 	subject.Stack = stack
 	stateWritten := func() time.Time {
-		checkpoint, _ := b.checkpoint(stack) // Without it, orphans prove nothing.
+		checkpoint, _ := b.checkpoint(stack) // Without it, no lock fits the orphans.
 		return checkpoint.Modified
 	}
 	judge := lockJudge{stack: &subject, fullName: b.fullName(stack), runs: runs, host: host, stateWritten: stateWritten}
@@ -219,7 +219,7 @@ func (b *selfManaged) readLock(listed storage.Object, judge lockJudge) (tool.Loc
 		lock = judge.judgeUnreadable(listed.Modified, err)
 		lock.Object, err = b.store.Stat(listed.Key)
 	}
-	if err == nil && lock.State == report.LockStale {
+	if err == nil && lock.IsLeftBehind() {
 		_, err = b.store.Stat(listed.Key) // Its owner may have finished while it was being looked for.
 	}
 	lock.ID = strings.TrimSuffix(storage.Name(listed), ".json")

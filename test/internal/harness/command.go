@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/creack/pty"
+
 	"github.com/reaperd/reaperd/internal/report"
 )
 
@@ -71,6 +73,21 @@ func (r Result) String() string {
 func (w *World) Run(args ...string) Result {
 	w.t.Helper()
 	return w.RunCommand(w.Command(args...))
+}
+
+// Answering gives the command a terminal as its input, on which the answer to its one question has been typed.
+func (w *World) Answering(answer string, cmd *exec.Cmd) *exec.Cmd {
+	w.t.Helper()
+	keyboard, terminal, err := pty.Open()
+	w.check(err)
+	w.t.Cleanup(func() {
+		_ = keyboard.Close()
+		_ = terminal.Close()
+	})
+	_, err = keyboard.WriteString(answer + "\n")
+	w.check(err)
+	cmd.Stdin = terminal
+	return cmd
 }
 
 // RunCommand runs any command to its end, or for as long as Patience lasts.
