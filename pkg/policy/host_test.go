@@ -34,8 +34,9 @@ type row struct {
 	traced    bool
 	busy      bool
 	runTime   uint64
-	openings  uint64
+	sampled   proc.Sampled
 	inDisk    bool
+	sleeps    uint64
 	reads     proc.IOCount
 	maps      bool
 	written   uint64
@@ -353,7 +354,7 @@ func (tb *host) WriteCount(pid int) (proc.IOCount, error) {
 func (tb *host) FileUse(pid int) (proc.FileUse, error) {
 	return inspect(tb, "FileUse", pid, func(r *row) proc.FileUse {
 		return proc.FileUse{
-			Written: r.written, Progress: r.progress, MapsUncounted: r.maps, WaitsForDisk: r.inDisk,
+			Written: r.written, Progress: r.progress, MapsUncounted: r.maps, WaitsForDisk: r.inDisk, Sleeps: r.sleeps,
 			Writes: r.writes, Reads: r.reads, Pipes: r.otherPipes,
 		}
 	})
@@ -371,7 +372,7 @@ func (tb *host) RunTime(pid int) uint64 {
 	return r.runTime
 }
 
-func (tb *host) Openings(id proc.ID) uint64 { return tb.rows[id.PID].openings }
+func (tb *host) Sampled(id proc.ID) proc.Sampled { return tb.rows[id.PID].sampled }
 
 func (tb *host) DatagramPeers(pid int) ([]netip.AddrPort, error) {
 	return inspect(tb, "DatagramPeers", pid, func(r *row) []netip.AddrPort { return r.datagramPeers })

@@ -47,6 +47,18 @@ func (r *row) wrote(calls, bytes uint64) {
 	r.writes.Bytes += bytes
 }
 
+func (r *row) woke(sampled proc.Sampled) {
+	r.runTime++
+	r.sampled = sampled
+}
+
+// ran makes the process an hour old, with that use of the CPU.
+func (r *row) ran(shareOfCore, shareInKernel float64) {
+	r.Age = time.Hour
+	r.CPU = time.Duration(shareOfCore * float64(r.Age))
+	r.KernelCPU = time.Duration(shareInKernel * float64(r.CPU))
+}
+
 func (r *row) openFIFO(writes bool) {
 	r.otherPipes = append(r.otherPipes, proc.NamedPipe(900, writes))
 }
@@ -90,10 +102,24 @@ func TestWhatCountsAsWork(t *testing.T) {
 			r.Age += time.Minute
 			r.reads = proc.IOCount{Calls: 4, Bytes: 44}
 		}, ""},
-		"a timer":            {func(_ *world, _ deployment, r *row) { r.runTime++ }, ""},
-		"a short connection": {func(_ *world, _ deployment, r *row) { r.openings++ }, "short connections"},
-		"a new child":        {func(w *world, _ deployment, r *row) { w.spawn(r, "sleep") }, "other programs"},
-		"a collected child":  {func(_ *world, _ deployment, r *row) { r.ChildWork++ }, "other programs"},
+		"a timer":               {func(_ *world, _ deployment, r *row) { r.runTime++ }, ""},
+		"a short connection":    {func(_ *world, _ deployment, r *row) { r.sampled.Openings++ }, "short connections"},
+		"refused connections":   {func(_ *world, _ deployment, r *row) { r.woke(proc.Sampled{Runs: 4, RunsWithFailedConnection: 2}) }, "refused"},
+		"a neighbour's refusal": {func(_ *world, _ deployment, r *row) { r.woke(proc.Sampled{Runs: 40, RunsWithFailedConnection: 2}) }, ""},
+		"slow renames":          {func(_ *world, _ deployment, r *row) { r.woke(proc.Sampled{Runs: 4, RunsWithFolderChange: 4}) }, "its folder"},
+		"an editor's save":      {func(_ *world, _ deployment, r *row) { r.woke(proc.Sampled{Runs: 40, RunsWithFolderChange: 2}) }, ""},
+		"a spin among busy neighbours": {func(_ *world, _ deployment, r *row) {
+			r.ran(1, 0)
+			r.woke(proc.Sampled{Runs: 40, RunsWithFailedConnection: 40, RunsWithFolderChange: 40})
+		}, ""},
+		"fast renames":                   {func(_ *world, _ deployment, r *row) { r.ran(1, 0.9) }, "kernel"},
+		"fast renames on a crowded host": {func(_ *world, _ deployment, r *row) { r.ran(0.1, 0.9) }, "kernel"},
+		"a spin on a system call":        {func(_ *world, _ deployment, r *row) { r.ran(1, 0.65) }, ""},
+		"a spin on a dead pipe":          {func(_ *world, _ deployment, r *row) { r.ran(1, 0.9); r.reads.Calls = 1e9 }, ""},
+		"a spin on brief sleeps":         {func(_ *world, _ deployment, r *row) { r.ran(0.2, 0.9); r.sleeps = 1e9 }, ""},
+		"a quick timer":                  {func(_ *world, _ deployment, r *row) { r.ran(0.01, 0.9) }, ""},
+		"a new child":                    {func(w *world, _ deployment, r *row) { w.spawn(r, "sleep") }, "other programs"},
+		"a collected child":              {func(_ *world, _ deployment, r *row) { r.ChildWork++ }, "other programs"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, d := crashed(t, "")
@@ -137,10 +163,11 @@ func TestChildGoesOnlyAfterALongQuiet(t *testing.T) {
 
 func TestSingleLookSparesAChildThatMayHaveJustWorked(t *testing.T) {
 	for name, past := range map[string]func(*world, *row){
-		"it has written":          func(_ *world, r *row) { r.written = 1 },
-		"it has run a program":    func(_ *world, r *row) { r.ChildWork = 1 },
-		"it has a young child":    func(w *world, r *row) { w.spawn(r, "sleep") },
-		"the daemon saw it at it": func(w *world, r *row) { w.connect(r, nil, database); w.look(); r.sockets = nil; w.restart() },
+		"it has written":           func(_ *world, r *row) { r.written = 1 },
+		"it has run a program":     func(_ *world, r *row) { r.ChildWork = 1 },
+		"it keeps the kernel busy": func(_ *world, r *row) { r.ran(1, 0.9) },
+		"it has a young child":     func(w *world, r *row) { w.spawn(r, "sleep") },
+		"the daemon saw it at it":  func(w *world, r *row) { w.connect(r, nil, database); w.look(); r.sockets = nil; w.restart() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, d := crashed(t, "")

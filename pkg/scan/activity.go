@@ -49,7 +49,7 @@ func (s *Snapshot) Busy(pid int) (bool, error) {
 	return ask(s, "threads", pid, s.scanner.system().Busy)
 }
 
-// RunTime returns a number that changes whenever the process runs, however briefly. On Linux [Process.CPU] does not,
+// RunTime returns a number that changes whenever the process runs, however briefly. On Linux [proc.Process.CPU] does not,
 // since it counts in ticks of 10 ms. The number is read before any other fact of the process in this scan. It is zero
 // where the system does not tell.
 func (s *Snapshot) RunTime(pid int) uint64 { return uint64(s.row(pid).ran) }

@@ -41,6 +41,14 @@ func TestReadingIsProgress(t *testing.T) {
 	}
 }
 
+func TestSleepsAreCounted(t *testing.T) {
+	cmd, stdin := startShell(t, nil, "read")
+	defer stdin.Close()
+	waitUntil(t, "the shell's wait for input to be counted", func() bool {
+		return must(freshSnapshot(t).FileUse(cmd.Process.Pid)).Sleeps > 0
+	})
+}
+
 func TestWritingToMappedTmpfsIsProgress(t *testing.T) {
 	const size = 8 << 20 // well above the slack of the kernel's counters
 	fd, err := unix.MemfdCreate("output", unix.MFD_CLOEXEC)

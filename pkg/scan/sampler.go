@@ -14,58 +14,71 @@ import (
 )
 
 // No kernel counts the connections that a process makes, and one that lasts a few milliseconds is over long before the
-// next scan. So the descriptors of a few chosen processes are sampled between the scans.
+// next scan. So the descriptors of a few chosen processes are sampled between the scans. Their surroundings are sampled
+// too, less often, since a change to those lasts.
 const (
-	samplePause = 5 * time.Millisecond
-	// pausePerRound holds the cost to a fiftieth of a core, however many processes and descriptors there are.
+	samplePause       = 5 * time.Millisecond
+	surroundingsPause = 20 * time.Millisecond
+	// pausePerRound holds the cost of each kind of sample to a fiftieth of a core, however many processes there are.
 	pausePerRound = 50
 )
 
-// sampler counts the pipes and sockets that it sees processes open. Its goroutine runs only while it has a process.
+// sampler counts what it sees processes do. Its goroutine runs only while it has a process.
 type sampler struct {
-	mu       sync.Mutex
-	openings map[proc.ID]uint64
-	running  bool
+	mu      sync.Mutex
+	counts  map[proc.ID]proc.Sampled
+	running bool
 }
 
-// sample is one reading of a process.
-type sample struct {
+// endsSample is one reading of a process's descriptors.
+type endsSample struct {
 	ran  runTime
 	ends []proc.End
 }
 
-// Sample replaces the set of processes that are sampled between scans, for [Snapshot.Openings].
+// surroundingsSample is one reading of a process's surroundings.
+type surroundingsSample struct {
+	proc.Surroundings
+	ran runTime
+}
+
+// Sample replaces the set of processes that are sampled between scans, for [Snapshot.Sampled].
 func (s *Scanner) Sample(ids []proc.ID) {
 	s.sampler.mu.Lock()
 	defer s.sampler.mu.Unlock()
-	openings := make(map[proc.ID]uint64, len(ids))
+	counts := make(map[proc.ID]proc.Sampled, len(ids))
 	for _, id := range ids {
-		openings[id] = s.sampler.openings[id]
+		counts[id] = s.sampler.counts[id]
 	}
-	s.sampler.openings = openings
+	s.sampler.counts = counts
 	if len(ids) > 0 && !s.sampler.running {
 		s.sampler.running = true
 		go s.keepSampling()
 	}
 }
 
-// Openings counts the times that the process was seen to have opened a socket or a pipe, for as long as
-// [Scanner.Sample] has named it without a break.
-func (s *Snapshot) Openings(id proc.ID) uint64 {
+// Sampled counts what the process was seen to do for as long as [Scanner.Sample] has named it without a break.
+func (s *Snapshot) Sampled(id proc.ID) proc.Sampled {
 	s.scanner.sampler.mu.Lock()
 	defer s.scanner.sampler.mu.Unlock()
-	return s.scanner.sampler.openings[id]
+	return s.scanner.sampler.counts[id]
 }
 
 // keepSampling uses nothing of the scanner but its system and its sampler, since it runs beside the scans.
 func (s *Scanner) keepSampling() {
-	var earlier map[proc.ID]sample
+	var ends map[proc.ID]endsSample
+	var surroundings map[proc.ID]surroundingsSample
+	var surroundingsDue time.Time
 	for {
 		ids := s.sampler.nextRound()
 		if len(ids) == 0 {
 			return
 		}
-		cost := cpuTimeOf(func() { earlier = s.sampleEach(ids, earlier) })
+		if time.Now().After(surroundingsDue) {
+			cost := cpuTimeOf(func() { surroundings = s.sampleSurroundings(ids, surroundings) })
+			surroundingsDue = time.Now().Add(max(surroundingsPause, pausePerRound*cost))
+		}
+		cost := cpuTimeOf(func() { ends = s.sampleEnds(ids, ends) })
 		time.Sleep(max(samplePause, pausePerRound*cost))
 	}
 }
@@ -82,8 +95,8 @@ func cpuTimeOf(work func()) time.Duration {
 	return time.Duration(after.Nano() - before.Nano())
 }
 
-func (s *Scanner) sampleEach(ids []proc.ID, earlier map[proc.ID]sample) map[proc.ID]sample {
-	samples := make(map[proc.ID]sample, len(ids))
+func (s *Scanner) sampleEnds(ids []proc.ID, earlier map[proc.ID]endsSample) map[proc.ID]endsSample {
+	samples := make(map[proc.ID]endsSample, len(ids))
 	for _, id := range ids {
 		before, known := earlier[id]
 		if known {
@@ -102,10 +115,41 @@ func (s *Scanner) sampleEach(ids []proc.ID, earlier map[proc.ID]sample) map[proc
 		}
 		isNew := func(end proc.End) bool { _, found := slices.BinarySearch(before.ends, end); return !found }
 		if known && slices.ContainsFunc(ends, isNew) {
-			s.sampler.countOpening(id)
+			s.sampler.count(id, func(counts *proc.Sampled) { counts.Openings++ })
 		}
 		slices.Sort(ends)
-		samples[id] = sample{ran: ran, ends: ends}
+		samples[id] = endsSample{ran: ran, ends: ends}
+	}
+	return samples
+}
+
+// sampleSurroundings also reads those of a process that has not run, so that it knows how they were just before a run.
+func (s *Scanner) sampleSurroundings(ids []proc.ID, earlier map[proc.ID]surroundingsSample) map[proc.ID]surroundingsSample {
+	reader, ok := s.system().(proc.SurroundingsReader)
+	if !ok {
+		return nil
+	}
+	samples := make(map[proc.ID]surroundingsSample, len(ids))
+	for _, id := range ids {
+		surroundings, err := reader.Surroundings(id.PID)
+		if err != nil {
+			continue
+		}
+		ran, _ := s.runTime(id.PID)
+		samples[id] = surroundingsSample{Surroundings: surroundings, ran: ran}
+		before, known := earlier[id]
+		if !known || ran.unchangedSince(before.ran) {
+			continue
+		}
+		s.sampler.count(id, func(counts *proc.Sampled) {
+			counts.Runs++
+			if surroundings.FailedConnections != before.FailedConnections {
+				counts.RunsWithFailedConnection++
+			}
+			if surroundings.FolderModified != before.FolderModified {
+				counts.RunsWithFolderChange++
+			}
+		})
 	}
 	return samples
 }
@@ -114,20 +158,22 @@ func (s *Scanner) sampleEach(ids []proc.ID, earlier map[proc.ID]sample) map[proc
 func (s *sampler) nextRound() []proc.ID {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.running = len(s.openings) > 0
-	return slices.Collect(maps.Keys(s.openings))
+	s.running = len(s.counts) > 0
+	return slices.Collect(maps.Keys(s.counts))
 }
 
-func (s *sampler) countOpening(id proc.ID) {
+// count changes the counts of a process, unless it has ceased to be sampled since the round began.
+func (s *sampler) count(id proc.ID, change func(counts *proc.Sampled)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, sampled := s.openings[id]; sampled {
-		s.openings[id]++
+	if counts, sampled := s.counts[id]; sampled {
+		change(&counts)
+		s.counts[id] = counts
 	}
 }
 
 func (s *sampler) drop(id proc.ID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.openings, id)
+	delete(s.counts, id)
 }

@@ -19,11 +19,11 @@ func TestSamplerCountsBesideTheScansAndStopsWhenUnused(t *testing.T) {
 		scanner.Sample([]proc.ID{self})
 		waitUntil(t, "a new connection to be counted", func() bool {
 			connectedPair(t, "tcp", "127.0.0.1:0")
-			return must(scanner.Rescan()).Openings(self) > 0
+			return must(scanner.Rescan()).Sampled(self).Openings > 0
 		})
 		scanner.Sample(nil)
 		waitUntil(t, "the sampler to stop", hasStopped)
-		if count := must(scanner.Scan()).Openings(self); count != 0 {
+		if count := must(scanner.Scan()).Sampled(self).Openings; count != 0 {
 			t.Errorf("a process that is no longer sampled keeps a count of %d", count)
 		}
 	}

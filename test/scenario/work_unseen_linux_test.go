@@ -50,10 +50,12 @@ func TestWorkThatNoCounterShowsIsNotCut(t *testing.T) {
 		prepare func(t *testing.T, w *h.World) (target string)
 		doing   string
 	}{
-		"short-connections": {answerEachClientAndHangUp, "short connections"},
-		"unconnected-udp":   {func(*testing.T, *h.World) string { return unusedPort() }, "UDP"},
-		"short-reads":       {func(*testing.T, *h.World) string { return "-" }, "reading data"},
-		"mapped-file":       {func(*testing.T, *h.World) string { return "-" }, "mapped"},
+		"short-connections":   {answerEachClientAndHangUp, "short connections"},
+		"unconnected-udp":     {func(*testing.T, *h.World) string { return unusedPort() }, "UDP"},
+		"refused-connections": {func(*testing.T, *h.World) string { return unusedPort() }, "refused"},
+		"slow-renames":        {func(*testing.T, *h.World) string { return "-" }, "its folder"},
+		"short-reads":         {func(*testing.T, *h.World) string { return "-" }, "reading data"},
+		"mapped-file":         {func(*testing.T, *h.World) string { return "-" }, "mapped"},
 		"named-pipe": {func(t *testing.T, w *h.World) string {
 			must(t, syscall.Mkfifo(w.Path("fifo"), 0o600))
 			writer, err := os.OpenFile(w.Path("fifo"), os.O_RDWR, 0)

@@ -164,7 +164,7 @@ func (l *Looker) wholeLook(snapshot *scan.Snapshot, findings policy.Findings) *L
 	return l.latest
 }
 
-// sampleChildren has the scanner look out for connections that are too short for the next look to meet.
+// sampleChildren has the scanner look out for work that is too brief for the next look to meet.
 func (l *Looker) sampleChildren(findings []policy.Finding) {
 	var children []proc.ID
 	for i := range findings {

@@ -1,8 +1,8 @@
 package verdict
 
 import (
+	"cmp"
 	"errors"
-	"net/netip"
 	"slices"
 	"strconv"
 	"time"
@@ -45,8 +45,8 @@ type counters struct {
 	newestChild uint64
 	cpu         time.Duration
 	// runTime shows use of the CPU that is too brief for cpu.
-	runTime  uint64
-	openings uint64
+	runTime uint64
+	sampled proc.Sampled
 }
 
 func (c counters) hasRunSince(before counters) bool {
@@ -184,26 +184,12 @@ func (l *leftovers) change(p *table.Process, before, now counters) string {
 		return "it is writing data"
 	case movedData(p, before.reads, now.reads, limitCheckSize):
 		return "it is reading data"
-	case now.openings > before.openings:
+	case now.sampled.Openings > before.sampled.Openings:
 		return "it is making short connections"
 	case now.cpu != before.cpu && l.CommandExited:
 		return "it is using the CPU"
 	case now.hasRunSince(before):
-		return l.uncountedWork(p)
-	}
-	return ""
-}
-
-// uncountedWork looks for a way of working that no kernel counts. A child that has one may be using it whenever it runs.
-func (l *leftovers) uncountedWork(p *table.Process) string {
-	peers, _ := l.DatagramPeers(p.PID) // presentWork has dealt with an error.
-	switch {
-	case slices.ContainsFunc(peers, func(peer netip.AddrPort) bool { return peer.Port() == 0 }):
-		return "it may be sending or receiving over UDP"
-	case l.files[p].WaitsForDisk:
-		return "it is using a disk or a file server"
-	case l.files[p].MapsUncounted:
-		return "it may be writing to a file that it has mapped into memory"
+		return cmp.Or(l.uncountedWork(p), workOnSurroundings(p, before.sampled, now.sampled), l.workInKernel(p))
 	}
 	return ""
 }
@@ -211,8 +197,11 @@ func (l *leftovers) uncountedWork(p *table.Process) string {
 // movedData catches the use of a file that is closed again at once, which Linux shows nowhere but in the counts of all
 // reads and writes. Those do not say where the data went, so a child that prints its progress is working too.
 func movedData(p *table.Process, before, now proc.IOCount, idleSize uint64) bool {
-	floods := float64(now.Calls) > floodRate*p.Age.Seconds()
-	return !floods && now.Bytes-before.Bytes > idleSize*(now.Calls-before.Calls)
+	return !floods(p, now.Calls) && now.Bytes-before.Bytes > idleSize*(now.Calls-before.Calls)
+}
+
+func floods(p *table.Process, calls uint64) bool {
+	return float64(calls) > floodRate*p.Age.Seconds()
 }
 
 // pastWork judges a child that no look has seen before, by its counters alone. They do not say when it worked, so any
@@ -232,7 +221,7 @@ func (l *leftovers) pastWork(p *table.Process, now counters) string {
 	case l.Members[p.PID] != nil && l.Members[p.PID].Working:
 		return "it was seen at work, and may not be done"
 	}
-	return ""
+	return l.workInKernel(p)
 }
 
 func (l *leftovers) runsDevServer(p *table.Process) bool {

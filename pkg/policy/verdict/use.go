@@ -63,7 +63,7 @@ func (l *leftovers) spareWhatIsNeeded(work map[*table.Process]Condition) {
 	for _, p := range l.members {
 		condition, watched := work[p]
 		if watched && condition.Result != Holds && !l.forced(p) {
-			k.keep(p, claim{guard: notWorking, result: condition.Result, active: true}, condition)
+			k.keep(p, claim{guard: NotWorking, result: condition.Result, active: true}, condition)
 		}
 	}
 	for _, p := range l.members {
@@ -220,7 +220,7 @@ func (l *leftovers) farEnds(p *table.Process, stream proc.Stream) ([]*table.Proc
 // keep protects the process if it would be ended, and passes the claim on to everything that it needs.
 func (k *keeping) keep(p *table.Process, c claim, condition Condition) {
 	earlier, seen := k.reached[p]
-	if (seen && (earlier.active || !c.active)) || (c.guard == notWorking && k.forced(p)) {
+	if (seen && (earlier.active || !c.active)) || (c.guard == NotWorking && k.forced(p)) {
 		return
 	}
 	k.reached[p] = c
@@ -228,7 +228,7 @@ func (k *keeping) keep(p *table.Process, c claim, condition Condition) {
 		d := k.decided[p]
 		// If it is working itself, that is a better reason to show than who needs it.
 		own := k.work[p]
-		if c.guard == notWorking && own.Result == Fails {
+		if c.guard == NotWorking && own.Result == Fails {
 			condition = own
 			condition.Evidence = "it is still working: " + own.Evidence
 		} else {
@@ -238,7 +238,7 @@ func (k *keeping) keep(p *table.Process, c claim, condition Condition) {
 		d.Verdict = condition.verdict(Protected)
 		d.Reason = condition.Evidence
 		d.Conditions = append(d.Conditions, condition)
-		d.Waits = c.guard == notWorking
+		d.Waits = c.guard == NotWorking
 	}
 	needs := k.needs[p]
 	if c.active {
@@ -404,7 +404,7 @@ func (k *keeping) explain(use map[*table.Process]Condition) {
 	}
 	inUse := use[p]
 	inUse.Name = notInUse
-	work.Name = notWorking
+	work.Name = NotWorking
 	for _, condition := range []Condition{inUse, work} {
 		if !slices.ContainsFunc(d.Conditions, func(c Condition) bool { return c.Name == condition.Name }) {
 			d.Conditions = append(d.Conditions, condition)

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	notWorking = "not-working"
+	// NotWorking is the name of the guard that keeps a working child.
+	NotWorking = "not-working"
 	// execQuiet is how long a leftover of exec's command must have done nothing before it counts as idle.
 	execQuiet = 5 * time.Second
 )
@@ -110,8 +111,8 @@ func (l *leftovers) setGrace(d *Decision, isHeldForWork bool) {
 	}
 }
 
-// needsSampling reports whether a child could be making connections between the looks, and would be taken for idle
-// if they went unseen. One that never runs makes none, and one that has just shown other work is safe for now.
+// needsSampling reports whether a child could be working between the looks, and would be taken for idle if that
+// went unseen. One that never runs does no work, and one that has just shown other work is safe for now.
 func (l *leftovers) needsSampling(history activity) bool {
 	const shareOfQuietPeriod = 10
 	hasJustWorked := history.doing != "" && l.Now-history.workedAt < l.quietPeriod()/shareOfQuietPeriod
@@ -143,7 +144,7 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 	now := counters{
 		written: files.Written, progress: files.Progress, writes: files.Writes, reads: files.Reads,
 		collected: p.ChildWork, newestChild: history.newestChild, cpu: p.CPU,
-		runTime: l.RunTime(p.PID), openings: l.Openings(p.ID),
+		runTime: l.RunTime(p.PID), sampled: l.Sampled(p.ID),
 	}
 	for _, child := range p.Children {
 		if !helpers[child] && (known || child.Age < l.quietPeriod()) {

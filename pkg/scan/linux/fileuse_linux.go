@@ -25,8 +25,8 @@ func (s *System) FileUse(pid int) (proc.FileUse, error) {
 		return proc.FileUse{}, err
 	}
 	use := proc.FileUse{
-		Written: counters.stored, Progress: counters.stored + status.sharedMemory,
-		Writes: counters.writes, Reads: counters.reads, WaitsForDisk: status.waitsForDisk,
+		Written: counters.stored, Progress: counters.stored + counters.fetched + status.sharedMemory,
+		Writes: counters.writes, Reads: counters.reads, WaitsForDisk: status.waitsForDisk, Sleeps: status.sleeps,
 	}
 	if status.sharedMemory > 0 {
 		use.MapsUncounted, err = readFile(s, procPath(pid, "maps"), isNotEnd, parseWritableMemoryFile)
@@ -98,23 +98,31 @@ type ioCounters struct {
 	writes, reads proc.IOCount
 	// stored counts the bytes of the pages that the process has dirtied on a disk.
 	stored uint64
+	// fetched counts the bytes that it has had read from a disk. That includes mapped files, and the folders in which it
+	// looks up, renames or deletes files.
+	fetched uint64
 }
 
 // parseIOCounters reads /proc/PID/io.
 func parseIOCounters(data []byte) (ioCounters, error) {
-	writes, err := parseWriteCount(data)
-	if err != nil {
-		return ioCounters{}, err
+	var failures error
+	number := func(key string) uint64 {
+		value, err := numberAfter(data, key, 10)
+		failures = errors.Join(failures, err)
+		return value
 	}
-	readCalls, callsErr := numberAfter(data, "syscr:", 10)
-	readBytes, bytesErr := numberAfter(data, "rchar:", 10)
-	stored, storedErr := numberAfter(data, "write_bytes:", 10)
-	reads := proc.IOCount{Calls: readCalls, Bytes: readBytes}
-	return ioCounters{writes: writes, reads: reads, stored: stored}, errors.Join(callsErr, bytesErr, storedErr)
+	counters := ioCounters{
+		writes:  proc.IOCount{Calls: number("syscw:"), Bytes: number("wchar:")},
+		reads:   proc.IOCount{Calls: number("syscr:"), Bytes: number("rchar:")},
+		stored:  number("write_bytes:"),
+		fetched: number("read_bytes:"),
+	}
+	return counters, failures
 }
 
 type processStatus struct {
 	waitsForDisk bool
+	sleeps       uint64
 	// sharedMemory is how much of the mapped files on tmpfs it has touched, in kilobytes. Linux tells that from version 4.5.
 	sharedMemory uint64
 }
@@ -122,7 +130,8 @@ type processStatus struct {
 // parseProcessStatus reads /proc/PID/status.
 func parseProcessStatus(data []byte) (processStatus, error) {
 	text := string(data)
-	status := processStatus{waitsForDisk: strings.Contains(text, "\nState:\tD")}
+	sleeps, _ := numberAfter(data, "voluntary_ctxt_switches:", 10) // A sandbox such as gVisor may leave it out.
+	status := processStatus{waitsForDisk: strings.Contains(text, "\nState:\tD"), sleeps: sleeps}
 	_, rest, found := strings.Cut(text, "\nRssShmem:")
 	if !found {
 		return status, nil

@@ -77,6 +77,7 @@ func parseStat(data []byte) (procStat, error) {
 			Group:         int(number(5)),
 			Session:       int(number(6)),
 			CPU:           time.Duration(number(14)+number(15)) * clockTick,
+			KernelCPU:     time.Duration(number(15)) * clockTick,
 			ChildWork:     number(11), // the page faults of collected children; even the briefest has some
 			RSS:           number(24),
 			Image:         imageOf(number(26), number(27), number(28)),

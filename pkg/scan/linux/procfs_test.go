@@ -23,7 +23,7 @@ func TestParseStatTakesAnyName(t *testing.T) {
 		stat, err := parseStat(statLine(name, "S", 0, 7, 17))
 		want := proc.Process{
 			ID: proc.ID{PID: 82, Start: 123456}, Name: name, PPID: 63, Group: 60, Session: 14,
-			CPU: 2 * time.Second, ChildWork: 77, RSS: 4321,
+			CPU: 2 * time.Second, KernelCPU: 500 * time.Millisecond, ChildWork: 77, RSS: 4321,
 		}
 		if err != nil || stat != (procStat{process: want}) {
 			t.Errorf("%q: got %+v, %v", name, stat, err)

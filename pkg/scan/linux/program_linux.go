@@ -33,16 +33,8 @@ func (s *System) Program(pid int) (proc.Program, error) {
 
 // WriteCount reads /proc/PID/io.
 func (s *System) WriteCount(pid int) (proc.IOCount, error) {
-	return readFile(s, procPath(pid, "io"), isEnd, parseWriteCount)
-}
-
-func parseWriteCount(data []byte) (proc.IOCount, error) {
-	calls, err := numberAfter(data, "syscw:", 10)
-	if err != nil {
-		return proc.IOCount{}, err
-	}
-	written, err := numberAfter(data, "wchar:", 10)
-	return proc.IOCount{Calls: calls, Bytes: written}, err
+	counters, err := readFile(s, procPath(pid, "io"), isEnd, parseIOCounters)
+	return counters.writes, err
 }
 
 // numberAfter parses the rest of the line that starts with the key.

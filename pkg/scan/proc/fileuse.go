@@ -17,6 +17,8 @@ type FileUse struct {
 	Reads IOCount
 	// WaitsForDisk is set if its first thread is waiting for a disk or a file server. Only Linux tells.
 	WaitsForDisk bool
+	// Sleeps counts the times that its first thread has waited for something. Only Linux tells.
+	Sleeps uint64
 	// Pipes are the ends of pipes that it holds, on any descriptor. A FIFO that it both reads and writes is left out.
 	Pipes []Pipe
 }

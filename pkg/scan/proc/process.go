@@ -52,6 +52,8 @@ type Process struct {
 	// Awake is Age without the time for which the machine slept. It is zero where that is not known.
 	Awake time.Duration
 	CPU   time.Duration
+	// KernelCPU is the part of CPU that was spent in the kernel. It is read only on Linux.
+	KernelCPU time.Duration
 	// ChildWork changes whenever the process waits for a child that has exited. It reveals children that lived too
 	// briefly for any scan to see them.
 	ChildWork uint64

@@ -18,6 +18,21 @@ def short_reads():
         file.read()
 
 
+def refused_connections():
+    with socket.socket() as connection:
+        connection.connect_ex(("127.0.0.1", int(target)))
+
+
+def rename_there_and_back():
+    os.rename("one", "other")
+    os.rename("other", "one")
+
+
+def slow_renames():
+    os.mkdir("one")
+    return rename_there_and_back
+
+
 def unconnected_udp():
     udp = socket.socket(type=socket.SOCK_DGRAM)
     return lambda: udp.sendto(b"reading", ("127.0.0.1", int(target)))
@@ -49,6 +64,8 @@ def nothing():
 step = {
     "short-connections": lambda: short_connections,
     "short-reads": lambda: short_reads,
+    "refused-connections": lambda: refused_connections,
+    "slow-renames": slow_renames,
     "unconnected-udp": unconnected_udp,
     "mapped-file": mapped_file,
     "named-pipe": named_pipe,
