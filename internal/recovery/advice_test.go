@@ -13,6 +13,7 @@ import (
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 const (
@@ -114,7 +115,7 @@ func TestStepsForAnotherMachineHoldNothingOfThisOne(t *testing.T) {
 func TestAWorkingChildIsWaitedForAndNeverEnded(t *testing.T) {
 	s := newScene(t)
 	status := withProvider(statusOf(s.run("a", "crashed", "dev")), "a", 77)
-	status.Processes[0].Guard = guardOfWork
+	status.Processes[0].Guard = verdict.NotWorking
 	status.Processes = append(status.Processes, report.Process{Subject: report.Subject{PID: 78, Run: "a", Role: "child"}, Working: "it writes a file"})
 	s.expect(s.advise(status, ""), "dev none 0 [77 78]")
 }

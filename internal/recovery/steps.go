@@ -15,9 +15,6 @@ import (
 	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
-// guardOfWork is the guard that keeps a working child, and the parent that waits for it.
-const guardOfWork = "not-working"
-
 const findLostWork = "See in the cloud what the deploy created, and import it or delete it. A refresh cannot find it"
 
 // stepWriter puts a finding's steps in order. The order matters: unlocking while a provider is still creating lets the next
@@ -112,7 +109,7 @@ func (w stepWriter) awaitProviders() []report.Step {
 	var providers []*report.Process
 	for _, p := range w.workers {
 		// A process that a working child needs stays until the child is done.
-		if !isWorkingChild(p) && p.Guard != guardOfWork {
+		if !isWorkingChild(p) && p.Guard != verdict.NotWorking {
 			providers = append(providers, p)
 		}
 	}

@@ -253,7 +253,7 @@ func (r Reader) advice(processes []report.Process, daemon *report.Daemon) []Note
 		if p.Working != "" && slices.ContainsFunc(processes, isWorkingParent) {
 			continue
 		}
-		if p.Working != "" && p.Guard == "not-working" {
+		if p.Working != "" && p.Guard == verdict.NotWorking {
 			working = append(working, p)
 			continue
 		}
