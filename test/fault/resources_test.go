@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -26,6 +27,22 @@ func limitDescriptors(t *testing.T, d *h.Daemon, limit uint64) (lift func()) {
 	must(t, unix.Prlimit(d.PID, unix.RLIMIT_NOFILE, nil, &old))
 	must(t, unix.Prlimit(d.PID, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: old.Max}, nil))
 	return func() { must(t, unix.Prlimit(d.PID, unix.RLIMIT_NOFILE, &old, nil)) }
+}
+
+// limitThatLeaves returns the limit under which the daemon could now open that many more descriptors. A limit is on a
+// descriptor's number, and the numbers in use have gaps.
+func limitThatLeaves(t *testing.T, d *h.Daemon, spare int) uint64 {
+	t.Helper()
+	entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", d.PID))
+	must(t, err)
+	limit := uint64(0)
+	for free := 0; free < spare; limit++ {
+		number := strconv.FormatUint(limit, 10)
+		if !slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == number }) {
+			free++
+		}
+	}
+	return limit
 }
 
 // launchCounted also returns a wait for scans that works while the daemon can accept no connection, and whether they
@@ -71,18 +88,22 @@ func TestFewDescriptorsLeft(t *testing.T) {
 	w := newWorld(t)
 	innocents := startInnocents(w, 0)
 	d, waitAttempts := launchCounted(t, w)
-	inUse := uint64(d.Metric("process_open_fds"))
 	var orphans []*h.Process
-	for limit := inUse - 5; limit <= inUse+1; limit++ {
-		lift := limitDescriptors(t, d, limit)
+	crashWith := func(spare int) {
+		lift := limitDescriptors(t, d, limitThatLeaves(t, d, spare))
+		defer lift()
 		orphans = append(orphans, w.StartOrphan(h.Spec{}), w.StartOrphan(h.Spec{Argv: providerArgv(), Streams: h.Pipes}))
 		waitAttempts()
-		lift()
+	}
+	// The daemon has more to spare than was meant if it closes a descriptor after they were counted.
+	w.Eventually("a failed read to be counted", func() bool {
+		crashWith(1)
+		return d.Metric(scanErrors, `kind="read"`) > 0
+	})
+	for spare := range 5 {
+		crashWith(spare)
 	}
 	assertTerminated(orphans...)
-	if d.Metric(scanErrors, `kind="read"`) == 0 {
-		t.Error("no failed read was counted")
-	}
 	assertWorking(t, w, d, innocents...)
 }
 
