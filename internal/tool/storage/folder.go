@@ -61,6 +61,28 @@ func (f Folder) Resolved() string {
 	return resolved
 }
 
+// IsAnotherFor reports whether the folder exists here, while its path leads that process to another folder or to none, as
+// it can in a container. It is false where that cannot be found out.
+func (f Folder) IsAnotherFor(pid int) bool {
+	if pid == 0 || !f.Has("") {
+		return false
+	}
+	isAnother, _ := inTime(f.UID, readTimeout, func() (bool, error) {
+		ours, err := os.Stat(f.Path)
+		if err != nil {
+			return false, err
+		}
+		root := fmt.Sprintf("/proc/%d/root", pid)
+		theirs, err := os.Stat(root + f.Path)
+		if errors.Is(err, fs.ErrNotExist) {
+			_, err = os.Stat(root) // The process may have gone, or the system may have no /proc.
+			return err == nil, err
+		}
+		return err == nil && !os.SameFile(ours, theirs), err
+	})
+	return isAnother
+}
+
 // Stat describes a key.
 func (f Folder) Stat(key string) (Object, error) {
 	return inTime(f.UID, readTimeout, func() (Object, error) {

@@ -19,6 +19,18 @@ func isLocal(system *unix.Statfs_t) bool {
 	return slices.Contains(localFileSystems, uint32(system.Type))
 }
 
+// isOverlaidVolume reports whether the folder is on an overlay other than a container's root. A lease on an overlay's file
+// knows nothing of a writer in the layer below. A root lies over an image, which has none, but a volume can lie over a
+// folder that is in use.
+func isOverlaidVolume(system *unix.Statfs_t, folder string) bool {
+	if uint32(system.Type) != unix.OVERLAYFS_SUPER_MAGIC {
+		return false
+	}
+	// A folder always has the overlay's own device, whereas a file can have that of its layer.
+	var own, root unix.Stat_t
+	return unix.Stat(folder, &own) != nil || unix.Stat("/", &root) != nil || own.Dev != root.Dev
+}
+
 // refusesLease asks for a read lease, which the kernel refuses just when the file has a writer. Closing the descriptor
 // gives the lease back.
 func refusesLease(fd uintptr) (bool, error) {
