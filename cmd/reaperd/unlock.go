@@ -40,7 +40,8 @@ func newUnlockCommand(flags *globalFlags) *cobra.Command {
 For SST, it first uploads the state that sst never saved, and keeps a backup. It shows its plan and asks.
 
 If reaperd saw only the orphans of a deploy on a folder or a bucket, it asks which command crashed, since a preview
-takes no lock. --yes does not answer that, so in a script, deploy under "reaperd exec" or the daemon.
+takes no lock. If it saw the deploy but never its program, it asks how far the deploy got. --yes answers neither
+question. In a script, deploy under "reaperd exec" or the daemon, so that reaperd sees the deploy.
 
 It refuses while a provider or a working child of that deploy is still there. If operations were in flight or state
 was lost, the next deploy could create something twice, so --yes also needs --force.

@@ -41,17 +41,69 @@ func TestTheStepsWaitThenUnlockThenSettle(t *testing.T) {
 	}
 }
 
+func TestNoStepRepairsTheStateWhileALockMayBeLive(t *testing.T) {
+	const lookAgain = "reaperd recover shop/dev"
+	for name, c := range map[string]struct {
+		set  func(*scene) *report.Status
+		want []string
+	}{
+		"a lock that fits the orphans": {func(s *scene) *report.Status {
+			orphans, _ := s.orphansBesideLock()
+			s.store(orphans)
+			return statusOf()
+		}, []string{"dev unknown 1 []", unlock, lookAgain}},
+		"a lock from the time of the run": {func(s *scene) *report.Status {
+			s.lock("dev", deadPID+1)
+			return statusOf(s.run("a", "crashed", "dev"))
+		}, []string{"dev unknown 1 []", onWord(deadPID + 1), lookAgain}},
+		"a teammate's lock beside a stale one": {func(s *scene) *report.Status {
+			s.lock("dev", deadPID)
+			s.lockFrom("other", "dev", 1, time.Now().Add(-time.Hour))
+			return statusOf(s.run("a", "crashed", "dev"))
+		}, []string{"dev stale 1 []", unlock, lookAgain}},
+		"a lock that no record leads to": {func(s *scene) *report.Status {
+			s.lockFrom("other", "dev", 1, time.Now())
+			return statusOf()
+		}, []string{"dev unknown 1 []", onWord(1), "cd '/my shop' && PULUMI_BACKEND_URL=file:///state " + lookAgain}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			t.Setenv("PULUMI_BACKEND_URL", "file://"+s.backend)
+			status := c.set(s)
+			s.checkpoint("dev", "creating")
+			s.expect(s.advise(status, s.dir), c.want...)
+			for _, elsewhere := range []bool{false, true} {
+				advice := NewSurvey(t.Context(), status, Sources{StateDir: s.states, Elsewhere: elsewhere}, Scope{Directory: s.dir}).Advice()
+				steps := fmt.Sprint(advice.Runs[0].Steps)
+				if strings.Contains(steps, "delete") || strings.Contains(steps, "refresh") || !strings.Contains(steps, awaitUnlock) {
+					t.Errorf("elsewhere is %t: %s", elsewhere, steps)
+				}
+			}
+		})
+	}
+}
+
+func TestStepsForAnotherMachineDoNotTakeAHeldLockForDead(t *testing.T) {
+	s := newScene(t)
+	s.lock("dev", s.start("pulumi", "/").Process.Pid)
+	status := withProvider(statusOf(s.run("a", "crashed", "dev")), "a", 77)
+	steps := NewSurvey(t.Context(), status, Sources{Elsewhere: true}, Scope{}).Advice().Runs[0].Steps
+	if len(steps) != 2 || !strings.Contains(steps[1].Why, "only if you know") {
+		t.Errorf("got %+v", steps)
+	}
+}
+
 func TestNoStepSuggestsAReapThatWouldLeaveTheProvider(t *testing.T) {
 	for want, systemWillEndIt := range map[string]bool{"reaperd explain 77": false, "sudo reaperd reap 77 --now": true} {
 		s := newScene(t)
 		s.lock("dev", deadPID)
 		s.checkpoint("dev")
 		status := withProvider(statusOf(s.run("a", "crashed", "dev")), "a", 77)
-		theirs := status.Processes[0]
+		theirs := status.Processes[1]
 		theirs.Verdict = "orphaned"
 		theirs.Action = "terminate"
 		theirs.Countdown = &report.Countdown{Phase: report.PhaseGrace, RemainingSeconds: 500}
-		status.Processes[0].Verdict = "protected"
+		status.Processes[1].Verdict = "protected"
 		daemon := &report.Daemon{System: true, DryRun: !systemWillEndIt}
 		status.Learn(&report.Status{Time: status.Time, Daemon: daemon, Processes: []report.Process{theirs}})
 		s.expect(s.advise(status, ""), "dev stale 0 [77]", want, unlock)
@@ -92,8 +144,8 @@ func TestNoStepEndsAProviderThatIsProtectedOrNotJudged(t *testing.T) {
 			s.lock("dev", deadPID)
 			s.checkpoint("dev")
 			status := withProvider(statusOf(s.run("a", "crashed", "dev")), "a", 77)
-			status.Processes[0].Verdict = verdict
-			status.Processes[0].Action = action
+			status.Processes[1].Verdict = verdict
+			status.Processes[1].Action = action
 			s.expect(s.advise(status, ""), "dev stale 0 [77]", "reaperd explain 77", unlock)
 		}
 	}
@@ -115,7 +167,7 @@ func TestStepsForAnotherMachineHoldNothingOfThisOne(t *testing.T) {
 func TestAWorkingChildIsWaitedForAndNeverEnded(t *testing.T) {
 	s := newScene(t)
 	status := withProvider(statusOf(s.run("a", "crashed", "dev")), "a", 77)
-	status.Processes[0].Guard = verdict.NotWorking
+	status.Processes[1].Guard = verdict.NotWorking
 	status.Processes = append(status.Processes, report.Process{Subject: report.Subject{PID: 78, Run: "a", Role: "child"}, Working: "it writes a file"})
 	s.expect(s.advise(status, ""), "dev none 0 [77 78]")
 }
@@ -404,5 +456,20 @@ func TestAnotherBackendAtAContainersPathDoesNotPassForItsOwn(t *testing.T) {
 		if isUnchecked == isCreatedLater || (isCreatedLater && len(listed) > 0) {
 			t.Errorf("%s: got %+v", name, listed)
 		}
+	}
+}
+
+func TestAContainersStackIsNotReadFromTheFolderThatHasItsPathHere(t *testing.T) {
+	s := newScene(t)
+	lock := s.lock("dev", deadPID)
+	s.checkpoint("dev", "creating")
+	s.store(Record{
+		Version: recordVersion, Run: s.run("a", "crashed", "dev"), Seen: time.Now(), Completed: true,
+		Evidence: tool.Evidence{Executed: true, Exit: tool.Exit{Known: true, Signal: 9}, OtherFolder: true},
+	})
+	s.expect(s.advise(statusOf(), ""), "dev unknown 0 []", dismiss)
+	result, _ := s.unlock(Unlocker{Force: true}, statusOf(), Scope{})
+	if !exists(lock) || result.Stack.NotChecked != tool.ErrHidden.Error() {
+		t.Errorf("got %+v", result)
 	}
 }

@@ -1,7 +1,9 @@
 package recovery
 
 import (
+	"encoding/json"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -44,5 +46,36 @@ func TestTheDamageOfARemoteStackIsWhatACommandLastFound(t *testing.T) {
 		told[0].Checked = time.Now()
 		tracker.Learn(callerUID, told)
 		observeUntil(t, tracker, nil, "the lock to be "+lock, hasDamage(lock, 2, lock == report.LockStale))
+	}
+}
+
+func TestAPresumedLockIsStoredAsSuchAndIsNeverCalledUnlockable(t *testing.T) {
+	s := newScene(t)
+	orphans, _ := s.orphansBesideLock()
+	s.store(orphans)
+	s.record(statusOf())
+	stored := s.stored()
+	if len(stored) != 1 || stored[0].Found != (Found{Lock: report.LockUnknown, Presumed: true}) {
+		t.Fatalf("got %+v", stored)
+	}
+	if result, _ := s.unlock(Unlocker{Force: true}, statusOf(), Scope{}); result.Done || !result.NeedsWord {
+		t.Errorf("once the record is read again: %+v", result)
+	}
+
+	// A daemon that cannot read the backend goes by the stored reading alone. Older records lack the field.
+	for found, isPresumed := range map[string]bool{`{"lock":"unknown","presumed":true}`: true, `{"lock":"unknown"}`: false} {
+		s := newScene(t)
+		record := s.killedRemotely()
+		s.must(json.Unmarshal([]byte(found), &record.Found))
+		record.Outcome = Damaged
+		record.Checked = time.Now()
+		s.store(record)
+		observeUntil(t, s.newTracker(), nil, "the reading "+found, func(status *report.Status) bool {
+			if !hasDamage(report.LockUnknown, 0, false)(status) {
+				return false
+			}
+			damage := status.Runs[0].Damage
+			return damage.Presumed == isPresumed && strings.Contains(damage.Summary, presumedLockWords) == isPresumed
+		})
 	}
 }

@@ -220,7 +220,8 @@ func (l *ledger) noteOvertaking(later *Record) {
 		return
 	}
 	for _, earlier := range l.records {
-		if !earlier.isRunning() && earlier.Run.Started.Before(later.Run.Started) && tool.SurelyShareStack(&earlier.Run, &later.Run) {
+		sameStack := tool.SurelyShareStack(&earlier.Run, &later.Run) && earlier.OtherFolder == later.OtherFolder
+		if !earlier.isRunning() && earlier.Run.Started.Before(later.Run.Started) && sameStack {
 			l.change(earlier, func() { earlier.Overtaken = true })
 		}
 	}
@@ -246,12 +247,12 @@ func (l *ledger) close(r *Record, now time.Time) {
 	r.abandoned = false
 }
 
-// incomplete returns the runs to which their tool has yet to add what the user's files say.
-func (l *ledger) incomplete() []report.Run {
-	var found []report.Run
+// incomplete returns copies of the records to which their tool has yet to add what the user's files say.
+func (l *ledger) incomplete() []Record {
+	var found []Record
 	for _, r := range l.records {
 		if !r.Completed && r.listed {
-			found = append(found, r.Run)
+			found = append(found, *r)
 		}
 	}
 	return found
@@ -270,6 +271,7 @@ func (l *ledger) complete(found completion) {
 		r.Run.Project = cmp.Or(r.Run.Project, run.Project)
 		r.Run.Stack = cmp.Or(r.Run.Stack, run.Stack)
 		r.BackendHidden = found.isHidden
+		r.OtherFolder = found.otherFolder
 		r.Completed = true
 	})
 	l.noteOvertaking(r)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/tool"
+	"github.com/reaperd/reaperd/internal/tool/storage"
 	"github.com/reaperd/reaperd/internal/tool/tools"
 )
 
@@ -114,18 +115,24 @@ func mayLock(run *report.Run) bool {
 
 // completion is what the user's files add to a run.
 type completion struct {
-	run      report.Run
-	isHidden bool
+	run                   report.Run
+	isHidden, otherFolder bool
 }
 
-func completionOf(run report.Run) completion {
-	run = tools.Of(&run).Complete(run)
-	if run.State != report.RunRunning || run.Backend.Kind != report.BackendFile {
-		return completion{run: run}
+func completionOf(r *Record) completion {
+	found := completion{run: tools.Of(&r.Run).Complete(r.Run)}
+	if found.run.Backend.Kind != report.BackendFile {
+		return found
 	}
-	// A container's folder is missing here, or the same path leads to another one, which lacks the stack.
-	_, err := tools.Of(&run).InFlight(run)
-	return completion{run: run, isHidden: errors.Is(err, fs.ErrNotExist)}
+	// A container's folder is missing here, or the same path leads to another one, which may lack the stack.
+	witness := r.FirstPlugin
+	if r.isRunning() {
+		witness = r.Run.EnginePID
+		_, err := tools.Of(&found.run).InFlight(found.run)
+		found.isHidden = errors.Is(err, fs.ErrNotExist)
+	}
+	found.otherFolder = storage.Folder{Path: found.run.Backend.Path, UID: r.Run.UID}.IsAnotherFor(witness)
+	return found
 }
 
 // mayRead reports whether the caller may examine that user's stacks. Root may examine everyone's, and any other user
@@ -146,6 +153,7 @@ func (r *Record) merge(theirs *Record) {
 		r.Run.Backend = theirs.Run.Backend
 		r.Run.Organization = theirs.Run.Organization
 		r.BackendHidden = theirs.BackendHidden
+		r.OtherFolder = theirs.OtherFolder
 		r.Completed = true
 	}
 	r.Run.Project = cmp.Or(r.Run.Project, theirs.Run.Project)

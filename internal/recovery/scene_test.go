@@ -118,7 +118,16 @@ func (s *scene) remoteRun(id, state string) report.Run {
 	return run
 }
 
-func statusOf(runs ...report.Run) *report.Status { return &report.Status{Runs: runs} }
+// statusOf shows the runs. A run of Pulumi in a folder has a program, which shows that it got past the lock.
+func statusOf(runs ...report.Run) *report.Status {
+	status := &report.Status{Runs: runs}
+	for _, run := range runs {
+		if run.Tool == "pulumi" && run.Backend.Kind == report.BackendFile {
+			withProgram(status, run.ID)
+		}
+	}
+	return status
+}
 
 func withProvider(status *report.Status, run string, pid int) *report.Status {
 	status.Processes = append(status.Processes, report.Process{Subject: report.Subject{PID: pid, Run: run, Role: "provider"}})

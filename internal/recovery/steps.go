@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"errors"
 	"fmt"
 	"os/user"
 	"slices"
@@ -16,6 +17,13 @@ import (
 )
 
 const findLostWork = "See in the cloud what the deploy created, and import it or delete it. A refresh cannot find it"
+
+const lookInContainer = "In the deploy's container, or in one with the same volumes, run `reaperd recover` in the project's folder, and take its steps"
+
+// awaitUnlock takes the place of the steps that repair the state, while a lock may be that of a live deploy. What is
+// pending may then be that deploy's work, which those steps would have the person delete.
+const awaitUnlock = "While the stack is locked, change nothing in your cloud, since another deploy may be at work there. " +
+	"Once it is unlocked, get the remaining steps"
 
 // stepWriter puts a finding's steps in order. The order matters: unlocking while a provider is still creating lets the next
 // update create the same resource again.
@@ -34,39 +42,63 @@ func (w stepWriter) steps() []report.Step {
 			Command: w.reaperd("interrupt", strconv.Itoa(w.abandoned.EnginePID)),
 		}}
 	}
-	steps := slices.Concat(w.awaitChildren(), w.awaitProviders(), w.unlock())
+	steps := slices.Concat(w.awaitChildren(), w.awaitProviders())
+	if errors.Is(w.Unchecked, tool.ErrHidden) {
+		// On this machine, any command that names the backend's path would reach another stack, or none.
+		return append(steps, report.Step{Why: lookInContainer}, w.dismissStep())
+	}
+	steps = append(steps, w.unlock()...)
 	held := w.LockIn(report.LockHeld)
 	if held != nil {
 		return append(steps, report.Step{Why: "Leave the live lock alone, and look again when its deploy has finished", Command: w.reaperd("recover")})
 	}
-	if w.lostWork {
+	switch {
+	case w.LockIn(report.LockUnknown) != nil && (w.lostWork || len(w.Settle) > 0):
+		return append(steps, w.asOwner([]report.Step{{Why: awaitUnlock, Command: w.recoverCommand()}})...)
+	case w.lostWork:
 		steps = append(steps, report.Step{Why: findLostWork})
 	}
 	steps = append(steps, w.asOwner(w.Settle)...)
 	if (w.lostWork || w.notChecked() != nil) && len(w.records) > 0 {
-		why := "When you are done, dismiss this reminder, since reaperd cannot tell by itself"
-		steps = append(steps, report.Step{Why: why, Command: w.reaperd("recover", "--dismiss", w.name())})
+		steps = append(steps, w.dismissStep())
 	}
 	return steps
 }
 
+func (w stepWriter) dismissStep() report.Step {
+	const why = "When you are done, dismiss this reminder, since reaperd cannot tell by itself"
+	return report.Step{Why: why, Command: w.reaperd("recover", "--dismiss", w.name())}
+}
+
 // stepsElsewhere are for a person who has neither this machine's processes, nor its records, nor a state that it never saved.
 func (w stepWriter) stepsElsewhere() []report.Step {
+	if errors.Is(w.Unchecked, tool.ErrHidden) {
+		return []report.Step{{Why: lookInContainer}}
+	}
 	steps := []report.Step{{Why: "Wait until the machine that ran it has gone, or has finished. Then go to the project's folder in a checkout of your own"}}
 	for _, lock := range w.Locks {
-		// The lock of an update that was still running is dead too, once its machine has gone.
 		if lock.ID != "" && (lock.State != report.LockUnknown || lock.Suspected) {
-			why := "Remove this lock if it is still there, and no other"
-			if lock.State == report.LockUnknown {
-				why = "Remove this lock, but only if you know that the deploy which took it is dead"
+			// A held lock may be that of another job, on a runner that outlasts this one.
+			why := "Remove this lock, but only if you know that the deploy which took it is dead"
+			if lock.State == report.LockStale {
+				why = "Remove this lock if it is still there, and no other"
 			}
 			unlock := w.reaperd("unlock", w.name(), tool.Option("--lock", "--lock", lock.ID))
 			steps = append(steps, report.Step{Why: why, Command: strings.Join(append(slices.Clone(w.Environment), unlock), " ")})
 		}
 	}
 	steps = append(steps, w.UnlockByHand...)
+	mayBeInUse := w.LockIn(report.LockUnknown) != nil || w.LockIn(report.LockHeld) != nil
+	mustWait := mayBeInUse && w.State.Pending > 0
+	if mustWait {
+		recoverThere := append(slices.Clone(w.Environment), w.reaperd("recover", w.name()))
+		steps = append(steps, report.Step{Why: awaitUnlock, Command: strings.Join(recoverThere, " ")})
+	}
 	if w.lostWork || w.Unsaved != "" || w.abandoned != nil {
-		steps = append(steps, report.Step{Why: findLostWork})
+		steps = append(steps, report.Step{Why: findLostWork}) // The other machine has no record that would tell of it.
+	}
+	if mustWait {
+		return steps
 	}
 	return append(steps, w.Settle...)
 }
@@ -183,7 +215,7 @@ func (w stepWriter) unlock() []report.Step {
 		case lock.State == report.LockStale:
 			steps = append(steps, w.unlockStep("Remove the lock that the crashed deploy left", lock))
 		case lock.Presumed:
-			why := "Remove the lock, if it is the crashed deploy's. To find out, this asks you which command crashed"
+			why := "Remove the lock, if it is the crashed deploy's. To find out, this asks you about the command that crashed"
 			steps = append(steps, w.unlockStep(why, lock))
 		case lock.State == report.LockUnknown && lock.ID != "" && (lock.Suspected || !w.HasLockLeftBehind()):
 			why := "Remove the lock, but only if you know that the deploy which took it is dead"
@@ -219,13 +251,30 @@ func (w stepWriter) unlockCommand(lock *tool.Lock) string {
 		return w.reaperd("unlock", w.name())
 	}
 	if lock != nil && lock.Presumed {
-		return w.fullUnlockCommand(nil) // Naming the lock would skip the question of which command crashed.
+		return w.fullUnlockCommand(nil) // Naming the lock would skip the question about the command that crashed.
 	}
 	return w.fullUnlockCommand(lock)
 }
 
 // fullUnlockCommand names the folder, the backend and the lock, and so depends on no record.
 func (w stepWriter) fullUnlockCommand(lock *tool.Lock) string {
+	lockFlag := ""
+	if lock != nil {
+		lockFlag = tool.Option("--lock", "--lock", lock.ID)
+	}
+	return w.inProject("unlock", w.name(), lockFlag)
+}
+
+// recoverCommand returns a `reaperd recover` that finds the stack again, which without a record needs the project's folder.
+func (w stepWriter) recoverCommand() string {
+	if isCaller(w.Run.UID) && w.need == needsAnnouncing && len(w.records) > 0 {
+		return w.reaperd("recover", w.name())
+	}
+	return w.inProject("recover", w.name())
+}
+
+// inProject gives a command of reaperd's own that first changes to the project's folder and sets the backend's variables.
+func (w stepWriter) inProject(arguments ...string) string {
 	var words []string
 	if (storage.Folder{Path: w.Run.Directory, UID: w.Run.UID}).Has("") {
 		words = []string{"cd", tool.Quote(w.Run.Directory), "&&"}
@@ -233,11 +282,7 @@ func (w stepWriter) fullUnlockCommand(lock *tool.Lock) string {
 	if !isCaller(w.Run.UID) {
 		w.config = "" // That user has a policy of their own.
 	}
-	lockFlag := ""
-	if lock != nil {
-		lockFlag = tool.Option("--lock", "--lock", lock.ID)
-	}
-	return strings.Join(slices.Concat(words, w.Environment, []string{w.reaperd("unlock", w.name(), lockFlag)}), " ")
+	return strings.Join(slices.Concat(words, w.Environment, []string{w.reaperd(arguments...)}), " ")
 }
 
 // asOwner wraps each command in sudo if the stack is another user's. The commands run that user's providers and

@@ -128,8 +128,8 @@ func (s *Survey) gather(machine *machine) {
 	for uid, l := range s.ledgers {
 		l.absorb(sightings[uid], s.now)
 		machine.noteSelfViews(l)
-		for _, run := range l.incomplete() {
-			l.complete(completionOf(run))
+		for _, r := range l.incomplete() {
+			l.complete(completionOf(&r))
 		}
 	}
 }

@@ -266,8 +266,8 @@ func (t *Tracker) review(user *tracked) bool {
 	t.mu.Lock()
 	incomplete := user.incomplete()
 	t.mu.Unlock()
-	for _, run := range incomplete {
-		completed := completionOf(run)
+	for _, r := range incomplete {
+		completed := completionOf(&r)
 		t.mu.Lock()
 		user.complete(completed)
 		t.mu.Unlock()

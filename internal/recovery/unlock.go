@@ -56,14 +56,14 @@ func (u Unlocker) Run(ctx context.Context) (results []report.Unlocking, notes []
 	if len(survey.findings) == 0 && (survey.scope.Name != "" || len(survey.problems) > 0) {
 		return nil, nil, survey.whyNoStack()
 	}
-	changed := false
+	// Even after a no, the steps must come from a new survey. A teammate may have begun a deploy while the question was open.
+	mayHaveChanged := slices.ContainsFunc(plans, func(p plan) bool { return p.Refusal == "" })
 	for i := range plans {
 		if err := u.carryOut(ctx, &plans[i]); err != nil {
 			return resultsOf(plans[:i], survey), nil, err
 		}
-		changed = changed || plans[i].Done
 	}
-	if changed {
+	if mayHaveChanged {
 		survey, err = u.Survey()
 	}
 	if err != nil {
@@ -134,7 +134,9 @@ func (u Unlocker) planFor(survey *Survey, f *finding, lock *tool.Lock) plan {
 	case lock.State == report.LockStale:
 		p.Proof = lock.Proof
 	case p.NeedsWord:
-		p.Proof = "it fits the orphans of a crashed command, and the user said that this command takes a lock"
+		p.Proof = lock.Proof
+		p.Doubt = lock.Doubt
+		p.Question = lock.Question
 	default:
 		p.Proof = "it was named with --lock"
 	}
@@ -185,9 +187,11 @@ func (u Unlocker) carryOut(ctx context.Context, p *plan) error {
 			return err
 		}
 	case p.NeedsWord:
-		p.Refusal = "reaperd did not see which command crashed, and after a preview or a watch this lock would be someone else's. " +
-			"Run unlock at a terminal without --yes, where it asks, or name the lock with --lock once you are sure. " +
-			"In a script, deploy under `reaperd exec` or the daemon, so that reaperd sees the command"
+		p.Refusal = "its lock is not proved dead: " + p.lock.Reason + ". " +
+			"Run unlock at a terminal without --yes, where it asks, or name the lock with --lock once you are sure"
+		if p.finding.Run.EnginePID == 0 {
+			p.Refusal += ". In a script, deploy under `reaperd exec` or the daemon, so that reaperd sees the command"
+		}
 		return nil
 	case p.Risk != "" && !u.Force:
 		p.Refusal = p.Risk + ", so the next deploy could create something twice"
@@ -234,7 +238,7 @@ func (u Unlocker) confirm(p *plan) error {
 		return err
 	}
 	for _, fresh := range u.plans(survey) {
-		asksTheSame := fresh.Risk == p.Risk && fresh.Uploads == p.Uploads && fresh.NeedsWord == p.NeedsWord
+		asksTheSame := fresh.Risk == p.Risk && fresh.Uploads == p.Uploads && fresh.Doubt == p.Doubt
 		if isSameStack(p.finding, fresh.finding) && isSameLock(p.lock, fresh.lock) && asksTheSame {
 			*p = fresh
 			return nil
@@ -254,7 +258,8 @@ func isSameLock(a, b *tool.Lock) bool {
 
 func isSameStack(a, b *finding) bool {
 	sameName := a.Run.Organization == b.Run.Organization && a.Run.Project == b.Run.Project && a.Run.Stack == b.Run.Stack
-	return sameName && a.Run.UID == b.Run.UID && a.Run.Tool == b.Run.Tool && a.Backend == b.Backend
+	sameBackend := a.Backend == b.Backend && a.Run.OtherFolder == b.Run.OtherFolder
+	return sameName && sameBackend && a.Run.UID == b.Run.UID && a.Run.Tool == b.Run.Tool
 }
 
 func (p *plan) historyLine(outcome report.Outcome) report.Action {

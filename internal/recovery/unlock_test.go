@@ -48,13 +48,19 @@ func TestWhatUnlockRefuses(t *testing.T) {
 			withProvider(status, "a", 77)
 		}, false},
 		"a working child, even by force": {Unlocker{Force: true}, func(_ *scene, status *report.Status) {
-			status.Processes = []report.Process{{Subject: report.Subject{PID: 78, Run: "a"}, Working: "it writes a file"}}
+			status.Processes = append(status.Processes, report.Process{Subject: report.Subject{PID: 78, Run: "a"}, Working: "it writes a file"})
 		}, false},
 		"no proof, even by force": {Unlocker{Force: true}, func(_ *scene, status *report.Status) { status.Runs = nil }, false},
 		"no proof but one's word": {Unlocker{LockID: fmt.Sprint(deadPID)}, func(_ *scene, status *report.Status) { status.Runs = nil }, true},
 		"a live lock, on one's word": {Unlocker{Force: true, LockID: fmt.Sprint(deadPID)}, func(_ *scene, status *report.Status) {
 			status.Runs[0].State = report.RunRunning
 		}, false},
+		"a run that was seen with no program, even by force": {Unlocker{Force: true}, func(_ *scene, status *report.Status) {
+			status.Processes = nil
+		}, false},
+		"a run that was seen with no program, if agreed": {Unlocker{Confirm: agree}, func(_ *scene, status *report.Status) {
+			status.Processes = nil
+		}, true},
 		"a dry run": {Unlocker{DryRun: true}, nil, false},
 		"a no":      {Unlocker{Confirm: func(report.Unlocking) (bool, error) { return false, nil }}, nil, false},
 	} {
@@ -93,6 +99,22 @@ func TestALockThatChangesHandsDuringTheQuestionStays(t *testing.T) {
 	result, history := s.unlock(Unlocker{Confirm: confirm}, statusOf(s.run("a", "crashed", "dev")), Scope{})
 	if result.Done || result.Unlocked || !exists(retry) || len(history) > 0 {
 		t.Errorf("got %+v and %+v", result, history)
+	}
+}
+
+func TestTheStepsAfterAQuestionKnowOfADeployThatBeganDuringIt(t *testing.T) {
+	for _, answer := range []bool{false, true} {
+		s := newScene(t)
+		lock := s.lock("dev", deadPID)
+		s.checkpoint("dev", "creating")
+		confirm := func(report.Unlocking) (bool, error) {
+			s.lockFrom("other", "dev", 7, time.Now())
+			return answer, os.Remove(lock)
+		}
+		result, _ := s.unlock(Unlocker{Confirm: confirm}, statusOf(s.run("a", "crashed", "dev")), Scope{})
+		if result.Remains == nil || result.Remains.Lock.ID != "7" || strings.Contains(fmt.Sprint(result.Remains.Steps), "delete") {
+			t.Errorf("after the answer %t: %+v", answer, result.Remains)
+		}
 	}
 }
 
@@ -151,6 +173,21 @@ func TestAYesCountsOnlyWhileTheLockStandsAsItWasShown(t *testing.T) {
 				t.Errorf("got %+v, %v", results, err)
 			}
 		})
+	}
+}
+
+func TestTheQuestionSaysWhichCrashItIsAbout(t *testing.T) {
+	s := newScene(t)
+	orphans, _ := s.orphansBesideLock()
+	s.store(orphans)
+	var shown report.Unlocking
+	decline := func(plan report.Unlocking) (bool, error) {
+		shown = plan
+		return false, nil
+	}
+	s.unlock(Unlocker{Confirm: decline}, statusOf(), Scope{})
+	if !strings.Contains(shown.Doubt, shown.Removes.Taken.Local().Format(time.TimeOnly)) || !strings.Contains(shown.Question, "`pulumi up`") {
+		t.Errorf("got %+v", shown)
 	}
 }
 

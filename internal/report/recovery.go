@@ -64,8 +64,8 @@ type Lock struct {
 	PID  int    `json:"pid,omitempty"`
 	// Reason says why the state is unknown.
 	Reason string `json:"reason,omitempty"`
-	// Presumed is set for a lock of unknown state that fits the orphans of a crashed command. It is dead if that command
-	// was one that takes a lock, which only a person can say.
+	// Presumed is set for a lock of unknown state that fits a crashed command. It is dead if that command took a lock,
+	// which only a person can say.
 	Presumed bool `json:"-"`
 }
 
@@ -95,8 +95,9 @@ type Unlocking struct {
 	// Removes is the lock to remove, or nil, and Proof says why it may go.
 	Removes *Lock
 	Proof   string
-	// NeedsWord is set if the proof holds only once a person has said that the crashed command takes a lock.
-	NeedsWord bool
+	// NeedsWord is set if the proof holds only once a person has said yes to Question. Doubt tells them why it is asked.
+	NeedsWord       bool
+	Doubt, Question string
 	// Uploads is the file of the state to save, if there is one.
 	Uploads string
 	// Risk says why the next deploy could create something twice.

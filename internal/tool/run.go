@@ -37,6 +37,9 @@ type Evidence struct {
 	// PluginsStarted is when the oldest of its latest plugins started. A preview and the update after it each start their own.
 	PluginsStarted time.Time `json:"plugins_started,omitzero"`
 
+	// OtherFolder is set if the path of its backend led it to another folder than it leads reaperd to, as in a container.
+	OtherFolder bool `json:"other_folder,omitempty"`
+
 	// Exit is how its engine ended, where the kernel told.
 	Exit Exit `json:"exit,omitzero"`
 	// LeftWorker is set when a program or a provider outlived its engine.

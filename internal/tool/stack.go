@@ -46,8 +46,10 @@ type Stack struct {
 // Lock is one claim on a stack, with the verdict on it.
 type Lock struct {
 	report.Lock
-	// RunID names the run that a stale or a presumed lock belongs to. Proof says what shows that, for a stale one.
+	// RunID names the run that a stale or a presumed lock belongs to. Proof says what shows that.
 	RunID, Proof string
+	// Question is set for a presumed lock, whose Proof holds only after a person's yes. Doubt tells them why it is asked.
+	Doubt, Question string
 	// Suspected is set for a lock of unknown state that may well have been left by one of the stack's runs.
 	Suspected bool
 	// Object is the lock as it was read from a folder or a bucket.

@@ -99,7 +99,7 @@ func printJobStack(p *terminal.Printer, job *report.Job, stack *report.StackReco
 	switch {
 	case !stack.Checked:
 		indented(p, "If credentials were missing: the Action has only those of earlier steps, of the job's `env` and of its own `env`.")
-	case at >= 0 && job.Unlockings[at].Risk != "" && !job.Forced:
+	case at >= 0 && job.Unlockings[at].Risk != "" && !job.Forced && !job.Unlockings[at].NeedsWord:
 		indented(p, "Not unlocked: %s, so the next deploy could create something twice.", job.Unlockings[at].Risk)
 	case at >= 0:
 		indented(p, "Not unlocked: %s.", job.Unlockings[at].Refusal)

@@ -55,7 +55,7 @@ func indented(p *terminal.Printer, format string, args ...any) {
 	p.Flow("  ", "", terminal.Span{Text: fmt.Sprintf(format, args...)})
 }
 
-func printStackTrouble(p *terminal.Printer, stack *report.StackRecovery) {
+func printStackTitle(p *terminal.Printer, stack *report.StackRecovery) {
 	title := stackLabel(stack)
 	if stack.Directory != "" {
 		title += " in " + stack.Directory
@@ -67,6 +67,10 @@ func printStackTrouble(p *terminal.Printer, stack *report.StackRecovery) {
 	if stack.Backend != "" {
 		p.Linef("  Backend: %s", stack.Backend)
 	}
+}
+
+func printStackTrouble(p *terminal.Printer, stack *report.StackRecovery) {
+	printStackTitle(p, stack)
 	indented(p, "%s", stack.Summary)
 	shown := stack.Pending[:min(mostPendingShown, len(stack.Pending))]
 	for _, pending := range shown {
@@ -114,15 +118,14 @@ func PrintUnlockPlan(p *terminal.Printer, plan *report.Unlocking) {
 		indented(p, "Take care: %s, so the next deploy could create something twice.", plan.Risk)
 	}
 	if plan.NeedsWord {
-		indented(p, "reaperd did not see which command crashed. `pulumi preview` and `pulumi watch` take no lock, "+
-			"so after one of those, this lock belongs to someone else. If you are not sure, answer no.")
+		indented(p, "%s If you are not sure, answer no.", plan.Doubt)
 	}
 }
 
 // UnlockQuestion is the question that follows the plan.
 func UnlockQuestion(plan *report.Unlocking) string {
 	if plan.NeedsWord {
-		return "Was it `pulumi up`, `destroy`, `refresh` or `import`, without --preview-only?"
+		return plan.Question
 	}
 	return "Go ahead?"
 }
@@ -133,17 +136,22 @@ func PrintUnlockings(p *terminal.Printer, results []report.Unlocking, notes []st
 		p.Textf("No stack is known to be locked by a deploy that has died.")
 	}
 	for i := range results {
-		if i > 0 {
+		if i > 0 || (wasAsked && len(results) > 1) {
 			p.Linef("")
+		}
+		// Every question comes before the first result, so what is just above may be about another stack.
+		if wasAsked && len(results) > 1 && hasPlan(&results[i]) {
+			printStackTitle(p, &results[i].Stack)
 		}
 		printUnlocking(p, &results[i], wasAsked)
 	}
 	printRecoveryNotes(p, notes, len(results) > 0)
 }
 
+func hasPlan(result *report.Unlocking) bool { return result.Removes != nil || result.Uploads != "" }
+
 func printUnlocking(p *terminal.Printer, result *report.Unlocking, wasAsked bool) {
-	hasPlan := result.Removes != nil || result.Uploads != ""
-	if !wasAsked || !hasPlan {
+	if !wasAsked || !hasPlan(result) {
 		printStackTrouble(p, &result.Stack)
 	}
 	switch {

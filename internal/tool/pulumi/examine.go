@@ -19,6 +19,8 @@ type projectKey struct {
 	address, profile, region, endpoint, organization, project string
 	// directory is set only where it has to stand in for a backend or a project that is not known.
 	directory string
+	// otherFolder keeps a container's backend apart from the one that has its path here.
+	otherFolder bool
 }
 
 // projectRuns are the runs of one project in one backend.
@@ -46,6 +48,10 @@ func (Tool) Examine(ctx context.Context, runs []tool.Run, host tool.Host) []tool
 		}
 		if err != nil || run.Project == "" {
 			key = projectKey{address: key.address, endpoint: key.endpoint, directory: run.Directory}
+		}
+		if run.OtherFolder {
+			key.otherFolder = true
+			err = tool.ErrHidden
 		}
 		if byKey[key] == nil {
 			byKey[key] = &projectRuns{err: err}

@@ -71,10 +71,16 @@ func locateEngine(seen runs.Sighting) runs.Place {
 	place.Organization = stack.Organization
 	place.Project = stack.Project
 	place.Stack = stack.Stack
-	if slices.Contains(seen.Args, "--preview-only") || tool.IsTrue(variables["PULUMI_OPTION_PREVIEW_ONLY"]) {
+	if slices.ContainsFunc(seen.Args, isPreviewOnlyFlag) || tool.IsTrue(variables["PULUMI_OPTION_PREVIEW_ONLY"]) {
 		place.Phase = runs.PreviewOnly
 	}
 	return place
+}
+
+func isPreviewOnlyFlag(word string) bool {
+	flag, value, hasValue := strings.Cut(word, "=")
+	isOn, _ := strconv.ParseBool(value) // The CLI refuses to run with any other value.
+	return flag == "--preview-only" && (isOn || !hasValue)
 }
 
 // withProgram adds what the engine has told a program: Node and Python get that as flags, and the rest as variables.

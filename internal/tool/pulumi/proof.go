@@ -47,18 +47,17 @@ func (j lockJudge) judge(fields lockFields) tool.Lock {
 		lock.PID = pid
 		return lock
 	}
-	if run := j.deadRunThatFits(fields, recordFits); run != nil {
+	if run := j.deadRunThatFits(fields, recordProves); run != nil {
 		lock.State = report.LockStale
 		lock.RunID = run.ID
 		lock.Proof = fmt.Sprintf("it was taken by pid %d, which reaperd saw running and which is now gone", run.EnginePID)
 		return lock
 	}
+	if run := j.deadRunThatFits(fields, earlyRecordFits); run != nil {
+		return presumeByRecord(lock, run)
+	}
 	if run := j.deadRunThatFits(fields, j.orphansFit); run != nil {
-		lock.Presumed = true
-		lock.Suspected = true
-		lock.RunID = run.ID
-		lock.Reason = "it fits the orphans of a crashed command, but reaperd did not see which command that was, and a preview or a watch takes no lock"
-		return lock
+		return presumeByOrphans(lock, run)
 	}
 	lock.Suspected = slices.ContainsFunc(j.runs, func(run tool.Run) bool {
 		return mayHaveLeft(&run, fields.Timestamp) && !tool.Differ(run.Self.Host, fields.Hostname)
@@ -67,6 +66,33 @@ func (j lockJudge) judge(fields lockFields) tool.Lock {
 	if isThisHost(fields.Hostname) {
 		lock.Reason = "nothing proves that its deploy has died, since another machine or a container can have this host's name"
 	}
+	return lock
+}
+
+// momentForPerson is how a question gives the time of a command, so that a person who has had several crashes knows which is meant.
+const momentForPerson = "15:04:05 on 2 January"
+
+func presumeByRecord(lock tool.Lock, run *tool.Run) tool.Lock {
+	lock.Presumed = true
+	lock.Suspected = true
+	lock.RunID = run.ID
+	lock.Reason = "it fits a command that crashed, but reaperd did not see that command get as far as taking a lock"
+	lock.Doubt = fmt.Sprintf("reaperd saw `pulumi %s` start at %s, but not how far it got. If it died while it was starting, "+
+		"or asking for a passphrase, this lock belongs to someone else.", run.Operation, run.Started.Local().Format(momentForPerson))
+	lock.Question = "Had it printed a line such as `Previewing update` or `Updating`?"
+	lock.Proof = fmt.Sprintf("it names pid %d, which reaperd saw running and which is now gone, and the user said that it had begun its work", run.EnginePID)
+	return lock
+}
+
+func presumeByOrphans(lock tool.Lock, run *tool.Run) tool.Lock {
+	lock.Presumed = true
+	lock.Suspected = true
+	lock.RunID = run.ID
+	lock.Reason = "it fits the orphans of a crashed command, but reaperd did not see which command that was, and a preview or a watch takes no lock"
+	lock.Doubt = fmt.Sprintf("reaperd did not see which command crashed, only that it started at about %s. `pulumi preview` and "+
+		"`pulumi watch` take no lock, so after one of those, this lock belongs to someone else.", lock.Taken.Local().Format(momentForPerson))
+	lock.Question = "Was it `pulumi up`, `destroy`, `refresh` or `import`, without --preview-only?"
+	lock.Proof = "it fits the orphans of a crashed command, and the user said that this command takes a lock"
 	return lock
 }
 
@@ -118,23 +144,32 @@ func (j lockJudge) deadRunThatFits(lock lockFields, fits func(*tool.Run, lockFie
 	return nil
 }
 
-// recordFits reports whether the pid, the host name and the times in the run's record show that it took the lock.
+// recordFits reports whether the lock has the pid, the host name and the time of the run's record. A twin's lock has
+// those too. A twin is a CLI with the same pid and host name, in a container that reaperd cannot see into.
 func recordFits(run *tool.Run, lock lockFields) bool {
-	if run.EnginePID == 0 || cmp.Or(run.Self.PID, run.EnginePID) != lock.PID || tool.Differ(run.Self.Host, lock.Hostname) {
+	// A command such as `pulumi package add` has no operation. It starts providers, and takes no lock.
+	if run.EnginePID == 0 || run.Operation == "" {
+		return false
+	}
+	if cmp.Or(run.Self.PID, run.EnginePID) != lock.PID || tool.Differ(run.Self.Host, lock.Hostname) {
 		return false
 	}
 	// The CLI locks before it starts a program or a provider, so a lock that came later is not its own.
 	latest := cmp.Or(run.ExecutedAt, run.Ended, run.Seen)
-	if !isBetween(lock.Timestamp, run.Started.Add(-tool.ClockSlack), latest.Add(startRounding)) {
-		return false
-	}
-	// A CLI in another container can have the same pid. The remaining checks tell this run from such a twin.
-	if !run.Executed {
-		return !mayHaveBeenTurnedAway(run) && (run.Self.Host != "" || isThisHost(lock.Hostname))
-	}
-	// The run got past the lock, so it held the only one. If it exited by itself, it may have removed that lock, and
+	return isBetween(lock.Timestamp, run.Started.Add(-tool.ClockSlack), latest.Add(startRounding))
+}
+
+// recordProves reports whether the run's record shows that it took the lock.
+func recordProves(run *tool.Run, lock lockFields) bool {
+	// A run that got past the lock held the only one. If it exited by itself, it may have removed that lock, and
 	// this one could belong to a retry on a host whose clock is behind. A known host name rules that out.
-	return run.Self.Host != "" || !run.ExitedByItself()
+	return run.Executed && recordFits(run, lock) && (run.Self.Host != "" || !run.ExitedByItself())
+}
+
+// earlyRecordFits reports whether the lock fits a run that was never seen with a program or a provider. That is no
+// proof, since the run may have died before it came to the lock, while a twin took it.
+func earlyRecordFits(run *tool.Run, lock lockFields) bool {
+	return !run.Executed && recordFits(run, lock) && !mayHaveBeenTurnedAway(run) && (run.Self.Host != "" || isThisHost(lock.Hostname))
 }
 
 // mayHaveBeenTurnedAway reports whether a run that never executed may have ended because it found the stack locked. Such a CLI

@@ -134,7 +134,7 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 			c.run.Exit, c.run.EngineStart = tool.Exit{}, 77
 			c.processes[304] = proc.Process{ID: proc.ID{PID: 304, Start: 77}, Name: "pulumi"}
 		}, unknown},
-		"killed before it executed": {(*trial).neverExecute, stale},
+		"killed before it executed": {(*trial).neverExecute, presumed},
 		"turned away by its twin, on a kernel that does not tell": {func(c *trial) {
 			c.neverExecute()
 			c.run.Exit, c.run.State = tool.Exit{}, report.RunCrashed
@@ -147,7 +147,7 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		"gone after minutes in its compiler": {func(c *trial) {
 			c.neverExecute()
 			c.run.Exit, c.run.Ended = tool.Exit{}, c.run.Started.Add(3*time.Minute)
-		}, stale},
+		}, presumed},
 		"a twin's retry that came at once": {func(c *trial) { c.lock.Timestamp = c.run.ExecutedAt.Add(3 * time.Second) }, unknown},
 		"a retry in a container on a machine whose clock is behind": {func(c *trial) {
 			c.run.Exit, c.run.Self.Host, c.lock.Hostname = tool.Exit{Known: true, Code: 1}, "", "3f2a"
@@ -155,6 +155,7 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		"it failed, and could not remove its lock": {func(c *trial) { c.run.Exit = tool.Exit{Known: true, Code: 255} }, stale},
 
 		"a watch with the pid of its twin": {func(c *trial) { c.run.Operation = "watch" }, unknown},
+		"a command that is no deploy":      {func(c *trial) { c.run.Operation = "" }, unknown},
 
 		"orphans with their log":     {(*trial).orphansWithLog, presumed},
 		"orphans with no log":        {(*trial).forgetEngine, unknown},
@@ -243,6 +244,7 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 	} {
 		_, run := layOut(t, nil)
 		run.EnginePID, run.Started = 304, time.Now().Add(-time.Hour)
+		run.Operation = "up"
 		subject := run
 		tried := &trial{
 			t: t, processes: processes{}, stateWritten: run.Started.Add(4 * time.Second),
@@ -263,7 +265,7 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		if got.Presumed {
 			verdict += ", but presumed dead"
 		}
-		if verdict != c.want || (got.Proof != "") != (c.want == stale) {
+		if verdict != c.want || (got.Proof != "") != got.IsLeftBehind() || (got.Question != "") != got.Presumed {
 			t.Errorf("%s: got %+v, want %s", name, got, c.want)
 		}
 	}

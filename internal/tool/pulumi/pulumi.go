@@ -34,6 +34,9 @@ func (Tool) MayLock(run *report.Run) bool {
 
 // Complete fills in what it can find, and reports no error. Examine meets the same error later, and reports it.
 func (Tool) Complete(run report.Run) report.Run {
+	if hasHiddenLogin(&run) {
+		run.Backend.Home = "" // The login here would lead to a backend that the run never used.
+	}
 	completed, _ := complete(run)
 	return completed
 }
@@ -49,6 +52,9 @@ func (Tool) InFlight(run report.Run) (tool.State, error) {
 	}
 	if run.SkipsCheckpoints {
 		return tool.State{}, errors.New("with PULUMI_SKIP_CHECKPOINTS its checkpoint does not show what is under way")
+	}
+	if (storage.Folder{Path: run.Backend.Path, UID: run.UID}).IsAnotherFor(run.EnginePID) {
+		return tool.State{}, errors.New("its backend is a folder that only its container sees")
 	}
 	// A signal can rest on this answer, and a checkpoint that another user wrote is not known to be this update's.
 	folder, err := openSelfManaged(storage.Folder{Path: run.Backend.Path, UID: run.UID, OwnFilesOnly: true}, &run)

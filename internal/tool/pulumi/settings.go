@@ -91,6 +91,19 @@ func configuredAddress(run *report.Run, found project) (string, error) {
 	return cmp.Or(login.Current, run.Backend.URL, defaultCloud), nil
 }
 
+// hasHiddenLogin reports whether a live run takes its backend from a login that is not the one at the same path here.
+func hasHiddenLogin(run *report.Run) bool {
+	if run.Backend.Kind != "" || run.State != report.RunRunning {
+		return false
+	}
+	folder := storage.Folder{Path: cmp.Or(run.Backend.Login, run.Backend.Home), UID: run.UID}
+	if !folder.IsAnotherFor(run.EnginePID) {
+		return false
+	}
+	found, err := findProject(run.Directory, run.UID)
+	return err != nil || found.address == ""
+}
+
 func changedSinceStart(file storage.Object, run *report.Run) bool {
 	allowed := time.Second // A run without an engine is dated by its first plugin, which came after those writes.
 	if run.EnginePID != 0 {

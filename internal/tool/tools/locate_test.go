@@ -71,6 +71,8 @@ func TestThePlaceOfAPulumiRun(t *testing.T) {
 		"the stack's variable":              {up("PULUMI_STACK=dev"), onStack},
 		"an organization":                   {sighting("", "pulumi up -s acme/dev"), func(p *runs.Place) { p.Organization, p.Stack = "acme", "dev" }},
 		"no checkpoints":                    {up("PULUMI_SKIP_CHECKPOINTS=true"), func(p *runs.Place) { p.SkipsCheckpoints = true }},
+		"only a preview, with a value":      {sighting("", "pulumi destroy --preview-only=true"), func(p *runs.Place) { p.Phase = runs.PreviewOnly }},
+		"more than a preview":               {sighting("", "pulumi destroy --preview-only=false"), func(*runs.Place) {}},
 		"only a preview":                    {sighting("", "pulumi refresh --preview-only"), func(p *runs.Place) { p.Phase = runs.PreviewOnly }},
 		"another event log":                 {sighting("", "pulumi up --event-log /tmp/eventlog.json"), func(*runs.Place) {}},
 		"a nested CLI keeps its folder":     {up("PULUMI_ROOT_DIRECTORY=/outer"), func(*runs.Place) {}},
