@@ -52,6 +52,16 @@ func (r *row) woke(sampled proc.Sampled) {
 	r.sampled = sampled
 }
 
+func tally(runs, rests uint64) proc.Tally { return proc.Tally{Runs: runs, Rests: rests} }
+
+func refusals(samples, changes proc.Tally) proc.Sampled {
+	return proc.Sampled{Samples: samples, FailedConnections: changes}
+}
+
+func renames(samples, changes proc.Tally) proc.Sampled {
+	return proc.Sampled{Samples: samples, FolderChanges: changes}
+}
+
 // ran makes the process an hour old, with that use of the CPU.
 func (r *row) ran(shareOfCore, shareInKernel float64) {
 	r.Age = time.Hour
@@ -102,16 +112,25 @@ func TestWhatCountsAsWork(t *testing.T) {
 			r.Age += time.Minute
 			r.reads = proc.IOCount{Calls: 4, Bytes: 44}
 		}, ""},
-		"a timer":               {func(_ *world, _ deployment, r *row) { r.runTime++ }, ""},
-		"a short connection":    {func(_ *world, _ deployment, r *row) { r.sampled.Openings++ }, "short connections"},
-		"refused connections":   {func(_ *world, _ deployment, r *row) { r.woke(proc.Sampled{Runs: 4, RunsWithFailedConnection: 2}) }, "refused"},
-		"a neighbour's refusal": {func(_ *world, _ deployment, r *row) { r.woke(proc.Sampled{Runs: 40, RunsWithFailedConnection: 2}) }, ""},
-		"slow renames":          {func(_ *world, _ deployment, r *row) { r.woke(proc.Sampled{Runs: 4, RunsWithFolderChange: 4}) }, "its folder"},
-		"an editor's save":      {func(_ *world, _ deployment, r *row) { r.woke(proc.Sampled{Runs: 40, RunsWithFolderChange: 2}) }, ""},
+		"a timer":                        {func(_ *world, _ deployment, r *row) { r.runTime++ }, ""},
+		"a short connection":             {func(_ *world, _ deployment, r *row) { r.sampled.Openings++ }, "short connections"},
+		"refused connections":            {func(_ *world, _ deployment, r *row) { r.woke(refusals(tally(4, 200), tally(2, 0))) }, "refused"},
+		"refusals among busy neighbours": {func(_ *world, _ deployment, r *row) { r.woke(refusals(tally(4, 200), tally(4, 190))) }, "refused"},
+		"refusals beside a quick timer":  {func(_ *world, _ deployment, r *row) { r.woke(refusals(tally(100, 400), tally(5, 1))) }, "refused"},
+		"a refusal that is counted late": {func(_ *world, _ deployment, r *row) { r.sampled = refusals(tally(1, 200), tally(1, 0)) }, "refused"},
+		"a neighbour's refusals":         {func(_ *world, _ deployment, r *row) { r.woke(refusals(tally(40, 400), tally(4, 20))) }, ""},
+		"one coincidence":                {func(_ *world, _ deployment, r *row) { r.woke(refusals(tally(40, 2000), tally(1, 0))) }, ""},
+		"a timer that never rests":       {func(_ *world, _ deployment, r *row) { r.woke(refusals(tally(400, 0), tally(20, 0))) }, ""},
+		"slow renames":                   {func(_ *world, _ deployment, r *row) { r.woke(renames(tally(4, 200), tally(4, 0))) }, "its folder"},
+		"an editor's saves":              {func(_ *world, _ deployment, r *row) { r.woke(renames(tally(40, 400), tally(2, 15))) }, ""},
 		"a spin among busy neighbours": {func(_ *world, _ deployment, r *row) {
 			r.ran(1, 0)
-			r.woke(proc.Sampled{Runs: 40, RunsWithFailedConnection: 40, RunsWithFolderChange: 40})
+			r.woke(refusals(tally(40, 3), tally(40, 3)))
 		}, ""},
+		"fast renames by an interpreter": {func(_ *world, _ deployment, r *row) {
+			r.ran(1, 0.5)
+			r.woke(renames(tally(40, 0), tally(40, 0)))
+		}, "its folder"},
 		"fast renames":                   {func(_ *world, _ deployment, r *row) { r.ran(1, 0.9) }, "kernel"},
 		"fast renames on a crowded host": {func(_ *world, _ deployment, r *row) { r.ran(0.1, 0.9) }, "kernel"},
 		"a spin on a system call":        {func(_ *world, _ deployment, r *row) { r.ran(1, 0.65) }, ""},
@@ -228,7 +247,16 @@ func TestSilentStepOfAScriptWaitsOnlyOnce(t *testing.T) {
 	}
 }
 
-func TestOnlyAChildThatWakesAndShowsNoWorkIsSampled(t *testing.T) {
+func TestRetriesCountAfterALongComputation(t *testing.T) {
+	w, d := crashed(t, "")
+	child := w.quietChild(d.program, "job")
+	child.ran(1, 0)
+	w.look()
+	w.pass(time.Minute, func() { child.woke(refusals(tally(4, 200), tally(4, 0))) })
+	w.expectGuarded(child, "not-working")
+}
+
+func TestOnlyAChildThatShowsNoWorkIsSampled(t *testing.T) {
 	w, d := crashed(t, "")
 	asleep, waking, working := w.quietChild(d.program, "job"), w.quietChild(d.program, "job"), w.quietChild(d.program, "job")
 	w.pass(2*time.Minute, func() {
@@ -238,7 +266,7 @@ func TestOnlyAChildThatWakesAndShowsNoWorkIsSampled(t *testing.T) {
 		d.esbuild.runTime++
 	})
 	for _, r := range []*row{asleep, waking, working, d.esbuild} {
-		if got := w.finding(r).NeedsSampling; got != (r == waking) {
+		if got := w.finding(r).NeedsSampling; got != (r == asleep || r == waking) {
 			t.Errorf("%d needs sampling: %t", r.PID, got)
 		}
 	}

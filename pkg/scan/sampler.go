@@ -39,6 +39,7 @@ type endsSample struct {
 // surroundingsSample is one reading of a process's surroundings.
 type surroundingsSample struct {
 	proc.Surroundings
+	// ran was read before the surroundings were.
 	ran runTime
 }
 
@@ -123,7 +124,7 @@ func (s *Scanner) sampleEnds(ids []proc.ID, earlier map[proc.ID]endsSample) map[
 	return samples
 }
 
-// sampleSurroundings also reads those of a process that has not run, so that it knows how they were just before a run.
+// sampleSurroundings also reads those of a process that has not run, to learn how often others change them.
 func (s *Scanner) sampleSurroundings(ids []proc.ID, earlier map[proc.ID]surroundingsSample) map[proc.ID]surroundingsSample {
 	reader, ok := s.system().(proc.SurroundingsReader)
 	if !ok {
@@ -131,23 +132,23 @@ func (s *Scanner) sampleSurroundings(ids []proc.ID, earlier map[proc.ID]surround
 	}
 	samples := make(map[proc.ID]surroundingsSample, len(ids))
 	for _, id := range ids {
-		surroundings, err := reader.Surroundings(id.PID)
-		if err != nil {
-			continue
-		}
-		ran, _ := s.runTime(id.PID)
-		samples[id] = surroundingsSample{Surroundings: surroundings, ran: ran}
+		// The run time is read on both sides, so that a run in between cannot fall into another sample than its change.
+		ranBefore, _ := s.runTime(id.PID)
+		surroundings := reader.Surroundings(id.PID)
+		ranAfter, gone := s.runTime(id.PID)
+		samples[id] = surroundingsSample{Surroundings: surroundings, ran: ranBefore}
 		before, known := earlier[id]
-		if !known || ran.unchangedSince(before.ran) {
+		if !known || gone {
 			continue
 		}
+		hasRun := !ranAfter.unchangedSince(before.ran)
 		s.sampler.count(id, func(counts *proc.Sampled) {
-			counts.Runs++
+			counts.Samples.Add(hasRun)
 			if surroundings.FailedConnections != before.FailedConnections {
-				counts.RunsWithFailedConnection++
+				counts.FailedConnections.Add(hasRun)
 			}
 			if surroundings.FolderModified != before.FolderModified {
-				counts.RunsWithFolderChange++
+				counts.FolderChanges.Add(hasRun)
 			}
 		})
 	}

@@ -28,3 +28,39 @@ func TestSamplerCountsBesideTheScansAndStopsWhenUnused(t *testing.T) {
 		}
 	}
 }
+
+// wakingSystem has one process, which wakes during every fourth reading of its surroundings and has a connection refused.
+type wakingSystem struct {
+	proc.System
+	// wakesAfterReading makes it wake too late for that reading to show the refusal.
+	wakesAfterReading bool
+	readings, wakes   uint64
+}
+
+func (w *wakingSystem) RunTime(int) (uint64, error) { return 1 + w.wakes, nil }
+
+func (w *wakingSystem) Surroundings(int) proc.Surroundings {
+	before := w.wakes
+	w.readings++
+	w.wakes = w.readings / 4
+	if w.wakesAfterReading {
+		return proc.Surroundings{FailedConnections: before}
+	}
+	return proc.Surroundings{FailedConnections: w.wakes}
+}
+
+func TestChangeCountsWithARunThatComesDuringTheSample(t *testing.T) {
+	for _, wakesAfterReading := range []bool{false, true} {
+		scanner := newScanner(&wakingSystem{wakesAfterReading: wakesAfterReading})
+		id := proc.ID{PID: 7}
+		scanner.sampler.counts = map[proc.ID]proc.Sampled{id: {}}
+		var samples map[proc.ID]surroundingsSample
+		for range 10 {
+			samples = scanner.sampleSurroundings([]proc.ID{id}, samples)
+		}
+		want := proc.Sampled{Samples: proc.Tally{Runs: 4, Rests: 5}, FailedConnections: proc.Tally{Runs: 2}}
+		if got := scanner.sampler.counts[id]; got != want {
+			t.Errorf("waking after the reading is %t: got %+v, want %+v", wakesAfterReading, got, want)
+		}
+	}
+}

@@ -191,7 +191,8 @@ func (l *leftovers) change(p *table.Process, before, now counters) string {
 	case now.hasRunSince(before):
 		return cmp.Or(l.uncountedWork(p), workOnSurroundings(p, before.sampled, now.sampled), l.workInKernel(p))
 	}
-	return ""
+	// The sampler may have counted a run only after the previous look saw it.
+	return workOnSurroundings(p, before.sampled, now.sampled)
 }
 
 // movedData catches the use of a file that is closed again at once, which Linux shows nowhere but in the counts of all

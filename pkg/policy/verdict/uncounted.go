@@ -9,8 +9,8 @@ import (
 	"github.com/reaperd/reaperd/pkg/scan/proc"
 )
 
-// Some work moves none of a process's own counters. This file finds the indirect signs of such work, in a child that has
-// run since the previous look. Each function describes the work, or returns an empty string.
+// Some work moves none of a process's own counters. This file finds the indirect signs of such work. A function
+// that returns a string describes the work, and returns an empty string if it finds none.
 
 const (
 	// spinningShare is the share of a core, over a process's life, from which it is taken to run without a pause.
@@ -22,9 +22,11 @@ const (
 	kernelShare = 0.75
 	// measurableCPU is enough to tell that share, which the kernel estimates from a few hundred samples a second.
 	measurableCPU = 500 * time.Millisecond
-	// coincidingShare is the share of a child's runs during which its surroundings must change. A lower share is put down
-	// to other processes. It is well below one because a runtime also runs for its own sake, as to collect garbage.
+	// coincidingShare is the share of a child's runs during which a change to its surroundings is put down to it, however
+	// busy its neighbours are. It is well below one because a runtime also runs for its own sake, as to collect garbage.
 	coincidingShare = 0.25
+	// beyondChance is how many times as often as during its rests they must change, for a lower share to do.
+	beyondChance = 4
 )
 
 // uncountedWork looks for a way of working that no kernel counts. A child that has one may be using it whenever it runs.
@@ -42,20 +44,34 @@ func (l *leftovers) uncountedWork(p *table.Process) string {
 }
 
 // workOnSurroundings recognises a child such as `curl --retry-connrefused`: a connection fails, or its folder changes,
-// when it wakes. Every change coincides with a child that never pauses, so that proves nothing about such a child.
+// when it wakes.
 func workOnSurroundings(p *table.Process, before, now proc.Sampled) string {
-	coincides := func(countBefore, countNow uint64) bool {
-		return countNow > countBefore && float64(countNow) >= coincidingShare*float64(now.Runs)
-	}
+	// Every failure on the host coincides with a child that never pauses. If it connected at that pace, the samples
+	// would meet its sockets. Such a child has a few rests too, while it waits for a core.
+	mostlyRuns := now.Samples.Runs-before.Samples.Runs > now.Samples.Rests-before.Samples.Rests
+	spins := mostlyRuns && hasUsedShareOfCore(p, spinningShare)
 	switch {
-	case hasUsedShareOfCore(p, spinningShare):
-		return ""
-	case coincides(before.RunsWithFailedConnection, now.RunsWithFailedConnection):
+	case !spins && coincides(now.Samples, before.FailedConnections, now.FailedConnections):
 		return "it seems to be retrying a connection that is refused"
-	case coincides(before.RunsWithFolderChange, now.RunsWithFolderChange):
+	case coincides(now.Samples, before.FolderChanges, now.FolderChanges):
 		return "it seems to be changing the files in its folder"
 	}
 	return ""
+}
+
+// coincides reports whether another change has come during a run, and too many have for other processes to be the cause.
+func coincides(samples, changesBefore, changes proc.Tally) bool {
+	if changes.Runs <= changesBefore.Runs {
+		return false
+	}
+	if float64(changes.Runs) >= coincidingShare*float64(samples.Runs) {
+		return true
+	}
+	// A child may wake far more often than it works, as for a timer. One change is moved from the runs to the rests here,
+	// so that a single coincidence proves nothing, and neither does a child that never rests.
+	shareOfRuns := float64(changes.Runs-1) / float64(samples.Runs)
+	shareOfRests := float64(changes.Rests+1) / float64(samples.Rests+1)
+	return shareOfRuns >= beyondChance*shareOfRests
 }
 
 // workInKernel tells a loop that renames or deletes files at full speed from one that only spins. A flood of reads,

@@ -29,8 +29,6 @@ type activity struct {
 	// time of the look that saw that work.
 	doing    string
 	workedAt time.Duration
-	// wakes is set once it has run between two looks.
-	wakes bool
 	// ending is set once it has had SIGTERM.
 	ending bool
 }
@@ -112,11 +110,12 @@ func (l *leftovers) setGrace(d *Decision, isHeldForWork bool) {
 }
 
 // needsSampling reports whether a child could be working between the looks, and would be taken for idle if that
-// went unseen. One that never runs does no work, and one that has just shown other work is safe for now.
+// went unseen. One that has just shown other work is safe for now. One that has not run yet is not, since it may wake
+// only once in its quiet period.
 func (l *leftovers) needsSampling(history activity) bool {
 	const shareOfQuietPeriod = 10
 	hasJustWorked := history.doing != "" && l.Now-history.workedAt < l.quietPeriod()/shareOfQuietPeriod
-	return history.wakes && !hasJustWorked
+	return !hasJustWorked
 }
 
 // outweighs reports whether a is a firmer reason than b to leave a process alone.
@@ -168,7 +167,6 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 		history.doing = doing
 		history.workedAt = l.Now
 	}
-	history.wakes = history.wakes || (known && now.hasRunSince(history.counters))
 	history.counters = now
 	seen[p.ID] = history
 

@@ -14,18 +14,17 @@ import (
 )
 
 // Surroundings takes the folder's time from the kernel's cache, since its file system may be a dead network mount.
-func (s *System) Surroundings(pid int) (proc.Surroundings, error) {
-	failed, err := readFile(s, procPath(pid, "net/snmp"), isNotEnd, parseFailedConnections)
-	if err != nil {
-		return proc.Surroundings{}, err
+func (s *System) Surroundings(pid int) proc.Surroundings {
+	var surroundings proc.Surroundings
+	if failed, err := readFile(s, procPath(pid, "net/snmp"), isNotEnd, parseFailedConnections); err == nil {
+		surroundings.FailedConnections = failed
 	}
-	path := procPath(pid, "cwd")
+	// This is refused to root in another user's FUSE mount, and to everyone before Linux 4.11.
 	var folder unix.Statx_t
-	if err := unix.Statx(s.root, path, unix.AT_STATX_DONT_SYNC, unix.STATX_MTIME, &folder); err != nil {
-		return proc.Surroundings{}, describe(path, err)
+	if err := unix.Statx(s.root, procPath(pid, "cwd"), unix.AT_STATX_DONT_SYNC, unix.STATX_MTIME, &folder); err == nil {
+		surroundings.FolderModified = time.Unix(folder.Mtime.Sec, int64(folder.Mtime.Nsec)).UnixNano()
 	}
-	modified := time.Unix(folder.Mtime.Sec, int64(folder.Mtime.Nsec))
-	return proc.Surroundings{FailedConnections: failed, FolderModified: modified.UnixNano()}, nil
+	return surroundings
 }
 
 // parseFailedConnections reads /proc/PID/net/snmp, in which each protocol has a line of names and then a line of values.

@@ -11,16 +11,31 @@ type Surroundings struct {
 
 // SurroundingsReader is implemented by a System that can read a process's surroundings without blocking.
 type SurroundingsReader interface {
-	Surroundings(pid int) (Surroundings, error)
+	// Surroundings leaves at zero a field that it cannot read, so that the other is still of use.
+	Surroundings(pid int) Surroundings
 }
 
 // Sampled counts what a process was seen to do between scans.
 type Sampled struct {
 	// Openings counts the samples in which it held a new socket or pipe.
 	Openings uint64
-	// Runs counts the samples of its surroundings before which it had run.
-	Runs uint64
-	// RunsWithFailedConnection and RunsWithFolderChange count those of the Runs during which its [Surroundings] changed.
-	RunsWithFailedConnection uint64
-	RunsWithFolderChange     uint64
+	// Samples counts the samples of its [Surroundings].
+	Samples Tally
+	// FailedConnections and FolderChanges count those of the Samples that differed from the one before.
+	FailedConnections Tally
+	FolderChanges     Tally
+}
+
+// Tally counts samples by whether the process had run since the one before, or had been at rest.
+type Tally struct {
+	Runs, Rests uint64
+}
+
+// Add counts one sample.
+func (t *Tally) Add(hasRun bool) {
+	if hasRun {
+		t.Runs++
+	} else {
+		t.Rests++
+	}
 }
