@@ -73,6 +73,8 @@ type host struct {
 	broken map[fact]error
 	asked  map[fact]bool
 	dialed map[int]bool
+	// samplingErr is set while the sampler is stuck.
+	samplingErr error
 
 	lastPID int
 	ticks   uint64
@@ -372,7 +374,9 @@ func (tb *host) RunTime(pid int) uint64 {
 	return r.runTime
 }
 
-func (tb *host) Sampled(id proc.ID) proc.Sampled { return tb.rows[id.PID].sampled }
+func (tb *host) Sampled(id proc.ID) (proc.Sampled, error) {
+	return tb.rows[id.PID].sampled, tb.samplingErr
+}
 
 func (tb *host) DatagramPeers(pid int) ([]netip.AddrPort, error) {
 	return inspect(tb, "DatagramPeers", pid, func(r *row) []netip.AddrPort { return r.datagramPeers })

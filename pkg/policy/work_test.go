@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"net/netip"
 	"strings"
 	"testing"
@@ -274,6 +275,17 @@ func TestOnlyAChildThatShowsNoWorkIsSampled(t *testing.T) {
 	if !w.finding(working).NeedsSampling {
 		t.Error("a child that has stopped showing work is not sampled")
 	}
+}
+
+func TestNoChildIsTakenForIdleWhileTheSamplerIsStuck(t *testing.T) {
+	w, d := crashed(t, "")
+	silent, working := w.quietChild(d.program, "job"), w.quietChild(d.program, "job")
+	w.samplingErr = errors.New("the kernel does not answer")
+	w.pass(time.Minute, func() { working.written++ })
+	w.expect(verdict.Unknown, silent)
+	w.expectGuarded(working, "not-working")
+	w.samplingErr = nil
+	w.look().expect(verdict.Orphaned, silent)
 }
 
 func TestParentWaitsForAWorkingChildsChannel(t *testing.T) {

@@ -21,6 +21,9 @@ const (
 	surroundingsPause = 20 * time.Millisecond
 	// pausePerRound holds the cost of each kind of sample to a fiftieth of a core, however many processes there are.
 	pausePerRound = 50
+	// longestRound is far more than a round takes on a crowded host. A round takes longer if a process's folder is on a
+	// file system that asks its server for every reading, as 9p does, and that server has died.
+	longestRound = 10 * time.Second
 )
 
 // sampler counts what it sees processes do. Its goroutine runs only while it has a process.
@@ -28,6 +31,8 @@ type sampler struct {
 	mu      sync.Mutex
 	counts  map[proc.ID]proc.Sampled
 	running bool
+	// roundBegan is when the present round of samples began. It is zero between rounds.
+	roundBegan time.Time
 }
 
 // endsSample is one reading of a process's descriptors.
@@ -59,10 +64,15 @@ func (s *Scanner) Sample(ids []proc.ID) {
 }
 
 // Sampled counts what the process was seen to do for as long as [Scanner.Sample] has named it without a break.
-func (s *Snapshot) Sampled(id proc.ID) proc.Sampled {
-	s.scanner.sampler.mu.Lock()
-	defer s.scanner.sampler.mu.Unlock()
-	return s.scanner.sampler.counts[id]
+// While the sampler is stuck, it returns the counts so far and an error, since any process may be working unseen.
+func (s *Snapshot) Sampled(id proc.ID) (proc.Sampled, error) {
+	sampler := &s.scanner.sampler
+	sampler.mu.Lock()
+	defer sampler.mu.Unlock()
+	if !sampler.roundBegan.IsZero() && time.Since(sampler.roundBegan) > longestRound {
+		return sampler.counts[id], errStuck
+	}
+	return sampler.counts[id], nil
 }
 
 // keepSampling uses nothing of the scanner but its system and its sampler, since it runs beside the scans.
@@ -80,6 +90,7 @@ func (s *Scanner) keepSampling() {
 			surroundingsDue = time.Now().Add(max(surroundingsPause, pausePerRound*cost))
 		}
 		cost := cpuTimeOf(func() { ends = s.sampleEnds(ids, ends) })
+		s.sampler.endRound()
 		time.Sleep(max(samplePause, pausePerRound*cost))
 	}
 }
@@ -160,7 +171,16 @@ func (s *sampler) nextRound() []proc.ID {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.running = len(s.counts) > 0
+	if s.running {
+		s.roundBegan = time.Now()
+	}
 	return slices.Collect(maps.Keys(s.counts))
+}
+
+func (s *sampler) endRound() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.roundBegan = time.Time{}
 }
 
 // count changes the counts of a process, unless it has ceased to be sampled since the round began.

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"errors"
 	"os"
 	"testing"
 
@@ -19,11 +20,11 @@ func TestSamplerCountsBesideTheScansAndStopsWhenUnused(t *testing.T) {
 		scanner.Sample([]proc.ID{self})
 		waitUntil(t, "a new connection to be counted", func() bool {
 			connectedPair(t, "tcp", "127.0.0.1:0")
-			return must(scanner.Rescan()).Sampled(self).Openings > 0
+			return must(must(scanner.Rescan()).Sampled(self)).Openings > 0
 		})
 		scanner.Sample(nil)
 		waitUntil(t, "the sampler to stop", hasStopped)
-		if count := must(scanner.Scan()).Sampled(self).Openings; count != 0 {
+		if count := must(must(scanner.Scan()).Sampled(self)).Openings; count != 0 {
 			t.Errorf("a process that is no longer sampled keeps a count of %d", count)
 		}
 	}
@@ -63,4 +64,41 @@ func TestChangeCountsWithARunThatComesDuringTheSample(t *testing.T) {
 			t.Errorf("waking after the reading is %t: got %+v, want %+v", wakesAfterReading, got, want)
 		}
 	}
+}
+
+// hangingSystem has a process whose folder is on a dead mount.
+type hangingSystem struct {
+	proc.System
+	entered, revived chan struct{}
+}
+
+func (h *hangingSystem) Surroundings(int) proc.Surroundings {
+	select {
+	case h.entered <- struct{}{}:
+		<-h.revived
+	case <-h.revived:
+	}
+	return proc.Surroundings{}
+}
+
+func TestStuckSamplerSaysSoUntilItsReadReturns(t *testing.T) {
+	system := &hangingSystem{System: newTestScanner(t, nil).system(), entered: make(chan struct{}), revived: make(chan struct{})}
+	scanner := newScanner(system)
+	self := must(scanner.Read(os.Getpid())).ID
+	snapshot := &Snapshot{scanner: scanner}
+	scanner.Sample([]proc.ID{self})
+	defer scanner.Sample(nil)
+	<-system.entered
+
+	scanner.sampler.mu.Lock()
+	scanner.sampler.roundBegan = scanner.sampler.roundBegan.Add(-longestRound)
+	scanner.sampler.mu.Unlock()
+	if _, err := snapshot.Sampled(self); !errors.Is(err, errStuck) {
+		t.Errorf("got %v from a stuck sampler", err)
+	}
+	close(system.revived)
+	waitUntil(t, "the sampler to go on", func() bool {
+		_, err := snapshot.Sampled(self)
+		return err == nil
+	})
 }

@@ -33,7 +33,7 @@ type Facts interface {
 	FileUse(pid int) (proc.FileUse, error)
 	Busy(pid int) (bool, error)
 	RunTime(pid int) uint64
-	Sampled(id proc.ID) proc.Sampled
+	Sampled(id proc.ID) (proc.Sampled, error)
 	DatagramPeers(pid int) ([]netip.AddrPort, error)
 	WriteCount(pid int) (proc.IOCount, error)
 	HoldsFile(pid int, suffix string) (bool, error)

@@ -140,10 +140,11 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 	}
 	history, known := seen[p.ID]
 	files := l.files[p]
+	sampled, samplingErr := l.Sampled(p.ID)
 	now := counters{
 		written: files.Written, progress: files.Progress, writes: files.Writes, reads: files.Reads,
 		collected: p.ChildWork, newestChild: history.newestChild, cpu: p.CPU,
-		runTime: l.RunTime(p.PID), sampled: l.Sampled(p.ID),
+		runTime: l.RunTime(p.PID), sampled: sampled,
 	}
 	for _, child := range p.Children {
 		if !helpers[child] && (known || child.Age < l.quietPeriod()) {
@@ -171,6 +172,9 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 	seen[p.ID] = history
 
 	if !l.isRecent(history) {
+		if samplingErr != nil {
+			return Unreadable("whether it is working", samplingErr)
+		}
 		return Held("it has no connection to the outside, works on no file and starts no process")
 	}
 	evidence := history.doing
