@@ -73,7 +73,7 @@ func (f Folder) IsAnotherFor(pid int) bool {
 			return false, err
 		}
 		root := fmt.Sprintf("/proc/%d/root", pid)
-		theirs, err := os.Stat(root + f.Path)
+		theirs, err := statBelow(root, f.Path)
 		if errors.Is(err, fs.ErrNotExist) {
 			_, err = os.Stat(root) // The process may have gone, or the system may have no /proc.
 			return err == nil, err
@@ -81,6 +81,30 @@ func (f Folder) IsAnotherFor(pid int) bool {
 		return err == nil && !os.SameFile(ours, theirs), err
 	})
 	return isAnother
+}
+
+// statBelow follows a path as a process with that root does. The kernel would take an absolute link from reaperd's own root.
+func statBelow(root, file string) (fs.FileInfo, error) {
+	reached := "/"
+	names := strings.Split(file, "/")
+	for links := 0; len(names) > 0; {
+		next := path.Join(reached, names[0])
+		names = names[1:]
+		target, err := os.Readlink(root + next)
+		if err != nil {
+			reached = next // It is no link, or else the Stat below meets the same error.
+			continue
+		}
+		links++
+		if links > maxLinks {
+			return nil, unix.ELOOP
+		}
+		if path.IsAbs(target) {
+			reached = "/"
+		}
+		names = append(strings.Split(target, "/"), names...)
+	}
+	return os.Stat(root + reached)
 }
 
 // Stat describes a key.

@@ -29,8 +29,15 @@ func TestAPathCanLeadAContainerToAnotherFolder(t *testing.T) {
 	for _, folder := range []string{"covered/below", "shared"} {
 		must(t, os.MkdirAll(root+"/"+folder, 0o755))
 	}
-	pid := inPrivateMounts(t, `mount -t tmpfs none "$1/covered"; mount --bind "$1/shared" "$1/shared"`, root)
-	for folder, want := range map[string]bool{"covered": true, "covered/below": true, "shared": false, "missing": false} {
+	must(t, os.Symlink(root+"/covered", root+"/link-to-covered"))
+	must(t, os.Symlink("covered/../shared", root+"/link-to-shared"))
+	must(t, os.Symlink(root+"/shared", root+"/covered/state"))
+	pid := inPrivateMounts(t, `mount -t tmpfs none "$1/covered"; mount --bind "$1/shared" "$1/shared"
+		cd "$1/covered"; mkdir volume; mount --bind ../shared volume; ln -s "$PWD/volume" state`, root)
+	for folder, want := range map[string]bool{
+		"covered": true, "covered/below": true, "shared": false, "missing": false,
+		"link-to-covered": true, "link-to-shared": false, "covered/state": false,
+	} {
 		if got := (Folder{Path: root + "/" + folder}).IsAnotherFor(pid); got != want {
 			t.Errorf("%s: got %t", folder, got)
 		}
