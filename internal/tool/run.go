@@ -30,8 +30,8 @@ type Evidence struct {
 	// Self is the pid and host name that its engine saw for itself, which differ from reaperd's view in a container.
 	// The engine writes them in its lock. If no engine was seen, they are those of its first plugin.
 	Self scan.SelfView `json:"self,omitzero"`
-	// Executed is set once it had a program or a provider. Outside a preview, the engine starts those only after it has
-	// taken the stack's lock. ExecutedAt says when the first one started.
+	// Executed is set once it had a program or a provider. Outside a preview or [Converting], the engine starts those only after
+	// it has taken the stack's lock. ExecutedAt says when the first one started.
 	Executed   bool      `json:"executed,omitempty"`
 	ExecutedAt time.Time `json:"executed_at,omitzero"`
 	// PluginsStarted is when the oldest of its latest plugins started. A preview and the update after it each start their own.
@@ -55,6 +55,10 @@ type Evidence struct {
 	// Overtaken is set when a later run of its stack has got past the lock.
 	Overtaken bool `json:"overtaken,omitempty"`
 }
+
+// Converting is the one phase of an import from another tool's state. Its converter starts providers before the engine takes
+// the stack's lock.
+const Converting runs.Phase = "converting"
 
 // Exit is how a process ended. It is zero where that is not known.
 type Exit struct {
@@ -92,6 +96,9 @@ func (r *Run) IgnoresLocks() bool {
 	return r.Operation == "watch" && remote.KindOf(r.Backend.URL) != remote.KindCloud
 }
 
+// GotPastLock reports whether it was seen with a process that the engine starts only after it has taken any lock that it needs.
+func (r *Run) GotPastLock() bool { return r.Executed && r.Phase != Converting }
+
 // WasLetIn reports whether it has shown that no lock of its stack was in its way.
 func (r *Run) WasLetIn() bool {
 	if r.IgnoresLocks() {
@@ -104,7 +111,7 @@ func (r *Run) WasLetIn() bool {
 		// There a preview runs beside any update, and that of a refresh or a destroy has no program that says what it is.
 		return r.Phase == runs.Applying
 	}
-	return r.Executed && r.Phase != runs.Previewing
+	return r.GotPastLock() && r.Phase != runs.Previewing
 }
 
 // IsProvedOver reports whether its engine is known to have gone.

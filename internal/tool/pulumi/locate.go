@@ -21,7 +21,7 @@ var Flags = tool.Flags{Switches: "defhjQry", FreeText: []string{"--message", "--
 
 var placeVariables = []string{
 	"HOME", "PULUMI_HOME", "PULUMI_CREDENTIALS_PATH", "PULUMI_BACKEND_URL", "PULUMI_API", "PULUMI_SKIP_CHECKPOINTS",
-	"PULUMI_STACK", "PULUMI_OPTION_STACK", "PULUMI_DEFAULT_ORGANIZATION", "PULUMI_OPTION_PREVIEW_ONLY",
+	"PULUMI_STACK", "PULUMI_OPTION_STACK", "PULUMI_DEFAULT_ORGANIZATION", "PULUMI_OPTION_PREVIEW_ONLY", "PULUMI_OPTION_FROM",
 	"PULUMI_ROOT_DIRECTORY", "PULUMI_NODEJS_ROOT_DIRECTORY", "AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION",
 	"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "AWS_CONFIG_FILE", "AWS_DEFAULT_PROFILE",
 	"AZURE_STORAGE_ACCOUNT",
@@ -43,7 +43,7 @@ func (Tool) Locate(known runs.Place, seen runs.Sighting) (runs.Place, bool) {
 		known = placeFrom(variables, cmp.Or(root, seen.Directory), seen.UID)
 	}
 	switch {
-	case known.Phase == runs.PreviewOnly:
+	case known.Phase == runs.PreviewOnly, known.Phase == tool.Converting:
 	case seen.Role == rules.Host:
 		known.Phase = "" // Each phase starts a host of its own, and then a program that tells which phase it is.
 	case seen.Role == rules.Program:
@@ -71,16 +71,29 @@ func locateEngine(seen runs.Sighting) runs.Place {
 	place.Organization = stack.Organization
 	place.Project = stack.Project
 	place.Stack = stack.Stack
-	if slices.ContainsFunc(seen.Args, isPreviewOnlyFlag) || tool.IsTrue(variables["PULUMI_OPTION_PREVIEW_ONLY"]) {
+	switch {
+	case isPreviewOnly(seen.Args, variables):
 		place.Phase = runs.PreviewOnly
+	case slices.Contains(seen.Args, "import") && cmp.Or(Flags.Value(seen.Args, "--from", ""), variables["PULUMI_OPTION_FROM"]) != "":
+		place.Phase = tool.Converting
 	}
 	return place
 }
 
-func isPreviewOnlyFlag(word string) bool {
-	flag, value, hasValue := strings.Cut(word, "=")
-	isOn, _ := strconv.ParseBool(value) // The CLI refuses to run with any other value.
-	return flag == "--preview-only" && (isOn || !hasValue)
+// isPreviewOnly decides as the CLI does: the last flag counts, and the variable only if there is none.
+func isPreviewOnly(args []string, variables map[string]string) bool {
+	const flag = "--preview-only"
+	args = slices.Clone(args)
+	for i := range args {
+		if args[i] == flag {
+			args[i] = flag + "=true"
+		}
+	}
+	isOn, err := strconv.ParseBool(Flags.Value(args, flag, ""))
+	if err != nil {
+		return tool.IsTrue(variables["PULUMI_OPTION_PREVIEW_ONLY"])
+	}
+	return isOn
 }
 
 // withProgram adds what the engine has told a program: Node and Python get that as flags, and the rest as variables.

@@ -91,7 +91,7 @@ func presumeByOrphans(lock tool.Lock, run *tool.Run) tool.Lock {
 	lock.Reason = "it fits the orphans of a crashed command, but reaperd did not see which command that was, and a preview or a watch takes no lock"
 	lock.Doubt = fmt.Sprintf("reaperd did not see which command crashed, only that it started at about %s. `pulumi preview` and "+
 		"`pulumi watch` take no lock, so after one of those, this lock belongs to someone else.", lock.Taken.Local().Format(momentForPerson))
-	lock.Question = "Was it `pulumi up`, `destroy`, `refresh` or `import`, without --preview-only?"
+	lock.Question = "Was it `pulumi up`, `destroy`, `refresh` or `import`, without --preview-only or --from?"
 	lock.Proof = "it fits the orphans of a crashed command, and the user said that this command takes a lock"
 	return lock
 }
@@ -154,8 +154,10 @@ func recordFits(run *tool.Run, lock lockFields) bool {
 	if cmp.Or(run.Self.PID, run.EnginePID) != lock.PID || tool.Differ(run.Self.Host, lock.Hostname) {
 		return false
 	}
-	// The CLI locks before it starts a program or a provider, so a lock that came later is not its own.
-	latest := cmp.Or(run.ExecutedAt, run.Ended, run.Seen)
+	latest := cmp.Or(run.Ended, run.Seen)
+	if run.GotPastLock() {
+		latest = cmp.Or(run.ExecutedAt, latest) // A lock that came later is not its own.
+	}
 	return isBetween(lock.Timestamp, run.Started.Add(-tool.ClockSlack), latest.Add(startRounding))
 }
 
@@ -163,13 +165,13 @@ func recordFits(run *tool.Run, lock lockFields) bool {
 func recordProves(run *tool.Run, lock lockFields) bool {
 	// A run that got past the lock held the only one. If it exited by itself, it may have removed that lock, and
 	// this one could belong to a retry on a host whose clock is behind. A known host name rules that out.
-	return run.Executed && recordFits(run, lock) && (run.Self.Host != "" || !run.ExitedByItself())
+	return run.GotPastLock() && recordFits(run, lock) && (run.Self.Host != "" || !run.ExitedByItself())
 }
 
-// earlyRecordFits reports whether the lock fits a run that was never seen with a program or a provider. That is no
+// earlyRecordFits reports whether the lock fits a run that was never seen to get past the lock. That is no
 // proof, since the run may have died before it came to the lock, while a twin took it.
 func earlyRecordFits(run *tool.Run, lock lockFields) bool {
-	return !run.Executed && recordFits(run, lock) && !mayHaveBeenTurnedAway(run) && (run.Self.Host != "" || isThisHost(lock.Hostname))
+	return !run.GotPastLock() && recordFits(run, lock) && !mayHaveBeenTurnedAway(run) && (run.Self.Host != "" || isThisHost(lock.Hostname))
 }
 
 // mayHaveBeenTurnedAway reports whether a run that never executed may have ended because it found the stack locked. Such a CLI

@@ -154,6 +154,12 @@ func TestALockIsStaleOnlyOnProof(t *testing.T) {
 		}, unknown},
 		"it failed, and could not remove its lock": {func(c *trial) { c.run.Exit = tool.Exit{Known: true, Code: 255} }, stale},
 
+		"an import whose converter had a provider": {func(c *trial) { c.run.Phase = tool.Converting }, presumed},
+		"the same, and it locked a minute later": {func(c *trial) {
+			c.run.Phase, c.lock.Timestamp = tool.Converting, c.run.ExecutedAt.Add(time.Minute)
+			c.run.Ended = c.lock.Timestamp.Add(time.Minute)
+		}, presumed},
+
 		"a watch with the pid of its twin": {func(c *trial) { c.run.Operation = "watch" }, unknown},
 		"a command that is no deploy":      {func(c *trial) { c.run.Operation = "" }, unknown},
 

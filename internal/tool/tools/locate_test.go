@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/reaperd/reaperd/internal/tool"
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/runs"
 )
@@ -74,6 +75,13 @@ func TestThePlaceOfAPulumiRun(t *testing.T) {
 		"only a preview, with a value":      {sighting("", "pulumi destroy --preview-only=true"), func(p *runs.Place) { p.Phase = runs.PreviewOnly }},
 		"more than a preview":               {sighting("", "pulumi destroy --preview-only=false"), func(*runs.Place) {}},
 		"only a preview":                    {sighting("", "pulumi refresh --preview-only"), func(p *runs.Place) { p.Phase = runs.PreviewOnly }},
+		"the last of two flags":             {sighting("", "pulumi destroy --preview-only --preview-only=0"), func(*runs.Place) {}},
+		"the last of two, turned on":        {sighting("", "pulumi destroy --preview-only=F --preview-only=t"), func(p *runs.Place) { p.Phase = runs.PreviewOnly }},
+		"a preview by its variable":         {sighting("", "pulumi destroy", "PULUMI_OPTION_PREVIEW_ONLY=1"), func(p *runs.Place) { p.Phase = runs.PreviewOnly }},
+		"a flag beats its variable":         {sighting("", "pulumi destroy --preview-only=false", "PULUMI_OPTION_PREVIEW_ONLY=1"), func(*runs.Place) {}},
+		"an import with a converter":        {sighting("", "pulumi import --from terraform a"), func(p *runs.Place) { p.Phase = tool.Converting }},
+		"a converter by its variable":       {sighting("", "pulumi import", "PULUMI_OPTION_FROM=arm"), func(p *runs.Place) { p.Phase = tool.Converting }},
+		"a converter that up ignores":       {up("PULUMI_OPTION_FROM=arm"), func(*runs.Place) {}},
 		"another event log":                 {sighting("", "pulumi up --event-log /tmp/eventlog.json"), func(*runs.Place) {}},
 		"a nested CLI keeps its folder":     {up("PULUMI_ROOT_DIRECTORY=/outer"), func(*runs.Place) {}},
 		"a CLI with sst's environment":      {up("PULUMI_BACKEND_URL=file://" + work), inFolder(work)},
@@ -89,6 +97,10 @@ func TestThePlaceOfAPulumiRun(t *testing.T) {
 		if got := locate(runs.Place{}, c.seen); got != want {
 			t.Errorf("%s:\n got %+v\nwant %+v", name, got, want)
 		}
+	}
+	converting := runs.Place{Tool: "pulumi", Directory: "/shop", Phase: tool.Converting}
+	if got := locate(converting, sighting(rules.Host, "h")); got != converting {
+		t.Errorf("after a converting import has started a host: %+v", got)
 	}
 	unreadable := up()
 	unreadable.Env = func([]string) (map[string]string, error) {
