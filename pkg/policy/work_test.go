@@ -277,6 +277,21 @@ func TestOnlyAChildThatShowsNoWorkIsSampled(t *testing.T) {
 	}
 }
 
+func TestChildThatSleptThroughItsQuietPeriodIsNotSampledUntilItWakes(t *testing.T) {
+	w, d := crashed(t, "")
+	child := w.quietChild(d.program, "job")
+	w.look()
+	w.pass(11*time.Minute, func() {})
+	if w.finding(child).NeedsSampling {
+		t.Error("it is still sampled")
+	}
+	child.runTime++
+	w.pass(time.Minute, func() {})
+	if !w.finding(child).NeedsSampling {
+		t.Error("it is not sampled, although it has woken")
+	}
+}
+
 func TestNoChildIsTakenForIdleWhileTheSamplerIsStuck(t *testing.T) {
 	w, d := crashed(t, "")
 	silent, working := w.quietChild(d.program, "job"), w.quietChild(d.program, "job")

@@ -29,6 +29,8 @@ type activity struct {
 	// time of the look that saw that work.
 	doing    string
 	workedAt time.Duration
+	// wakes is set once it has run between two looks.
+	wakes bool
 	// ending is set once it has had SIGTERM.
 	ending bool
 }
@@ -111,11 +113,13 @@ func (l *leftovers) setGrace(d *Decision, isHeldForWork bool) {
 
 // needsSampling reports whether a child could be working between the looks, and would be taken for idle if that
 // went unseen. One that has just shown other work is safe for now. One that has not run yet is not, since it may wake
-// only once in its quiet period.
+// only once in its quiet period. If it sleeps through all of that it is idle, and is not sampled again until it wakes:
+// a dry run or another guard may keep it for weeks.
 func (l *leftovers) needsSampling(history activity) bool {
 	const shareOfQuietPeriod = 10
 	hasJustWorked := history.doing != "" && l.Now-history.workedAt < l.quietPeriod()/shareOfQuietPeriod
-	return !hasJustWorked
+	sleptThrough := !history.wakes && l.Now-history.watchedSince > l.quietPeriod()
+	return !hasJustWorked && !sleptThrough
 }
 
 // outweighs reports whether a is a firmer reason than b to leave a process alone.
@@ -168,6 +172,7 @@ func (l *leftovers) ownWork(p *table.Process, helpers map[*table.Process]bool, s
 		history.doing = doing
 		history.workedAt = l.Now
 	}
+	history.wakes = history.wakes || (known && now.hasRunSince(history.counters))
 	history.counters = now
 	seen[p.ID] = history
 
