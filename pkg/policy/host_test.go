@@ -75,6 +75,10 @@ type host struct {
 	dialed map[int]bool
 	// samplingErr is set while the sampler is stuck.
 	samplingErr error
+	// onAsk lets a test change the host in the middle of a look.
+	onAsk func()
+	// newborn has started during the present look, so the scanner does not know its group yet.
+	newborn *row
 
 	lastPID int
 	ticks   uint64
@@ -222,6 +226,9 @@ func (tb *host) denied(r *row) bool { return tb.macOS && r.UID != alice }
 
 func (tb *host) ask(method string, key int) error {
 	tb.asked[fact{method, key}] = true
+	if tb.onAsk != nil {
+		tb.onAsk()
+	}
 	return tb.broken[fact{method, key}]
 }
 
@@ -325,7 +332,7 @@ func (tb *host) Group(pgid int) ([]int, error) {
 	if err := tb.ask("Group", pgid); err != nil {
 		return nil, err
 	}
-	return tb.pids(func(r *row) bool { return r.Group == pgid }), nil
+	return tb.pids(func(r *row) bool { return r.Group == pgid && r != tb.newborn }), nil
 }
 
 func (tb *host) Streams(pid int) ([3]proc.Stream, error) {

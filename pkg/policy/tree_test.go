@@ -209,6 +209,41 @@ func TestChildForkedOnTheWayOut(t *testing.T) {
 	}
 }
 
+// The parent forks and exits at each question of a look in turn.
+func TestChildForkedDuringALookIsCaughtByTheNext(t *testing.T) {
+	for moment := 1; ; moment++ {
+		w, d := crashed(t, "")
+		w.look().condemn(d.provider)
+		questions := 0
+		w.onAsk = func() {
+			questions++
+			if questions == moment {
+				w.newborn = w.spawn(d.provider, "cleanup")
+				w.kill(d.provider)
+			}
+		}
+		w.look()
+		stray := w.newborn
+		if stray == nil {
+			return
+		}
+		w.onAsk, w.newborn = nil, nil
+		if w.look().finding(stray).Verdict != verdict.Orphaned {
+			t.Fatalf("the child that was forked at question %d is lost:\n%s", moment, w)
+		}
+	}
+}
+
+func TestGroupThatTwoLooksFoundEmptyHoldsNoStrays(t *testing.T) {
+	w, d := crashed(t, "")
+	w.look().condemn(d.provider)
+	w.kill(d.provider)
+	w.look().look()
+	background := w.spawn(d.shell, "server")
+	background.PPID, background.Group = 1, d.provider.Group
+	w.look().expectSpared(background)
+}
+
 // A host and its program share a process group. The cases repeat, since the order of a map must not decide them.
 func TestStrayInASharedGroup(t *testing.T) {
 	for range 20 {

@@ -105,7 +105,18 @@ func (o *reaping) drive(ctx context.Context) error {
 	return nil
 }
 
+// lookAndSignal looks a second time if the last of the signalled processes went during the first look, since that look
+// may have missed a child which the process forked on its way out.
 func (o *reaping) lookAndSignal() error {
+	wasWaiting := o.ender.orphans.Any(report.PhaseSignalled)
+	err := o.lookAndSignalOnce()
+	if err == nil && wasWaiting && !o.ender.orphans.Any(report.PhaseSignalled) {
+		return o.lookAndSignalOnce()
+	}
+	return err
+}
+
+func (o *reaping) lookAndSignalOnce() error {
 	e := &o.ender
 	snapshot, options, err := e.read(e.host.Scanner.Scan, o.lookOptions())
 	if err != nil {

@@ -1,7 +1,6 @@
 package runs
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -15,6 +14,8 @@ type ending struct {
 	run    ID
 	leader *Leader
 	until  time.Duration
+	// seemedEmpty is set if the latest look found nothing in the group.
+	seemedEmpty bool
 }
 
 // Condemn notes that these orphans of the latest look are about to be signalled. Until the given time, their process
@@ -103,13 +104,20 @@ func (m *Memory) groupIsNew(t *table.Table, group int) bool {
 	return !first.Gone && first.Err == nil && first.State != proc.Zombie && m.memberOf(first) == nil
 }
 
+// expireEndings forgets a group once two looks in a row have found it empty. One is not enough, because a look does not
+// know the processes that start while it runs: the group's last process may have forked and exited in that time.
 func (m *Memory) expireEndings(t *table.Table, looked map[ID]bool, now time.Duration) {
-	maps.DeleteFunc(m.endings, func(group int, e ending) bool {
+	for group, e := range m.endings {
 		if !looked[e.run] {
-			return false
+			continue
 		}
 		pids, err := t.Group(group)
-		empty := err == nil && !slices.ContainsFunc(pids, func(pid int) bool { return t.Get(pid).State != proc.Zombie })
-		return empty || now > e.until || m.groupIsNew(t, group)
-	})
+		isEmpty := err == nil && !slices.ContainsFunc(pids, func(pid int) bool { return t.Get(pid).State != proc.Zombie })
+		if (isEmpty && e.seemedEmpty) || now > e.until || m.groupIsNew(t, group) {
+			delete(m.endings, group)
+			continue
+		}
+		e.seemedEmpty = isEmpty
+		m.endings[group] = e
+	}
 }
