@@ -234,13 +234,25 @@ func TestChildForkedDuringALookIsCaughtByTheNext(t *testing.T) {
 	}
 }
 
-func TestGroupThatTwoLooksFoundEmptyHoldsNoStrays(t *testing.T) {
+func TestForkSeenBeforeItsExecBelowAnExitingParentIsCaught(t *testing.T) {
+	w, d := crashed(t, "")
+	w.look().condemn(d.provider)
+	fork := w.fork(d.provider)
+	w.broken[fact{"Args", d.provider.PID}] = proc.ErrGone
+	w.look()
+	w.kill(d.provider)
+	fork.exec("cleanup")
+	w.look().expect(verdict.Orphaned, fork)
+}
+
+func TestGroupThatALookFoundEmptyHoldsNoLaterStrays(t *testing.T) {
 	w, d := crashed(t, "")
 	w.look().condemn(d.provider)
 	w.kill(d.provider)
-	w.look().look()
+	w.look().options.Now += 2 * time.Second
 	background := w.spawn(d.shell, "server")
-	background.PPID, background.Group = 1, d.provider.Group
+	background.PPID, background.Group, background.Age = 1, d.provider.Group, 0
+	w.look().expectSpared(background)
 	w.look().expectSpared(background)
 }
 

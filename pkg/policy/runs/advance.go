@@ -250,7 +250,7 @@ func (a *advance) judgeAdoption(member *Member, run *Run, isAdopted bool) {
 
 // followGroup places a process whose parent forked it and exited before any look saw the two together.
 func (a *advance) followGroup(p *table.Process, member *Member) {
-	e, found := a.memory.endingOf(a.table, p)
+	e, found := a.memory.endingOf(a.table, p, a.now)
 	if found && a.memory.memberOf(p) == nil {
 		member.Run = e.run
 		member.Leader = e.leader

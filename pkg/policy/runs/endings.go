@@ -14,8 +14,17 @@ type ending struct {
 	run    ID
 	leader *Leader
 	until  time.Duration
-	// seemedEmpty is set if the latest look found nothing in the group.
-	seemedEmpty bool
+	// emptyAt is the date of the latest look, if that found nothing in the group.
+	emptyAt time.Time
+}
+
+// usualLook is longer than a look takes, and far shorter than the time after which a pid is given out again.
+const usualLook = time.Second
+
+// mayHaveForked is false of a process that started after the group had emptied, and so is in a new group with its number.
+func (e ending) mayHaveForked(p *table.Process, date time.Time) bool {
+	started := date.Add(-p.Age)
+	return e.emptyAt.IsZero() || started.Sub(e.emptyAt) <= usualLook
 }
 
 // Condemn notes that these orphans of the latest look are about to be signalled. Until the given time, their process
@@ -90,11 +99,18 @@ func (m *Memory) isGroupSignalled(t *table.Table, group int) bool {
 }
 
 // endingOf returns the ending that an unknown process was forked in, if any.
-func (m *Memory) endingOf(t *table.Table, p *table.Process) (ending, bool) {
+func (m *Memory) endingOf(t *table.Table, p *table.Process, date time.Time) (ending, bool) {
 	e, found := m.endings[p.Group]
-	found = found && p.Order() >= e.leader.Order && t.Get(p.Group).Err == nil && !m.groupIsNew(t, p.Group)
+	found = found && p.Order() >= e.leader.Order && e.mayHaveForked(p, date) && t.Get(p.Group).Err == nil && !m.groupIsNew(t, p.Group)
 	// If its parent is in the group too, it is that parent's child, and was not left by a signalled process.
 	return e, found && p.Parent != nil && p.Parent.Err == nil && p.Parent.Group != p.Group
+}
+
+// isLosingParent reports whether the process is new in an ending, and its parent was exiting during the look. It then has
+// neither a parent to follow nor an adoption to show, so only the next look can place it.
+func (m *Memory) isLosingParent(p *table.Process) bool {
+	_, isInEnding := m.endings[p.Group]
+	return isInEnding && m.memberOf(p) == nil && p.Parent != nil && p.Parent.Dead()
 }
 
 // groupIsNew reports whether the group's number has been reused. That number is the pid of the group's first leader, so
@@ -106,18 +122,26 @@ func (m *Memory) groupIsNew(t *table.Table, group int) bool {
 
 // expireEndings forgets a group once two looks in a row have found it empty. One is not enough, because a look does not
 // know the processes that start while it runs: the group's last process may have forked and exited in that time.
-func (m *Memory) expireEndings(t *table.Table, looked map[ID]bool, now time.Duration) {
+func (m *Memory) expireEndings(t *table.Table, looked map[ID]bool, now time.Duration, date time.Time) {
 	for group, e := range m.endings {
 		if !looked[e.run] {
 			continue
 		}
 		pids, err := t.Group(group)
-		isEmpty := err == nil && !slices.ContainsFunc(pids, func(pid int) bool { return t.Get(pid).State != proc.Zombie })
-		if (isEmpty && e.seemedEmpty) || now > e.until || m.groupIsNew(t, group) {
+		isEmpty := err == nil && !slices.ContainsFunc(pids, func(pid int) bool {
+			p := t.Get(pid)
+			return p.State != proc.Zombie && e.mayHaveForked(p, date)
+		})
+		wasEmpty := !e.emptyAt.IsZero()
+		// A group that cannot be listed may have stayed empty.
+		if (wasEmpty && (isEmpty || err != nil)) || now > e.until || m.groupIsNew(t, group) {
 			delete(m.endings, group)
 			continue
 		}
-		e.seemedEmpty = isEmpty
+		e.emptyAt = time.Time{}
+		if isEmpty {
+			e.emptyAt = date
+		}
 		m.endings[group] = e
 	}
 }

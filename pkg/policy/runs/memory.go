@@ -183,6 +183,9 @@ func (m *Memory) Commit(v *View, t *table.Table, focus []ID, outcomes map[*table
 	for _, p := range t.Processes {
 		outcome, judged := outcomes[p]
 		seen := v.Members[p.PID]
+		if !outcome.Orphaned && m.isLosingParent(p) {
+			continue
+		}
 		if judged && !outcome.Orphaned {
 			// The group holds a process that is no orphan, and a new process in it could be that one's child.
 			delete(m.endings, p.Group)
@@ -210,7 +213,7 @@ func (m *Memory) Commit(v *View, t *table.Table, focus []ID, outcomes map[*table
 	if focus == nil {
 		m.lookedAt = v.now
 	}
-	m.expireEndings(t, looked, now)
+	m.expireEndings(t, looked, now, v.now)
 	m.replace(looked, runs, pids, next)
 }
 
