@@ -77,8 +77,8 @@ type host struct {
 	samplingErr error
 	// onAsk lets a test change the host in the middle of a look.
 	onAsk func()
-	// newborn has started during the present look, so the scanner does not know its group yet.
-	newborn *row
+	// unlisted is missing from the list of its group, as a process is that starts or exits during a look.
+	unlisted *row
 
 	lastPID int
 	ticks   uint64
@@ -332,7 +332,7 @@ func (tb *host) Group(pgid int) ([]int, error) {
 	if err := tb.ask("Group", pgid); err != nil {
 		return nil, err
 	}
-	return tb.pids(func(r *row) bool { return r.Group == pgid && r != tb.newborn }), nil
+	return tb.pids(func(r *row) bool { return r.Group == pgid && r != tb.unlisted }), nil
 }
 
 func (tb *host) Streams(pid int) ([3]proc.Stream, error) {

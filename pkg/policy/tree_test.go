@@ -218,16 +218,16 @@ func TestChildForkedDuringALookIsCaughtByTheNext(t *testing.T) {
 		w.onAsk = func() {
 			questions++
 			if questions == moment {
-				w.newborn = w.spawn(d.provider, "cleanup")
+				w.unlisted = w.spawn(d.provider, "cleanup")
 				w.kill(d.provider)
 			}
 		}
 		w.look()
-		stray := w.newborn
+		stray := w.unlisted
 		if stray == nil {
 			return
 		}
-		w.onAsk, w.newborn = nil, nil
+		w.onAsk, w.unlisted = nil, nil
 		if w.look().finding(stray).Verdict != verdict.Orphaned {
 			t.Fatalf("the child that was forked at question %d is lost:\n%s", moment, w)
 		}
@@ -245,15 +245,33 @@ func TestForkSeenBeforeItsExecBelowAnExitingParentIsCaught(t *testing.T) {
 	w.look().expect(verdict.Orphaned, fork)
 }
 
-func TestGroupThatALookFoundEmptyHoldsNoLaterStrays(t *testing.T) {
-	w, d := crashed(t, "")
-	w.look().condemn(d.provider)
-	w.kill(d.provider)
-	w.look().options.Now += 2 * time.Second
-	background := w.spawn(d.shell, "server")
-	background.PPID, background.Group, background.Age = 1, d.provider.Group, 0
-	w.look().expectSpared(background)
-	w.look().expectSpared(background)
+func TestGroupThatMayHaveBeenReusedHoldsNoStrays(t *testing.T) {
+	for name, end := range map[string]change{
+		"a look found it empty": func(w *world, d deployment) {
+			w.kill(d.provider)
+			w.look().options.Now += 2 * time.Second
+		},
+		"it emptied during the look before SIGKILL": func(w *world, d deployment) {
+			w.unlisted = d.provider
+			w.look().condemn(d.provider)
+			w.kill(d.provider)
+			w.options.Now += 2 * time.Second
+		},
+		"reaperd was paused": func(w *world, d deployment) {
+			w.kill(d.provider)
+			w.options.Now += time.Hour
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, d := crashed(t, "")
+			w.look().condemn(d.provider)
+			end(w, d)
+			background := w.spawn(d.shell, "server")
+			background.PPID, background.Group, background.Age = 1, d.provider.Group, 0
+			w.look().expectSpared(background)
+			w.look().expectSpared(background)
+		})
+	}
 }
 
 // A host and its program share a process group. The cases repeat, since the order of a map must not decide them.

@@ -57,7 +57,7 @@ func (m *Memory) Condemn(t *table.Table, victims []*table.Process, outcomes map[
 		lead := member.Lead()
 		earlier := m.endings[p.Group].leader
 		if allSignalled[p.Group] && lead != nil && (earlier == nil || earlier.Order <= lead.Order) {
-			m.endings[p.Group] = ending{run: member.Run, leader: lead, until: until}
+			m.endings[p.Group] = ending{run: member.Run, leader: lead, until: until, emptyAt: m.endings[p.Group].emptyAt}
 		}
 	}
 }

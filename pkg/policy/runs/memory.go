@@ -31,11 +31,12 @@ func NewMemory() *Memory {
 }
 
 // Expire must be called before each look. After a long pause it forgets which members of the running runs were
-// attached, because they may have been detached meanwhile.
+// attached, because they may have been detached meanwhile. It also forgets the endings, whose numbers may have been reused.
 func (m *Memory) Expire(now time.Time) {
 	if m.lookedAt.IsZero() || now.Sub(m.lookedAt) <= attachmentLasts {
 		return
 	}
+	clear(m.endings)
 	for _, member := range m.members {
 		if member.Attached && m.runs[member.Run].Running() {
 			member.Attached = false
