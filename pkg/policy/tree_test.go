@@ -500,6 +500,9 @@ func TestConnectionOfAnExitingMemberOnlyDelaysSIGKILL(t *testing.T) {
 	w.connect(d.esbuild, d.program, loopback(43000))
 	w.look().condemn(d.host, d.program)
 	w.kill(d.host)
+	// A look can find the member's sockets closed, and nothing else amiss with it.
+	d.esbuild.sockets = nil
+	w.look().expect(verdict.Unknown, d.program)
 	w.broken[fact{"Args", d.esbuild.PID}], w.broken[fact{"Sockets", d.esbuild.PID}] = proc.ErrGone, proc.ErrGone
 	w.look().expect(verdict.Unknown, d.program)
 

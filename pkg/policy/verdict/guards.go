@@ -250,8 +250,9 @@ func (s *subject) noClient(p *table.Process) Condition {
 			if !socket.Unix {
 				evidence = "it serves a client on port " + strconv.Itoa(int(socket.Local.Port()))
 			}
-			if s.tree.signalled && tree.exiting {
-				// The client may be the member that is exiting. That must only delay SIGKILL, not cancel it.
+			if s.tree.signalled && tree.running > 1 {
+				// The client may be another member, whose sockets vanish before anything else shows that it is exiting.
+				// That must only delay SIGKILL, not cancel it.
 				return doubted(evidence)
 			}
 			return Failed(evidence)

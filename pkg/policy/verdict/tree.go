@@ -43,11 +43,12 @@ func rootOfAdopted(member *runs.Member) proc.ID {
 	return member.Leader.Root
 }
 
-// socketsOfTree holds the sockets of a tree's processes. If err or exiting is set, some may be missing.
+// socketsOfTree holds the sockets of a tree's processes. If err is set or one of them is exiting, some may be missing.
 type socketsOfTree struct {
 	*table.SocketSet
-	err     error
-	exiting bool
+	err error
+	// running counts the processes that are no zombies, and so may hold sockets.
+	running int
 }
 
 // treeSockets reads the sockets of each tree once in a pass, however many processes ask.
@@ -91,10 +92,11 @@ func (s *treeSockets) of(t *tree) *socketsOfTree {
 				continue
 			}
 			sockets, err := s.Sockets(p.PID)
-			if errors.Is(err, proc.ErrGone) {
-				found.exiting = found.exiting || p.State != proc.Zombie
-			} else if found.err == nil {
+			if found.err == nil && !errors.Is(err, proc.ErrGone) {
 				found.err = err
+			}
+			if p.State != proc.Zombie {
+				found.running++
 			}
 			found.Add(p.PID, sockets)
 		}
