@@ -511,6 +511,21 @@ func TestConnectionOfAnExitingMemberOnlyDelaysSIGKILL(t *testing.T) {
 	w.look().expectGuarded(d.program, "no-client")
 }
 
+func TestSignalledServerWithAClientInDoubtKeepsWhatItNeeds(t *testing.T) {
+	w, d := crashed(t, "")
+	server, logger := w.quietChild(d.program, "server"), w.quietChild(d.program, "logger")
+	log := proc.Pipe{End: w.newEnd(), Far: w.newEnd()}
+	server.otherPipes = []proc.Pipe{log}
+	logger.otherPipes = []proc.Pipe{{End: log.Far, Far: log.End}}
+	w.listen(server, loopback(43000))
+	w.look().expect(verdict.Orphaned, server, logger)
+	w.condemn(d.host, d.program)
+	w.judge.NoteSignalled(server.ID)
+	w.judge.NoteSignalled(logger.ID)
+	w.connect(d.shell, server, loopback(43000))
+	w.look().expectSpared(server, logger)
+}
+
 func TestCopyForAnotherStackIsJudgedByItself(t *testing.T) {
 	w, d := crashed(t, protectProd)
 	w.look()

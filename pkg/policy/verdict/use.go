@@ -54,6 +54,9 @@ func (l *leftovers) spareWhatIsNeeded(work map[*table.Process]Condition) {
 			k.keep(p, claim{guard: notInUse, result: Fails, active: true}, Condition{})
 		case d != nil && slices.ContainsFunc(d.Conditions, func(c Condition) bool { return c.gone }):
 			// It has just exited, and needs nothing.
+		case d != nil && d.Verdict == Unknown && firstDoubt(d) == noClient:
+			// It may be serving a client, and would then need all that a server needs.
+			k.keep(p, claim{guard: notInUse, result: Doubt, active: true}, Condition{})
 		case d != nil && d.Verdict == Unknown:
 			k.keep(p, claim{guard: notInUse, result: Doubt}, Condition{})
 		case d == nil || d.Verdict != Orphaned:
@@ -410,4 +413,14 @@ func (k *keeping) explain(use map[*table.Process]Condition) {
 			d.Conditions = append(d.Conditions, condition)
 		}
 	}
+}
+
+// firstDoubt returns the name of the first condition that is in doubt. Later ones may be tested only for `explain`.
+func firstDoubt(d *Decision) string {
+	for _, condition := range d.Conditions {
+		if condition.Result == Doubt {
+			return condition.Name
+		}
+	}
+	return ""
 }
