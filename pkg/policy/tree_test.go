@@ -261,6 +261,11 @@ func TestGroupThatMayHaveBeenReusedHoldsNoStrays(t *testing.T) {
 			w.kill(d.provider)
 			w.options.Now += time.Hour
 		},
+		"the clock was set back after a look found it empty": func(w *world, d deployment) {
+			w.kill(d.provider)
+			w.look().options.Now += 2 * time.Second
+			w.dateSetBack = time.Hour
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, d := crashed(t, "")

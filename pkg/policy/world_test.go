@@ -26,6 +26,8 @@ type world struct {
 	judge    Judge
 	options  Options
 	findings Findings
+	// dateSetBack is how far someone has set the machine's clock back.
+	dateSetBack time.Duration
 }
 
 func newWorld(t *testing.T, config string) *world {
@@ -57,7 +59,7 @@ func (w *world) look() *world {
 
 // lookWith lets no time pass.
 func (w *world) lookWith(judge *Judge, runIDs []string) Findings {
-	w.options.Time = time.Unix(0, 0).UTC().Add(w.options.Now)
+	w.options.Time = time.Unix(0, 0).UTC().Add(w.options.Now - w.dateSetBack)
 	if judge.Tools == nil {
 		judge.Tools = fakeTools(func() (updates.Checkpoint, error) { return updates.Checkpoint{Age: 24 * time.Hour}, nil })
 	}

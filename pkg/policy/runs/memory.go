@@ -33,6 +33,8 @@ func NewMemory() *Memory {
 // Expire must be called before each look. After a long pause it forgets which members of the running runs were
 // attached, because they may have been detached meanwhile. It also forgets the endings, whose numbers may have been reused.
 func (m *Memory) Expire(now time.Time) {
+	// Once the clock has been set back, a date cannot tell whether a process started after its group had emptied.
+	maps.DeleteFunc(m.endings, func(_ int, e ending) bool { return now.Before(e.emptyAt) })
 	if m.lookedAt.IsZero() || now.Sub(m.lookedAt) <= attachmentLasts {
 		return
 	}
