@@ -54,8 +54,8 @@ func (l *leftovers) spareWhatIsNeeded(work map[*table.Process]Condition) {
 			k.keep(p, claim{guard: notInUse, result: Fails, active: true}, Condition{})
 		case d != nil && slices.ContainsFunc(d.Conditions, func(c Condition) bool { return c.gone }):
 			// It has just exited, and needs nothing.
-		case d != nil && d.Verdict == Unknown && firstDoubt(d) == noClient:
-			// It may be serving a client, and would then need all that a server needs.
+		case d != nil && mayHaveClient(d):
+			// If it has one, it needs all that a server needs.
 			k.keep(p, claim{guard: notInUse, result: Doubt, active: true}, Condition{})
 		case d != nil && d.Verdict == Unknown:
 			k.keep(p, claim{guard: notInUse, result: Doubt}, Condition{})
@@ -415,12 +415,9 @@ func (k *keeping) explain(use map[*table.Process]Condition) {
 	}
 }
 
-// firstDoubt returns the name of the first condition that is in doubt. Later ones may be tested only for `explain`.
-func firstDoubt(d *Decision) string {
-	for _, condition := range d.Conditions {
-		if condition.Result == Doubt {
-			return condition.Name
-		}
-	}
-	return ""
+// mayHaveClient reports whether the verdict is unknown for want of knowing whether the process serves a client.
+// Only the first objection counts, since later conditions may be tested only for `explain`.
+func mayHaveClient(d *Decision) bool {
+	objection, _ := FirstObjection(d.Conditions)
+	return d.Verdict == Unknown && objection.Name == noClient
 }
