@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
 	"golang.org/x/sys/unix"
 
 	"github.com/reaperd/reaperd/internal/tool/remote"
@@ -85,26 +86,11 @@ func (f Folder) IsAnotherFor(pid int) bool {
 
 // statBelow follows a path as a process with that root does. The kernel would take an absolute link from reaperd's own root.
 func statBelow(root, file string) (fs.FileInfo, error) {
-	reached := "/"
-	names := strings.Split(file, "/")
-	for links := 0; len(names) > 0; {
-		next := path.Join(reached, names[0])
-		names = names[1:]
-		target, err := os.Readlink(root + next)
-		if err != nil {
-			reached = next // It is no link, or else the Stat below meets the same error.
-			continue
-		}
-		links++
-		if links > maxLinks {
-			return nil, unix.ELOOP
-		}
-		if path.IsAbs(target) {
-			reached = "/"
-		}
-		names = append(strings.Split(target, "/"), names...)
+	resolved, err := securejoin.SecureJoin(root, file)
+	if err != nil {
+		return nil, err
 	}
-	return os.Stat(root + reached)
+	return os.Stat(resolved)
 }
 
 // Stat describes a key.
