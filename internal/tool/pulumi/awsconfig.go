@@ -44,6 +44,9 @@ func (c awsConfig) endpointOf(profileName string) string {
 }
 
 // decodeAWSConfig reads the file's format, in which an indented line belongs to the setting with no value above it.
+//
+// It keeps only the four settings that it needs. An INI library keeps them all, which takes over 70 MiB for a dense file
+// of 1 MiB, and any user can make the daemon read such a file.
 func decodeAWSConfig(content io.Reader) (awsConfig, error) {
 	data, err := storage.ReadSmall(content)
 	if err != nil {
