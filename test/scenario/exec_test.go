@@ -207,8 +207,10 @@ func TestExecLeavesTheChildrenOfTheShellThatItReplaced(t *testing.T) {
 	before, inside := w.Track(waitNumber(w, w.Path("before")), "before"), w.Track(waitNumber(w, w.Path("inside")), "inside")
 	assertUntouched(before)
 	assertGone(t, inside)
-	if result.Code != 0 || strings.Count(result.Stderr, "\n") != 1 {
-		t.Errorf("want one line, about %v: %v", inside, result)
+	// On a busy machine the new sleep is still waiting for the CPU, so exec may first say that it waits for it.
+	isAboutAnother := func(line string) bool { return !strings.Contains(line, "(pid "+inside.Arg()+")") }
+	if result.Code != 0 || slices.ContainsFunc(strings.Split(strings.TrimSpace(result.Stderr), "\n"), isAboutAnother) {
+		t.Errorf("exec should speak of %v alone: %v", inside, result)
 	}
 }
 
