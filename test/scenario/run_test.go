@@ -68,6 +68,8 @@ func TestChildOfARunThatEndedWellIsShownAndStays(t *testing.T) {
 	d.Stop()
 	u.Program.Kill()
 	u.Host.Kill()
+	// A CLI that has not yet collected its host would kill the host's whole group on its way out.
+	w.Eventually("the CLI to collect its host", func() bool { return !u.Host.Zombie() })
 	u.CLI.Signal(syscall.SIGINT) // It handles that and exits by itself, whereas a death by a signal would be a crash.
 	u.CLI.WaitGone()
 	d.Signal(syscall.SIGCONT)
