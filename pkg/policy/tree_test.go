@@ -504,6 +504,7 @@ func TestConnectionOfAnExitingMemberOnlyDelaysSIGKILL(t *testing.T) {
 	w.listen(d.program, loopback(43000))
 	w.connect(d.esbuild, d.program, loopback(43000))
 	w.look().condemn(d.host, d.program)
+	w.judge.NoteSignalled(d.program.ID)
 	w.kill(d.host)
 	// A look can find the member's sockets closed, and nothing else amiss with it.
 	d.esbuild.sockets = nil
@@ -529,6 +530,22 @@ func TestSignalledServerWithAClientInDoubtKeepsWhatItNeeds(t *testing.T) {
 	w.judge.NoteSignalled(logger.ID)
 	w.connect(d.shell, server, loopback(43000))
 	w.look().expectSpared(server, logger)
+}
+
+// Only the verdict "protected" starts a grace again, while "unknown" pauses it.
+func TestClientProtectsAServerThatOutlivesItsSignalledProgram(t *testing.T) {
+	w, d := crashed(t, "")
+	server := w.quietChild(d.program, "server")
+	logger := w.quietChild(server, "logger")
+	w.listen(server, loopback(43000))
+	w.age(longIdle)
+	w.look().expect(verdict.Orphaned, server, logger)
+	w.condemn(d.host, d.program)
+	w.judge.NoteSignalled(d.program.ID)
+	w.kill(d.host, d.program, d.esbuild)
+	w.look().expect(verdict.Orphaned, server, logger)
+	w.connect(d.shell, server, loopback(43000))
+	w.look().expectGuarded(server, "no-client")
 }
 
 func TestCopyForAnotherStackIsJudgedByItself(t *testing.T) {

@@ -250,8 +250,7 @@ func (s *subject) noClient(p *table.Process) Condition {
 			if !socket.Unix {
 				evidence = "it serves a client on port " + strconv.Itoa(int(socket.Local.Port()))
 			}
-			if s.tree.signalled && tree.running > 1 {
-				// The client may be another member, whose sockets vanish before anything else shows that it is exiting.
+			if s.mayServeExitingMember(tree) {
 				// That must only delay SIGKILL, not cancel it.
 				return doubted(evidence)
 			}
@@ -261,6 +260,16 @@ func (s *subject) noClient(p *table.Process) Condition {
 		}
 	}
 	return Held("it serves no outside client")
+}
+
+// mayServeExitingMember reports whether a client that seems to be outside the tree may be a member that is exiting.
+func (s *subject) mayServeExitingMember(tree *socketsOfTree) bool {
+	if !s.tree.signalled {
+		return false
+	}
+	// A member's sockets can vanish before anything else shows that it is exiting. That mere chance counts only once this
+	// process has had SIGTERM itself. A child can outlive its tree's signal by a long grace, which a client must start again.
+	return tree.exiting || (s.Activity[s.process.ID].ending && tree.running > 1)
 }
 
 // servesWithoutListener recognises the client of a server that has closed its listener, and is finishing its answers.

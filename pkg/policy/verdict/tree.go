@@ -47,6 +47,8 @@ func rootOfAdopted(member *runs.Member) proc.ID {
 type socketsOfTree struct {
 	*table.SocketSet
 	err error
+	// exiting is set if one of the processes was found to be exiting. It can be so without that showing.
+	exiting bool
 	// running counts the processes that are no zombies, and so may hold sockets.
 	running int
 }
@@ -97,6 +99,7 @@ func (s *treeSockets) of(t *tree) *socketsOfTree {
 			}
 			if p.State != proc.Zombie {
 				found.running++
+				found.exiting = found.exiting || errors.Is(err, proc.ErrGone)
 			}
 			found.Add(p.PID, sockets)
 		}
