@@ -548,6 +548,15 @@ func TestClientProtectsAServerThatOutlivesItsSignalledProgram(t *testing.T) {
 	w.look().expectGuarded(server, "no-client")
 }
 
+func TestUnreadableHelperDoesNotKeepTheProviders(t *testing.T) {
+	w, d := crashed(t, "")
+	for _, method := range []string{"Sockets", "Streams", "FileUse", "Env"} {
+		w.broken[fact{method, d.esbuild.PID}] = proc.ErrDenied
+	}
+	w.look().expect(verdict.Unknown, d.esbuild)
+	w.expect(verdict.Orphaned, d.provider)
+}
+
 func TestCopyForAnotherStackIsJudgedByItself(t *testing.T) {
 	w, d := crashed(t, protectProd)
 	w.look()

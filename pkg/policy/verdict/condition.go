@@ -29,6 +29,8 @@ type Condition struct {
 	Unevaluated bool
 
 	gone bool // the doubt is only that the process exited while it was read
+	// connection is set if the doubt is only whether its client is outside the tree.
+	connection *proc.Socket
 }
 
 // Check is a named condition that has not been tested yet. Facts are read only when they are asked for.

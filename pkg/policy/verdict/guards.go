@@ -252,7 +252,7 @@ func (s *subject) noClient(p *table.Process) Condition {
 			}
 			if s.mayServeExitingMember(tree) {
 				// That must only delay SIGKILL, not cancel it.
-				return doubted(evidence)
+				return Condition{Result: Doubt, Evidence: evidence, connection: &socket}
 			}
 			return Failed(evidence)
 		case tree.err != nil:

@@ -415,9 +415,10 @@ func (k *keeping) explain(use map[*table.Process]Condition) {
 	}
 }
 
-// mayHaveClient reports whether the verdict is unknown for want of knowing whether the process serves a client.
+// mayHaveClient reports whether the verdict is unknown for want of knowing whose connection the process serves.
+// Sockets that cannot be read do not count: nor could its pipes be, which would keep every leftover of the run for good.
 // Only the first objection counts, since later conditions may be tested only for `explain`.
 func mayHaveClient(d *Decision) bool {
 	objection, _ := FirstObjection(d.Conditions)
-	return d.Verdict == Unknown && objection.Name == noClient
+	return d.Verdict == Unknown && objection.connection != nil
 }
