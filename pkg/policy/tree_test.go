@@ -557,6 +557,22 @@ func TestUnreadableHelperDoesNotKeepTheProviders(t *testing.T) {
 	w.expect(verdict.Orphaned, d.provider)
 }
 
+func TestClientThatStaysCancelsSIGKILL(t *testing.T) {
+	w, d := crashed(t, "")
+	w.listen(d.program, loopback(43000))
+	w.look().condemn(d.host, d.program)
+	w.judge.NoteSignalled(d.program.ID)
+	w.kill(d.host)
+	w.connect(d.shell, d.program, loopback(43000))
+	w.look().expect(verdict.Unknown, d.program)
+
+	// A member may still be exiting at a look that follows at once, such as the one before a signal.
+	w.findings = w.lookWith(&w.judge, nil)
+	w.expect(verdict.Unknown, d.program)
+
+	w.look().expectGuarded(d.program, "no-client")
+}
+
 func TestCopyForAnotherStackIsJudgedByItself(t *testing.T) {
 	w, d := crashed(t, protectProd)
 	w.look()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/reaperd/reaperd/pkg/policy/rules"
 	"github.com/reaperd/reaperd/pkg/policy/table"
@@ -17,6 +18,9 @@ const (
 
 	optOutVariable    = "REAPERD_PROTECT"
 	detachedOnPurpose = "it was put in the background on purpose, with nohup or while its deploy was still running"
+
+	// memberExitTime is longer than a connection lasts once the process at its far end has lost its descriptors.
+	memberExitTime = time.Second
 )
 
 // guards lists the guards: the conditions that must all hold, besides the proof, before a process is signalled.
@@ -250,7 +254,7 @@ func (s *subject) noClient(p *table.Process) Condition {
 			if !socket.Unix {
 				evidence = "it serves a client on port " + strconv.Itoa(int(socket.Local.Port()))
 			}
-			if s.mayServeExitingMember(tree) {
+			if s.mayServeExitingMember(tree, socket) {
 				// That must only delay SIGKILL, not cancel it.
 				return Condition{Result: Doubt, Evidence: evidence, connection: &socket}
 			}
@@ -263,13 +267,15 @@ func (s *subject) noClient(p *table.Process) Condition {
 }
 
 // mayServeExitingMember reports whether a client that seems to be outside the tree may be a member that is exiting.
-func (s *subject) mayServeExitingMember(tree *socketsOfTree) bool {
+func (s *subject) mayServeExitingMember(tree *socketsOfTree, connection proc.Socket) bool {
 	if !s.tree.signalled {
 		return false
 	}
 	// A member's sockets can vanish before anything else shows that it is exiting. That mere chance counts only once this
 	// process has had SIGTERM itself. A child can outlive its tree's signal by a long grace, which a client must start again.
-	return tree.exiting || (s.Activity[s.process.ID].ending && tree.running > 1)
+	history := s.Activity[s.process.ID]
+	hasLasted := history.doubted == connection.End && s.Now-history.doubtedSince >= memberExitTime
+	return tree.exiting || (history.ending && tree.running > 1 && !hasLasted)
 }
 
 // servesWithoutListener recognises the client of a server that has closed its listener, and is finishing its answers.

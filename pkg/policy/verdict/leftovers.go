@@ -48,7 +48,7 @@ func spareWorkAndUse(in Input, decided map[*table.Process]*Decision) Activities 
 	activity := Activities{}
 	for _, p := range in.Processes {
 		if earlier, known := in.Activity[p.ID]; known {
-			activity[p.ID] = earlier
+			activity[p.ID] = earlier.withDoubtOf(decided[p], in.Now)
 		}
 	}
 	for _, l := range gatherLeftovers(in, decided) {

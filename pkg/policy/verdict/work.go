@@ -33,6 +33,23 @@ type activity struct {
 	wakes bool
 	// ending is set once it has had SIGTERM.
 	ending bool
+	// doubted is the latest connection since then whose client may have been an exiting member of its tree, and
+	// doubtedSince the time of the first look that saw it.
+	doubted      proc.End
+	doubtedSince time.Duration
+}
+
+// withDoubtOf adds the connection that a decision is in doubt about, if there is one.
+func (a activity) withDoubtOf(d *Decision, now time.Duration) activity {
+	if d == nil || !a.ending {
+		return a
+	}
+	objection, _ := FirstObjection(d.Conditions)
+	if objection.connection != nil && objection.connection.End != a.doubted {
+		a.doubted = objection.connection.End
+		a.doubtedSince = now
+	}
+	return a
 }
 
 // NoteEnding records that a child has had SIGTERM. From then on its activity does not count as work. Otherwise a child
