@@ -39,6 +39,7 @@ func crashWithPythonJob(t *testing.T, w *h.World, longGrace time.Duration, kind,
 
 func (j pythonJob) finish(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(j.folder, "stop"), nil, 0o600))
+	j.Signal(syscall.SIGCONT) // It wakes a job that is asleep.
 	j.program.WaitGone()
 	if !exists(filepath.Join(j.folder, "done")) {
 		t.Error("the job was cut")
@@ -117,7 +118,8 @@ func TestServerKeepsAClientThatHasStoppedSending(t *testing.T) {
 
 func TestSilentChildKeepsItsReaderThroughItsGrace(t *testing.T) {
 	w := parallelWorld(t)
-	job := crashWithPythonJob(t, w, time.Hour, "nothing", "-")
+	// A job that wakes could, by chance, be credited with another process's refused connection for the whole hour.
+	job := crashWithPythonJob(t, w, time.Hour, "asleep", "-")
 	d := w.StartDaemon()
 	d.WaitPhase(job.Process, report.PhaseGrace)
 	outlastCanary(w, d)

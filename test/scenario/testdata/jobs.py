@@ -1,6 +1,7 @@
 """Jobs that work in ways which are hard to see. Each goes on until "stop" is in its folder, and then reports its result."""
 import mmap
 import os
+import signal
 import socket
 import sys
 import time
@@ -57,6 +58,11 @@ def half_closed_client():
     return lambda: (listener, client)
 
 
+def asleep():
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT])
+    return lambda: signal.sigwait([signal.SIGCONT])
+
+
 def nothing():
     pass
 
@@ -70,6 +76,7 @@ step = {
     "mapped-file": mapped_file,
     "named-pipe": named_pipe,
     "half-closed-client": half_closed_client,
+    "asleep": asleep,
     "nothing": lambda: nothing,
 }[kind]()
 os.mkdir(f"{folder}/started")
