@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"strconv"
@@ -133,6 +134,14 @@ func (g hungProgram) inspect() report.Diagnosis {
 func (g hungProgram) inspectorIsOpen() bool {
 	connection, err := net.Dial("tcp", g.inspector)
 	return err == nil && connection.Close() == nil
+}
+
+// waitForInspectorToCatchUp returns once the inspector's thread has dealt with every client that has hung up. Node
+// crashes if that thread finds a hang-up and an answer for the same client at once.
+func (g hungProgram) waitForInspectorToCatchUp() {
+	response, err := http.Get("http://" + g.inspector + "/json/version")
+	must(g.t, err)
+	must(g.t, response.Body.Close())
 }
 
 // timesOpened counts Node's own word that it has opened the inspector.

@@ -161,6 +161,7 @@ func TestInspectorIsClosedWhenDiagnoseIsEnded(t *testing.T) {
 		}
 		command.Signal(signal)
 		command.WaitGone()
+		g.waitForInspectorToCatchUp()
 		g.write("unblock", "")
 		assertClosedAfterOpening(g, 1)
 		closers[0].WaitGone()
