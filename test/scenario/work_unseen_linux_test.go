@@ -29,8 +29,9 @@ func crashWithPythonJob(t *testing.T, w *h.World, longGrace time.Duration, kind,
 	folder, err := os.MkdirTemp("/dev/shm", "reaperd-test-") //nolint:usetesting // t.TempDir may be on a disk
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(folder) })
-	// A version manager's shim runs other programs first, which would count as work.
-	python, err := exec.Command("python3", "-c", "import sys; print(sys.executable, end='')").Output()
+	// The rehearsal does the two things that would count as the job's work. It runs a version manager's shim, and it
+	// renews the access times of the files that the job reads, which the kernel can count as a write.
+	python, err := exec.Command("python3", "-B", testdata("jobs.py"), "rehearse").Output()
 	must(t, err)
 	line := fmt.Sprintf("exec %s -B %s %s %s %s", python, testdata("jobs.py"), folder, kind, target)
 	program := engines["under a stand-in engine"](t, w, line, func() bool { return exists(filepath.Join(folder, "started")) })

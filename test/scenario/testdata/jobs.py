@@ -6,6 +6,9 @@ import socket
 import sys
 import time
 
+if sys.argv[1:] == ["rehearse"]:
+    print(sys.executable, end="")
+    sys.exit()
 folder, kind, target = sys.argv[1:]
 
 
