@@ -9,6 +9,7 @@ import (
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
+	"github.com/reaperd/reaperd/pkg/policy/verdict"
 )
 
 // mostListed keeps a diagnosis to one screen. The JSON has the rest.
@@ -124,7 +125,8 @@ func (d diagnosis) cause() []finding {
 		}
 		return []finding{findingf("No program runs below pulumi, so it waits for a plugin or its backend.")}
 	}
-	return []finding{findingf("These processes are idle. What started them is gone, so nothing will tell them to exit.")}
+	return []finding{findingf("What started these processes is gone. None of them kept busy in the %s that reaperd watched, "+
+		"but a process that is waiting for an answer looks the same as one that has finished.", d.watched())}
 }
 
 func (d diagnosis) deadHelper() []finding {
@@ -174,11 +176,36 @@ func (d diagnosis) background() []finding {
 		}
 		findings = append(findings, pending)
 	}
+	if d.Cause == report.CausePending {
+		findings = append(findings, findingf("Your cloud may only be slow, so look at what is pending in its console first."))
+	}
 	if slices.Contains([]report.Cause{report.CauseHolding, report.CauseIdle, report.CauseEngine}, d.Cause) {
 		findings = append(findings, d.nothingElse())
 	}
 	if d.Update != nil && d.Update.Abandoned != "" {
 		findings = append(findings, finding{text: sentence(d.Update.Abandoned)})
+	}
+	return append(findings, d.unfinishedWork()...)
+}
+
+// unfinishedWork warns of what a crashed deploy may still be doing, however quiet its processes are.
+func (d diagnosis) unfinishedWork() []finding {
+	if d.Update != nil {
+		return nil
+	}
+	var findings []finding
+	if slices.ContainsFunc(d.Processes, func(w report.Watched) bool { return w.Role == "provider" }) {
+		findings = append(findings, findingf("A provider may still be finishing a call to your cloud, even if it uses no CPU."))
+	}
+	// A working child is protected. A diagnosis does not say which guard protects a process, so this covers them all.
+	spared := findingf("reaperd leaves these alone, and they may still be at work:")
+	for _, w := range d.Processes {
+		if w.Verdict == string(verdict.Protected) {
+			spared.items = append(spared.items, childName(report.Child{PID: w.PID, Executable: w.Executable}))
+		}
+	}
+	if d.Run.Tool != "" && len(spared.items) > 0 {
+		findings = append(findings, spared)
 	}
 	return findings
 }
@@ -278,6 +305,8 @@ func (d diagnosis) nextSteps() []Note {
 		notes = append(notes, Note{Text: "For the file and line:", Command: sudo + d.command("diagnose", strconv.Itoa(d.Askable), "--inspect")})
 	}
 	switch {
+	case len(d.unfinishedWork()) > 0:
+		notes = append(notes, Note{Text: "Before you end any of them, see what to wait for:", Command: sudo + d.command("recover")})
 	case d.Update == nil:
 		notes = append(notes, Note{Text: "To see what reaperd would end:", Command: sudo + d.command("scan")})
 	case d.Update.Interrupted && d.Cause == report.CauseProgress:
@@ -289,16 +318,21 @@ func (d diagnosis) nextSteps() []Note {
 	case d.Update.Interrupted:
 		notes = append(notes, d.nextStep(d.Update)...)
 	case d.Cause != report.CauseProgress && d.Cause != report.CausePrompt && d.Cause != report.CauseStopped:
-		notes = append(notes, Note{Text: "To cancel the " + deployOrPreview(d.Update) + ":", Command: sudo + d.command("interrupt", strconv.Itoa(d.Update.PID))})
+		notes = append(notes, d.howToCancel()...)
 	}
 	return notes
 }
 
-func deployOrPreview(u *report.Update) string {
-	if u.Operation == "preview" {
-		return "preview"
+// howToCancel warns of a second signal, because reaperd cannot see a Ctrl-C. A preview has no work in flight to lose.
+func (d diagnosis) howToCancel() []Note {
+	interrupt := d.sudo(d.Run.UID) + d.command("interrupt", strconv.Itoa(d.Update.PID))
+	if d.Update.Operation == "preview" {
+		return []Note{{Text: "To cancel the preview:", Command: interrupt}}
 	}
-	return "deploy"
+	return []Note{
+		notef("If someone has already pressed Ctrl-C, do not cancel again: a second SIGINT makes Pulumi abandon work in flight."),
+		{Text: "Otherwise, to cancel the deploy:", Command: interrupt},
+	}
 }
 
 // diagnoseNote points from a list of runs to the command, for the most urgent update among them.

@@ -41,6 +41,44 @@ func TestDiagnosisOffersNoSignalWhileACancelMakesProgress(t *testing.T) {
 	}
 }
 
+func diagnosisText(found *report.Diagnosis) string {
+	return printed(200, func(p *terminal.Printer) { reader.PrintDiagnosis(p, found) })
+}
+
+func TestDiagnosisDoesNotTakeAQuietOrphanForFinished(t *testing.T) {
+	provider := report.Watched{Subject: report.Subject{PID: 90, Role: "provider"}, Verdict: "orphaned"}
+	child := report.Watched{Subject: report.Subject{PID: 91, Role: "child", Executable: "psql"}, Verdict: "protected"}
+	host := report.Watched{Subject: report.Subject{PID: 92, Role: "host"}, Verdict: "orphaned"}
+	for name, c := range map[string]struct {
+		cause report.Cause
+		left  report.Watched
+		says  []string
+	}{
+		"a provider":                  {report.CauseOrphaned, provider, []string{"call to your cloud", "reaperd recover", "!idle", "!would end"}},
+		"a provider beside a program": {report.CauseIdle, provider, []string{"call to your cloud", "reaperd recover", "!would end"}},
+		"a working child":             {report.CauseOrphaned, child, []string{"still be at work", "psql (91)", "reaperd recover", "!idle"}},
+		"only a language host":        {report.CauseOrphaned, host, []string{"reaperd scan", "!cloud", "!recover"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			found := diagnosisOf(c.cause)
+			found.Run.Tool = "pulumi"
+			found.Update = nil
+			found.Processes = append(found.Processes[1:], c.left)
+			assertSays(t, diagnosisText(found), c.says...)
+		})
+	}
+}
+
+func TestDiagnosisWarnsBeforeItOffersToCancelADeploy(t *testing.T) {
+	found := diagnosisOf(report.CausePending)
+	found.Update.Operation = "up"
+	warnings, _, isOffered := strings.Cut(diagnosisText(found), "reaperd interrupt 14")
+	if !isOffered {
+		t.Fatalf("no cancel is offered:\n%s", warnings)
+	}
+	assertSays(t, warnings, "may only be slow", "already pressed Ctrl-C")
+}
+
 func TestDiagnosisScreens(t *testing.T) {
 	holding := diagnosisOf(report.CauseHolding)
 	holding.Update.Operation = "up"
