@@ -65,8 +65,8 @@ func (o overview) allClear() Note {
 	case othersAreListed:
 		return notef("There are no orphaned processes to end.")
 	case d == nil:
-		return notef("%s. (Without the daemon, reaperd can miss a program that you compiled yourself and named with `binary:` "+
-			"in Pulumi.yaml.)", noneFound)
+		return notef("%s. (If you use Pulumi's `binary:` option to run a program that you compiled yourself, "+
+			"reaperd can miss that program unless the daemon is running.)", noneFound)
 	case !d.Healthy || o.status.Unknown()+o.status.Unreadable > 0:
 		return Note{Text: noneFound + "."}
 	}
