@@ -78,6 +78,9 @@ func TestNoStepRepairsTheStateWhileALockMayBeLive(t *testing.T) {
 				if strings.Contains(steps, "delete") || strings.Contains(steps, "refresh") || !strings.Contains(steps, awaitUnlock) {
 					t.Errorf("elsewhere is %t: %s", elsewhere, steps)
 				}
+				if advice.Runs[0].Steps[0].Why != leaveCloudAlone {
+					t.Errorf("elsewhere is %t, and the warning does not come first: %s", elsewhere, steps)
+				}
 			}
 		})
 	}
@@ -88,7 +91,7 @@ func TestStepsForAnotherMachineDoNotTakeAHeldLockForDead(t *testing.T) {
 	s.lock("dev", s.start("pulumi", "/").Process.Pid)
 	status := withProvider(statusOf(s.run("a", "crashed", "dev")), "a", 77)
 	steps := NewSurvey(t.Context(), status, Sources{Elsewhere: true}, Scope{}).Advice().Runs[0].Steps
-	if len(steps) != 2 || !strings.Contains(steps[1].Why, "only if you know") {
+	if len(steps) != 2 || !strings.Contains(steps[1].Why, "only if you know") || !strings.Contains(steps[1].Why, ruleOutLiveDeploy) {
 		t.Errorf("got %+v", steps)
 	}
 }
@@ -416,7 +419,7 @@ func TestACreateWhoseResourceIsInTheStateIsNotToBeImported(t *testing.T) {
 		state := fmt.Sprintf(`{"checkpoint":{"latest":{"resources":[%s],"pending_operations":[%s]}}}`, c.resources, c.pending)
 		s.write(s.backend+"/.pulumi/stacks/shop/dev.json", state)
 		why := s.advise(statusOf(s.run("a", "crashed", "dev")), "").Runs[0].Steps[0].Why
-		if strings.Contains(why, "already has logs") != c.hasLogs || strings.Contains(why, "pulumi import") != c.offersToImport {
+		if strings.Contains(why, `already has "logs"`) != c.hasLogs || strings.Contains(why, "pulumi import") != c.offersToImport {
 			t.Errorf("%s: %s", name, why)
 		}
 	}

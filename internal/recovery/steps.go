@@ -22,8 +22,14 @@ const lookInContainer = "In the deploy's container, or in one with the same volu
 
 // awaitUnlock takes the place of the steps that repair the state, while a lock may be that of a live deploy. What is
 // pending may then be that deploy's work, which those steps would have the person delete.
-const awaitUnlock = "While the stack is locked, change nothing in your cloud, since another deploy may be at work there. " +
-	"Once it is unlocked, get the remaining steps"
+const awaitUnlock = "Once the stack is unlocked, get the remaining steps"
+
+// leaveCloudAlone is the first step wherever awaitUnlock is a later one, since it applies to all the steps between them.
+const leaveCloudAlone = "Change nothing in your cloud while the stack is locked, since another deploy may be at work there"
+
+// ruleOutLiveDeploy tells a person how to learn what reaperd could not prove.
+const ruleOutLiveDeploy = "Make sure that nobody is still deploying this stack: ask your team, and look at your CI jobs and containers. " +
+	"The lock's pid and host name cannot tell you that. "
 
 // stepWriter puts a finding's steps in order. The order matters: unlocking while a provider is still creating lets the next
 // update create the same resource again.
@@ -54,6 +60,7 @@ func (w stepWriter) steps() []report.Step {
 	}
 	switch {
 	case w.LockIn(report.LockUnknown) != nil && (w.lostWork || len(w.Settle) > 0):
+		steps = slices.Insert(steps, 0, report.Step{Why: leaveCloudAlone})
 		return append(steps, w.asOwner([]report.Step{{Why: awaitUnlock, Command: w.recoverCommand()}})...)
 	case w.lostWork:
 		steps = append(steps, report.Step{Why: findLostWork})
@@ -79,7 +86,7 @@ func (w stepWriter) stepsElsewhere() []report.Step {
 	for _, lock := range w.Locks {
 		if lock.ID != "" && (lock.State != report.LockUnknown || lock.Suspected) {
 			// A held lock may be that of another job, on a runner that outlasts this one.
-			why := "Remove this lock, but only if you know that the deploy which took it is dead"
+			why := ruleOutLiveDeploy + "Remove this lock only if you know that the deploy which took it is dead"
 			if lock.State == report.LockStale {
 				why = "Remove this lock if it is still there, and no other"
 			}
@@ -91,6 +98,7 @@ func (w stepWriter) stepsElsewhere() []report.Step {
 	mayBeInUse := w.LockIn(report.LockUnknown) != nil || w.LockIn(report.LockHeld) != nil
 	mustWait := mayBeInUse && w.State.Pending > 0
 	if mustWait {
+		steps = slices.Insert(steps, 0, report.Step{Why: leaveCloudAlone})
 		recoverThere := append(slices.Clone(w.Environment), w.reaperd("recover", w.name()))
 		steps = append(steps, report.Step{Why: awaitUnlock, Command: strings.Join(recoverThere, " ")})
 	}
@@ -215,10 +223,10 @@ func (w stepWriter) unlock() []report.Step {
 		case lock.State == report.LockStale:
 			steps = append(steps, w.unlockStep("Remove the lock that the crashed deploy left", lock))
 		case lock.Presumed:
-			why := "Remove the lock, if it is the crashed deploy's. To find out, this asks you about the command that crashed"
+			why := "Run this to remove the lock. It first asks you about the command that crashed, and leaves the lock if you answer no"
 			steps = append(steps, w.unlockStep(why, lock))
 		case lock.State == report.LockUnknown && lock.ID != "" && (lock.Suspected || !w.HasLockLeftBehind()):
-			why := "Remove the lock, but only if you know that the deploy which took it is dead"
+			why := ruleOutLiveDeploy + "Remove the lock only if you know that the deploy which took it is dead"
 			steps = append(steps, w.unlockStep(why, lock))
 		}
 	}

@@ -3,6 +3,7 @@ package tool
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/reaperd/reaperd/internal/report"
@@ -17,7 +18,7 @@ func (s State) CheckCreates(howToImport string) report.Step {
 	var sentences []string
 	if len(s.CreatesInState) > 0 {
 		sentences = append(sentences, fmt.Sprintf("The state already has %s, so do not import. "+
-			"If your cloud has a second copy, whose ID is not in the state, delete that one", strings.Join(s.CreatesInState, ", ")))
+			"If your cloud has a second copy, whose ID is not in the state, delete that one", quoteNames(s.CreatesInState)))
 	}
 	if len(s.CreatesInState) < s.Creates {
 		sentences = append(sentences, s.checkUnrecordedCreates(howToImport))
@@ -43,9 +44,9 @@ func (s State) checkUnrecordedCreates(howToImport string) string {
 	var check string
 	switch {
 	case count == 1 && len(names) == 1:
-		check = "Check whether " + names[0] + " exists in your cloud. Pulumi has no record of it. If it exists, delete it there"
+		check = "Check whether the resource " + quoteNames(names) + " exists in your cloud. Pulumi has no record of it. If it exists, delete it there"
 	case count == len(names) && count <= mostCreatesNamed:
-		check = "Check whether these exist in your cloud: " + strings.Join(names, ", ") + ". Pulumi has no record of them. If one exists, delete it there"
+		check = "Check whether these resources exist in your cloud: " + quoteNames(names) + ". Pulumi has no record of them. If one exists, delete it there"
 	default:
 		check = "Check your cloud for the resources that were being created, and that Pulumi has no record of. If one exists, delete it there"
 	}
@@ -56,6 +57,15 @@ func (s State) checkUnrecordedCreates(howToImport string) string {
 		return check + ", since a dynamic resource cannot be imported"
 	}
 	return check + ", or " + howToImport + ". A dynamic resource cannot be imported"
+}
+
+// quoteNames lists the names of resources in quotes, since a name such as orders would read as part of the sentence.
+func quoteNames(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = strconv.Quote(name)
+	}
+	return strings.Join(quoted, ", ")
 }
 
 // isDynamic reports whether a resource's provider is part of the program. Such a provider keeps its code in the

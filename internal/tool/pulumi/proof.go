@@ -76,7 +76,7 @@ func presumeByRecord(lock tool.Lock, run *tool.Run) tool.Lock {
 	lock.Presumed = true
 	lock.Suspected = true
 	lock.RunID = run.ID
-	lock.Reason = "it fits a command that crashed, but reaperd did not see that command get as far as taking a lock"
+	lock.Reason = "it names the pid of a command that crashed, but reaperd did not see that command get as far as taking a lock"
 	lock.Doubt = fmt.Sprintf("reaperd saw `pulumi %s` start at %s, but not how far it got. If it died while it was starting, "+
 		"or asking for a passphrase, this lock belongs to someone else.", run.Operation, run.Started.Local().Format(momentForPerson))
 	lock.Question = "Had it printed a line such as `Previewing update` or `Updating`?"
@@ -88,11 +88,13 @@ func presumeByOrphans(lock tool.Lock, run *tool.Run) tool.Lock {
 	lock.Presumed = true
 	lock.Suspected = true
 	lock.RunID = run.ID
-	lock.Reason = "it fits the orphans of a crashed command, but reaperd did not see which command that was, and a preview or a watch takes no lock"
+	lock.Reason = "it was taken at about the time that a crashed command started, but reaperd did not see which command that was, " +
+		"and a preview or a watch takes no lock"
 	lock.Doubt = fmt.Sprintf("reaperd did not see which command crashed, only that it started at about %s. `pulumi preview` and "+
-		"`pulumi watch` take no lock, so after one of those, this lock belongs to someone else.", lock.Taken.Local().Format(momentForPerson))
-	lock.Question = "Was it `pulumi up`, `destroy`, `refresh` or `import`, without --preview-only or --from?"
-	lock.Proof = "it fits the orphans of a crashed command, and the user said that this command takes a lock"
+		"`pulumi watch` take no lock, so after one of those, this lock belongs to someone else. "+
+		"The preview that `pulumi up` shows before it deploys counts as `up`.", lock.Taken.Local().Format(momentForPerson))
+	lock.Question = "Was it any of these, without --preview-only or --from: `pulumi up`, `destroy`, `refresh`, `import`?"
+	lock.Proof = "its time and host match the processes that a crashed command left behind, and the user said that this command takes a lock"
 	return lock
 }
 
