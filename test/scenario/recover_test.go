@@ -88,7 +88,7 @@ func TestRecoverWithoutADaemon(t *testing.T) {
 	if !pointsToRecover(w, "scan") || !pointsToRecover(w, "reap") {
 		t.Error("scan or reap does not point to it")
 	}
-	unlockAnswering(t, w, "y", 1) // Its provider is still there.
+	unlockAnswering(t, w, "y", 1)       // Its provider is still there.
 	paste(t, w, stack.Steps[1].Command) // The first step is a warning.
 	u.WaitGone()
 	if stack = onlyPresumed(t, w); len(stack.WaitFor) > 0 || !pointsToRecover(w, "scan") {
