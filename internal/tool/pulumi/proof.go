@@ -94,7 +94,7 @@ func presumeByOrphans(lock tool.Lock, run *tool.Run) tool.Lock {
 		"`pulumi watch` take no lock, so after one of those, this lock belongs to someone else. "+
 		"The preview that `pulumi up` shows before it deploys counts as `up`.", lock.Taken.Local().Format(momentForPerson))
 	lock.Question = "Was it any of these, without --preview-only or --from: `pulumi up`, `destroy`, `refresh`, `import`?"
-	lock.Proof = "its time and host match the processes that a crashed command left behind, and the user said that this command takes a lock"
+	lock.Proof = "its time and host match the orphans that a crashed command left, and the user said that this command takes a lock"
 	return lock
 }
 
