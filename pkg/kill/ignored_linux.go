@@ -9,12 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// sigaction is large enough for the kernel's struct, whose fields are not looked at.
-type sigaction [4]uint64
-
-// signalSetSize is the size of the kernel's set of signals, in bytes.
-const signalSetSize = 8
-
 // WasIgnoredAtStart reports whether the process inherited SIGQUIT or SIGPIPE as ignored. It leaves the signal ignored,
 // and can be asked only once for each.
 //

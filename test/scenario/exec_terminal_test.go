@@ -129,6 +129,20 @@ func TestExecOnATerminalBehavesAsWithoutIt(t *testing.T) {
 	})
 }
 
+// The shell sees only the script stop, and so can continue the job before exec's own turn to stop has come.
+func TestExecInAScriptGoesOnAfterAnImmediateFg(t *testing.T) {
+	needSubreaper(t) // On macOS, exec cannot stop itself and the script in one step.
+	const rounds = 100
+	c := openShell(t, parallelWorld(t))
+	c.press(`sh -c '$R exec -- sh asker.sh; exit $?'`+strings.Repeat("; fg", rounds)+"\n", "name? ")
+	for range rounds {
+		c.press("again\n", "hello again", "name? ")
+		c.press(ctrlZ, "Stopped")
+	}
+	c.press("stop\n", "ready> ")
+	c.press("echo status $?\n", "status 5")
+}
+
 func TestExecOnATerminalLeavesCtrlCToTheCommand(t *testing.T) {
 	w := parallelWorld(t)
 	c := openShell(t, w)

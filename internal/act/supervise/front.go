@@ -137,10 +137,7 @@ func (f *frontProcess) suspend(reason syscall.Signal) {
 		_ = kill.Relay(0, reason)
 		return
 	}
-	// Go cannot give a signal that it has caught its default action back.
-	signal.Ignore(syscall.SIGTSTP)
-	_ = kill.Relay(0, syscall.SIGTSTP)
-	_ = kill.Relay(os.Getpid(), syscall.SIGSTOP)
+	stopOwnGroup()
 	f.catchSuspend()
 }
 

@@ -1,6 +1,13 @@
 package supervise
 
-import "golang.org/x/sys/unix"
+import (
+	"os"
+	"os/signal"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/reaperd/reaperd/pkg/kill"
+)
 
 const getTerminalSettings = unix.TIOCGETA
 
@@ -14,3 +21,11 @@ func witnessAttributes() *unix.SysProcAttr { return &unix.SysProcAttr{Setpgid: t
 func blockStops() (restore func()) { return func() {} }
 
 func unblockStops() (restore func()) { return func() {} }
+
+// stopOwnGroup stops the caller after the rest of its group, and leaves SIGTSTP ignored. Without cgo, Go cannot give that
+// signal its default action back here. So if a shell continues the job between the two signals, exec stays stopped.
+func stopOwnGroup() {
+	signal.Ignore(unix.SIGTSTP)
+	_ = kill.Relay(0, unix.SIGTSTP)
+	_ = kill.Relay(os.Getpid(), unix.SIGSTOP)
+}

@@ -41,3 +41,15 @@ func maskStops(how int) (restore func()) {
 		runtime.UnlockOSThread()
 	}
 }
+
+// stopOwnGroup stops the caller along with the rest of its group, and leaves SIGTSTP with its default action.
+//
+// One signal has to stop them all. A shell may continue the job as soon as the script around exec has stopped, and nothing
+// would undo a stop that came after that.
+func stopOwnGroup() {
+	kill.RestoreDefaultAction(unix.SIGTSTP)
+	// Unblocking the signal delivers it, unless another thread has taken it. So a handler that is installed next cannot catch it.
+	unblock := blockStops()
+	defer unblock()
+	_ = kill.Relay(0, unix.SIGTSTP)
+}
