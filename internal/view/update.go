@@ -2,7 +2,6 @@ package view
 
 import (
 	"strconv"
-	"strings"
 
 	"github.com/reaperd/reaperd/internal/report"
 	"github.com/reaperd/reaperd/internal/view/terminal"
@@ -41,22 +40,12 @@ func updateState(u *report.Update) (string, concern) {
 func updateTrouble(u *report.Update) []Note {
 	var notes []Note
 	if isStalled(u) && u.Reason != "" {
-		notes = append(notes, Note{Text: stallInWords(u.Reason)})
+		notes = append(notes, Note{Text: sentence(u.Reason)})
 	}
 	if u.Abandoned != "" {
 		notes = append(notes, Note{Text: sentence(u.Abandoned)})
 	}
 	return notes
-}
-
-// stallInWords gives the reason for a stall as sentences. The reason's "it is only reported" is about the deploy and the
-// config's `stalled.action`, which a reader who has never set that option cannot know.
-func stallInWords(reason string) string {
-	before, after, isOnlyReported := strings.Cut(reason, ", so it is only reported")
-	if !isOnlyReported {
-		return sentence(reason)
-	}
-	return sentence(before+after) + " The daemon will not cancel this deploy."
 }
 
 // nextStep says what to do about an update that needs a person. For any other it says nothing.

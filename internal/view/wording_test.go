@@ -58,19 +58,6 @@ func TestAChildThatHasLostItsParentGetsAShortReason(t *testing.T) {
 	assertSays(t, statusText(reader, &report.Status{Processes: []report.Process{child}}), report.DescendantReason, "!"+proof)
 }
 
-func TestAStallSaysWhatTheDaemonWillNotDo(t *testing.T) {
-	for reason, want := range map[string]string{
-		"1 operation is pending, so it is only reported; it may only be slow": "1 operation is pending; it may only be slow. " +
-			"The daemon will not cancel this deploy.",
-		"nothing has happened; it may only be slow": "Nothing has happened; it may only be slow.",
-	} {
-		notes := updateTrouble(&report.Update{Verdict: "stalled", Reason: reason})
-		if len(notes) != 1 || notes[0].Text != want {
-			t.Errorf("%s: got %+v", reason, notes)
-		}
-	}
-}
-
 func TestExplanations(t *testing.T) {
 	orphaned := report.Explanation{
 		Process: orphan(subject("shop/dev", 200, 1, "node program", 227), proof), Operation: "up", Next: "The daemon will end it in 8s.",

@@ -344,7 +344,7 @@ func TestDaemonLeavesAStallUnderExecToIt(t *testing.T) {
 		d := w.StartDaemon()
 		outlastStall(w, d)
 		update.CLI.AssertSignals("SIGINT")
-		assertContains(t, waitStalled(w, d, update.CLI).Reason, "reaperd exec", "only reported")
+		assertContains(t, waitStalled(w, d, update.CLI).Reason, "reaperd exec", "will not cancel")
 	})
 }
 

@@ -98,7 +98,7 @@ func TestRealSSTHangWithAKeepAliveIsOnlyReported(t *testing.T) {
 	d := a.w.StartDaemon()
 	stall := waitShown(t, a.w, d, cli, "stalled", func(u report.Update) bool { return u.Verdict == "stalled" })
 	t.Log(stall.Reason)
-	assertContains(t, stall.Reason, "silent connection to "+a.cloud, "only reported")
+	assertContains(t, stall.Reason, "silent connection to "+a.cloud, "will not cancel")
 	if len(stall.Holding) != 1 || stall.Holding[0].Executable != "sleep" {
 		t.Errorf("want the program's own child named, and not esbuild: %+v", stall.Holding)
 	}
@@ -141,7 +141,7 @@ func TestRealSSTDevHangIsOnlyReported(t *testing.T) {
 	go func() { _, _ = io.Copy(io.Discard, terminal) }()
 	a.w.Eventually("the deploy to hang", func() bool { return exists(a.path("ready")) })
 	cli, d := a.cli(), a.w.StartDaemon()
-	assertContains(t, waitStalled(a.w, d, cli).Reason, "still holds sleep", "only reported")
+	assertContains(t, waitStalled(a.w, d, cli).Reason, "still holds sleep", "will not cancel")
 	assertContains(t, a.w.Expect(0, "interrupt", cli.Arg(), "--yes").Stdout, "The stage is unlocked")
 }
 

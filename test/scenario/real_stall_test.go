@@ -70,7 +70,7 @@ func TestRealCLIPollingProviderIsNeverInterruptedUnattended(t *testing.T) {
 	stack := newStack(t, w, newSDK)
 	top, cli := stack.poll(stack.command("poll", "pulumi", upArgs...))
 	d := w.StartDaemon()
-	assertContains(t, waitStalled(w, d, cli).Reason, "1 operation is pending", "only reported")
+	assertContains(t, waitStalled(w, d, cli).Reason, "1 operation is pending", "will not cancel")
 	d.WaitScans(pastGrace)
 	stack.finish()
 	if top.exitCode() != 0 || len(w.History()) > 0 {

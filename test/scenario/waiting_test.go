@@ -137,7 +137,7 @@ func TestStallThatMayBeWorkIsOnlyReported(t *testing.T) {
 		}
 		d := w.StartDaemon()
 		stall := waitStalled(w, d, u.CLI)
-		assertContains(t, stall.Reason, c.reason, "only reported")
+		assertContains(t, stall.Reason, c.reason, "will not cancel")
 		outlastStall(w, d)
 		u.AssertUntouched()
 

@@ -319,9 +319,9 @@ func (a *assessment) describeStall(cliCores float64) {
 		parts = append(parts, fmt.Sprintf("pulumi itself uses %.0f%% of a core, which does not count as progress", 100*cliCores))
 	}
 	if waits != "" {
-		parts = append(parts, waits+", so it is only reported")
+		parts = append(parts, waits+", so the daemon will not cancel this deploy")
 	} else if a.underExec && a.StalledAction == rules.Interrupt {
-		parts = append(parts, "its one SIGINT is left to reaperd exec, so it is only reported")
+		parts = append(parts, "its one SIGINT is left to reaperd exec, so the daemon will not cancel this deploy")
 	}
 	if a.caller != "" || a.checkpoint.Pending > 0 || a.Asking != nil {
 		a.Holding = nil // they are not what it waits for
