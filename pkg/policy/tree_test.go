@@ -573,6 +573,21 @@ func TestClientThatStaysCancelsSIGKILL(t *testing.T) {
 	w.look().expectGuarded(d.program, "no-client")
 }
 
+func TestServerWithUnreadableSocketsKeepsWhatItNeeds(t *testing.T) {
+	w, d := crashed(t, "")
+	server := w.quietChild(d.program, "server")
+	logger := w.quietChild(d.program, "logger")
+	log := proc.Pipe{End: w.newEnd(), Far: w.newEnd()}
+	server.otherPipes = []proc.Pipe{log}
+	logger.otherPipes = []proc.Pipe{{End: log.Far, Far: log.End}}
+	w.look().condemn(d.host, d.program)
+	w.judge.NoteSignalled(server.ID)
+	w.judge.NoteSignalled(logger.ID)
+	w.breakFact("Sockets", server)
+	w.look().expect(verdict.Unknown, server, logger)
+	w.expect(verdict.Orphaned, d.provider)
+}
+
 func TestCopyForAnotherStackIsJudgedByItself(t *testing.T) {
 	w, d := crashed(t, protectProd)
 	w.look()

@@ -54,7 +54,7 @@ func (l *leftovers) spareWhatIsNeeded(work map[*table.Process]Condition) {
 			k.keep(p, claim{guard: notInUse, result: Fails, active: true}, Condition{})
 		case d != nil && slices.ContainsFunc(d.Conditions, func(c Condition) bool { return c.gone }):
 			// It has just exited, and needs nothing.
-		case d != nil && mayHaveClient(d):
+		case d != nil && k.mayHaveClient(p):
 			// If it has one, it needs all that a server needs.
 			k.keep(p, claim{guard: notInUse, result: Doubt, active: true}, Condition{})
 		case d != nil && d.Verdict == Unknown:
@@ -415,10 +415,12 @@ func (k *keeping) explain(use map[*table.Process]Condition) {
 	}
 }
 
-// mayHaveClient reports whether the verdict is unknown for want of knowing whose connection the process serves.
-// Sockets that cannot be read do not count: nor could its pipes be, which would keep every leftover of the run for good.
+// mayHaveClient reports whether the verdict is unknown for want of knowing whether the process serves a client.
+// Sockets that cannot be read count only if its pipes can be. Otherwise it would keep every leftover of the run for good.
 // Only the first objection counts, since later conditions may be tested only for `explain`.
-func mayHaveClient(d *Decision) bool {
+func (l *leftovers) mayHaveClient(p *table.Process) bool {
+	d := l.decided[p]
 	objection, _ := FirstObjection(d.Conditions)
-	return d.Verdict == Unknown && objection.connection != nil
+	onlySocketsAreUnreadable := objection.Name == noClient && l.socketsErr[p] != nil && l.filesErr[p] == nil
+	return d.Verdict == Unknown && (objection.connection != nil || onlySocketsAreUnreadable)
 }
