@@ -588,6 +588,39 @@ func TestServerWithUnreadableSocketsKeepsWhatItNeeds(t *testing.T) {
 	w.expect(verdict.Orphaned, d.provider)
 }
 
+// No look saw these children while the deploy ran, so only their earlier verdict ties them to the crash.
+func TestServerIsAnOrphanAgainOnceItsClientHasLeft(t *testing.T) {
+	w, d := crashed(t, "")
+	server := w.quietChild(d.program, "server")
+	logger := w.quietChild(server, "logger")
+	w.listen(server, loopback(43000))
+	w.look().condemn(d.host, d.program)
+	w.judge.NoteSignalled(server.ID)
+	w.kill(d.host, d.program, d.esbuild)
+	listener := server.sockets
+	w.connect(d.shell, server, loopback(43000))
+	w.look().look().look().expectGuarded(server, "no-client")
+	server.sockets = listener
+	d.shell.sockets = nil
+	w.look().expect(verdict.Orphaned, server, logger)
+}
+
+func TestAdoptedChildIsAnOrphanAgainOnceTheProgramsClientHasLeft(t *testing.T) {
+	w, d := crashed(t, "")
+	script := w.quietChild(d.program, "script")
+	stray := w.quietChild(script, "worker")
+	w.listen(d.program, loopback(43000))
+	w.look().condemn(d.host, d.program)
+	w.judge.NoteSignalled(d.program.ID)
+	w.kill(d.host, script)
+	listener := d.program.sockets
+	w.connect(d.shell, d.program, loopback(43000))
+	w.look().look().look().expectGuarded(stray, "follows")
+	d.program.sockets = listener
+	d.shell.sockets = nil
+	w.look().expect(verdict.Orphaned, d.program, stray)
+}
+
 func TestCopyForAnotherStackIsJudgedByItself(t *testing.T) {
 	w, d := crashed(t, protectProd)
 	w.look()

@@ -147,6 +147,9 @@ func (m *Memory) recall(set *rules.Set, pid int) (table.Earlier, bool) {
 // Outcome is what a verdict adds to the memory of a process. The verdict "unknown" adds nothing, and has no Outcome.
 type Outcome struct {
 	Orphaned bool
+	// AwaitsClient is set on a follower whose proof holds, and that is spared for a client. It stays a former orphan, since
+	// nothing else may tie it to the crash once that client has left.
+	AwaitsClient bool
 	// Working is set on a leftover process with no rule of its own, such as a migration, if it has done some work of late.
 	Working bool
 	// Detached is set when only the verdicts show that the process was detached: it was adopted while its leader was
@@ -201,7 +204,7 @@ func (m *Memory) Commit(v *View, t *table.Table, focus []ID, outcomes map[*table
 			// A wrapper has no proof of its own, so its verdict is not remembered.
 			run := runs[member.Run]
 			lasting := outcome.GoesWith == nil && (run.Crash != Crash{} || run.settled(v.now))
-			member.WasOrphan = outcome.Orphaned && (member.Signalled || lasting)
+			member.WasOrphan = (outcome.Orphaned && (member.Signalled || lasting)) || (outcome.AwaitsClient && member.WasOrphan)
 			member.Signalled = member.Signalled && outcome.Orphaned
 			member.Late = false
 			member.Detached = member.Detached || outcome.Detached

@@ -136,7 +136,7 @@ type Member struct {
 	// is never cleared.
 	Detached bool `json:"detached,omitempty"`
 	// WasOrphan says that its latest verdict other than "unknown" was "orphaned", or that such a process has forked it
-	// since.
+	// since. A follower that is spared for a client keeps it.
 	WasOrphan bool `json:"proved,omitempty"`
 	// Signalled says that its tree has had its first signal.
 	Signalled bool `json:"signalled,omitempty"`

@@ -15,6 +15,7 @@ import (
 const (
 	notDetached = "not-detached"
 	noClient    = "no-client"
+	follows     = "follows"
 
 	optOutVariable    = "REAPERD_PROTECT"
 	detachedOnPurpose = "it was put in the background on purpose, with nohup or while its deploy was still running"
@@ -43,7 +44,7 @@ func (s *subject) guards(rule *rules.Rule) []Check {
 		Check{Name: "only", Test: func() Condition { return WithinOnly(t, SubjectOf(t, p, s.member.Labels, rule.Name)) }},
 	)
 	if s.dependsOn != nil {
-		checks = append(checks, Check{Name: "follows", Test: func() Condition { return s.dependencyIsEnded(rule) }})
+		checks = append(checks, Check{Name: follows, Test: func() Condition { return s.dependencyIsEnded(rule) }})
 	}
 	return checks
 }

@@ -13,7 +13,7 @@
 //   - Detached: it was set apart on purpose. It is never cleared.
 //   - WasOrphan and Signalled: its latest verdict that was in no doubt was Orphaned, and its tree has had a signal. A new
 //     child inherits both, but not Signalled if it ignores SIGHUP. Any other verdict clears both, and so does a change
-//     to the rule.
+//     to the rule. A follower that is spared for a client keeps WasOrphan.
 //   - Late: it is new, and known only by its process group, which held nothing but signalled orphans.
 //   - Run.Crash: an orphan proved the crash, and was a program, was signalled, or outlived the engine by
 //     [runs.CrashSettles].
@@ -272,6 +272,7 @@ func (s *subject) conclude(d Decision, proofs []Check) Decision {
 	if guarded && !unproved && !s.onlyHidesAReport(objection, d.Rule) {
 		d.Verdict = objection.verdict(Protected)
 		d.Reason = objection.Evidence
+		d.Outcome.AwaitsClient = s.awaitsClient(objection)
 	}
 	// The guards of an orphan all hold, and are kept only for `explain`. They would take a fifth of an orphan's memory.
 	d.Outcome.Orphaned = d.Verdict == Orphaned
@@ -279,6 +280,18 @@ func (s *subject) conclude(d Decision, proofs []Check) Decision {
 		d.Conditions = append(d.Conditions, guards...)
 	}
 	return d
+}
+
+// awaitsClient reports whether a guard spares a follower for a client: its own, or that of the process that it depends on.
+func (s *subject) awaitsClient(objection Condition) bool {
+	if s.process.Match != nil {
+		return false
+	}
+	dependency := s.decided[s.dependsOn]
+	if objection.Name == follows && dependency != nil {
+		return dependency.Outcome.AwaitsClient || failsGuard(dependency, noClient)
+	}
+	return objection.Name == noClient
 }
 
 // onlyHidesAReport reports whether an unknown result can be ignored. That is so for a setuid program such as sudo,
