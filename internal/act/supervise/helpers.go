@@ -69,7 +69,7 @@ func runLauncher(ignored []syscall.Signal, path string, argv []string) {
 	for _, number := range ignored {
 		signal.Ignore(number)
 	}
-	unblockStops()
+	_ = unblockStops()
 	failure := &StartError{Name: argv[0], Err: syscall.Exec(path, argv, os.Environ())}
 	fmt.Fprintln(os.Stderr, terminal.Escape("reaperd: "+failure.Error()))
 	os.Exit(failure.Status())

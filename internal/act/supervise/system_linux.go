@@ -10,7 +10,10 @@ import (
 
 const getTerminalSettings = unix.TCGETS
 
-var wasIgnoredAtStart = kill.WasIgnoredAtStart
+var (
+	wasIgnoredAtStart    = kill.WasIgnoredAtStart
+	restoreDefaultAction = kill.RestoreDefaultAction
+)
 
 func becomeSubreaper() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
@@ -25,14 +28,11 @@ func stopSignals() *unix.Sigset_t {
 	return &set
 }
 
-// blockStops blocks the terminal's stop signals in the children that the goroutine forks before it calls restore, and in
-// theirs. Go forks with vfork, so a child that stops before its exec leaves the parent unable to stop, or to continue it.
-func blockStops() (restore func()) { return maskStops(unix.SIG_BLOCK) }
-
-// unblockStops undoes that for the program that the goroutine is about to start, or to become.
-func unblockStops() (restore func()) { return maskStops(unix.SIG_UNBLOCK) }
-
-func maskStops(how int) (restore func()) {
+func maskStops(blocked bool) (restore func()) {
+	how := unix.SIG_UNBLOCK
+	if blocked {
+		how = unix.SIG_BLOCK
+	}
 	runtime.LockOSThread()
 	var before unix.Sigset_t
 	_ = unix.PthreadSigmask(how, stopSignals(), &before) // It cannot fail.
@@ -40,16 +40,4 @@ func maskStops(how int) (restore func()) {
 		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
 		runtime.UnlockOSThread()
 	}
-}
-
-// stopOwnGroup stops the caller along with the rest of its group, and leaves SIGTSTP with its default action.
-//
-// One signal has to stop them all. A shell may continue the job as soon as the script around exec has stopped, and nothing
-// would undo a stop that came after that.
-func stopOwnGroup() {
-	kill.RestoreDefaultAction(unix.SIGTSTP)
-	// Unblocking the signal delivers it, unless another thread has taken it. So a handler that is installed next cannot catch it.
-	unblock := blockStops()
-	defer unblock()
-	_ = kill.Relay(0, unix.SIGTSTP)
 }
