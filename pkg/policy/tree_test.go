@@ -602,7 +602,8 @@ func TestServerIsAnOrphanAgainOnceItsClientHasLeft(t *testing.T) {
 	w.look().look().look().expectGuarded(server, "no-client")
 	server.sockets = listener
 	d.shell.sockets = nil
-	w.look().expect(verdict.Orphaned, server, logger)
+	w.pass(longIdle, func() {})
+	w.expect(verdict.Orphaned, server, logger)
 }
 
 func TestAdoptedChildIsAnOrphanAgainOnceTheProgramsClientHasLeft(t *testing.T) {

@@ -204,7 +204,9 @@ func (m *Memory) Commit(v *View, t *table.Table, focus []ID, outcomes map[*table
 			// A wrapper has no proof of its own, so its verdict is not remembered.
 			run := runs[member.Run]
 			lasting := outcome.GoesWith == nil && (run.Crash != Crash{} || run.settled(v.now))
-			member.WasOrphan = (outcome.Orphaned && (member.Signalled || lasting)) || (outcome.AwaitsClient && member.WasOrphan)
+			// What a server starts while it has a client was never an orphan, though it is new below a former one.
+			staysFormerOrphan := outcome.AwaitsClient && member.WasOrphan && m.memberOf(p) != nil
+			member.WasOrphan = staysFormerOrphan || (outcome.Orphaned && (member.Signalled || lasting))
 			member.Signalled = member.Signalled && outcome.Orphaned
 			member.Late = false
 			member.Detached = member.Detached || outcome.Detached

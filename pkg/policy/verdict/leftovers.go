@@ -52,10 +52,16 @@ func spareWorkAndUse(in Input, decided map[*table.Process]*Decision) Activities 
 		}
 	}
 	for _, l := range gatherLeftovers(in, decided) {
-		if slices.ContainsFunc(l.members, isChild) && slices.ContainsFunc(l.members, l.willBeEnded) {
+		if slices.ContainsFunc(l.members, isChild) && slices.ContainsFunc(l.members, l.mayBeEndedLater) {
 			l.readSockets()
 			l.readFiles()
 			l.spareWhatIsNeeded(l.watchChildren(activity))
+		}
+	}
+	for p, d := range decided {
+		// A guard that spares a signalled process cancels its SIGKILL. It is not shutting down then, so its work counts again.
+		if d != nil && d.Verdict == Protected && activity[p.ID].ending {
+			delete(activity, p.ID)
 		}
 	}
 	return activity
@@ -108,6 +114,12 @@ func isChild(p *table.Process) bool { return p.Match == nil || p.IsCopy() }
 func (l *leftovers) willBeEnded(p *table.Process) bool {
 	d := l.decided[p]
 	return l.has[p] && d != nil && d.Verdict == Orphaned && d.Rule.Action == rules.Terminate
+}
+
+// mayBeEndedLater is also true of a leftover that only a client keeps. Its work must be known by the time that client leaves.
+func (l *leftovers) mayBeEndedLater(p *table.Process) bool {
+	d := l.decided[p]
+	return l.willBeEnded(p) || (d != nil && d.Outcome.AwaitsClient)
 }
 
 func (l *leftovers) readSockets() {
