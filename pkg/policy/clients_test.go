@@ -46,6 +46,41 @@ func TestWorkCountsAgainOnceAClientHasCancelledSIGKILL(t *testing.T) {
 	s.w.expectGuarded(s.row, verdict.NotWorking)
 }
 
+// The look just before SIGKILL is at one run only.
+func TestWorkCountsAgainIfOnlyTheLastLookSawTheClient(t *testing.T) {
+	s := newLoneServer(t)
+	s.w.judge.NoteSignalled(s.ID)
+	listener := s.sockets
+	s.w.connect(s.client, s.row, loopback(43000))
+	s.w.lookWith(&s.w.judge, []string{s.w.finding(s.row).Run})
+	s.sockets, s.client.sockets = listener, nil
+	s.w.pass(longIdle, func() { s.written++ })
+	s.w.expectGuarded(s.row, verdict.NotWorking)
+}
+
+func TestItsOwnCleanUpDoesNotMakeAStubbornChildsLoggingWork(t *testing.T) {
+	s := newLoneServer(t)
+	s.w.condemn(s.row)
+	s.w.judge.NoteSignalled(s.ID)
+	cleanup := s.w.quietChild(s.row, "cleanup")
+	cleanup.written++
+	s.w.look().expectGuarded(s.row, verdict.NotWorking)
+	s.w.kill(cleanup)
+	s.w.pass(time.Minute, func() { s.written++ })
+	s.w.expect(verdict.Orphaned, s.row)
+}
+
+func TestChildIsSampledWhileItsProgramHasAClient(t *testing.T) {
+	w, d := crashed(t, "")
+	child := w.quietChild(d.program, "worker")
+	w.listen(d.program, loopback(43000))
+	w.connect(d.shell, d.program, loopback(43000))
+	w.look().expectGuarded(child, "follows")
+	if !w.finding(child).NeedsSampling {
+		t.Error("its quiet period would run out while nothing looked for brief work")
+	}
+}
+
 func TestServerGetsItsQuietPeriodAfterALongClient(t *testing.T) {
 	s := newLoneServer(t)
 	s.written++

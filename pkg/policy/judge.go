@@ -141,6 +141,9 @@ func (j *Judge) decide(l *look, focus []runs.ID) {
 	if seesAll || j.activity == nil {
 		j.activity = l.decisions.Activity
 	} else {
+		for _, p := range l.table.Processes {
+			delete(j.activity, p.ID) // The look may have forgotten it on purpose.
+		}
 		maps.Copy(j.activity, l.decisions.Activity)
 	}
 	j.cores = j.cores.measure(l, seesAll)

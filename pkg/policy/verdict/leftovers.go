@@ -60,7 +60,8 @@ func spareWorkAndUse(in Input, decided map[*table.Process]*Decision) Activities 
 	}
 	for p, d := range decided {
 		// A guard that spares a signalled process cancels its SIGKILL. It is not shutting down then, so its work counts again.
-		if d != nil && d.Verdict == Protected && activity[p.ID].ending {
+		// The guard not-working is an exception, since the process may be waiting for a clean-up that the signal began.
+		if d != nil && d.Verdict == Protected && !d.Waits && activity[p.ID].ending {
 			delete(activity, p.ID)
 		}
 	}

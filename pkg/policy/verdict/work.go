@@ -101,7 +101,7 @@ func (l *leftovers) watchChildren(seen Activities) map[*table.Process]Condition 
 			d.LeftRunning = leftRunning
 		}
 		d.Outcome.Working = l.isRecent(history)
-		d.NeedsSampling = l.willBeEnded(p) && l.needsSampling(history)
+		d.NeedsSampling = l.mayBeEndedLater(p) && l.needsSampling(history)
 		l.setGrace(d, l.isHeldForWork(p, seen))
 	}
 	return work
