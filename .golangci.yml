@@ -35,7 +35,7 @@ linters:
       forbid:
         - pattern: ^(syscall|unix)\.(Kill|Tgkill|PidfdSendSignal|SYS_(KILL|TKILL|TGKILL|PIDFD_SEND_SIGNAL))$
           msg: only pkg/kill sends signals
-        - pattern: ^(xnu\.Kernel|macos\.kernel)\.Kill$
+        - pattern: ^(xnu\.(Kernel|host|posix)|macos\.kernel)\.Kill$
           msg: only pkg/kill sends signals
         - pattern: ^(os|process)\.Process\.(Kill|Signal|SendSignal|Terminate|Suspend|Resume)(WithContext)?$
           msg: only pkg/kill sends signals
