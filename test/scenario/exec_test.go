@@ -3,6 +3,7 @@ package scenario
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -208,9 +209,10 @@ func TestExecLeavesTheChildrenOfTheShellThatItReplaced(t *testing.T) {
 	assertUntouched(before)
 	assertGone(t, inside)
 	// On a busy machine the new sleep is still waiting for the CPU, so exec may first say that it waits for it.
-	isAboutAnother := func(line string) bool { return !strings.Contains(line, "(pid "+inside.Arg()+")") }
-	if result.Code != 0 || slices.ContainsFunc(strings.Split(strings.TrimSpace(result.Stderr), "\n"), isAboutAnother) {
-		t.Errorf("exec should speak of %v alone: %v", inside, result)
+	name := `.*\(pid ` + inside.Arg() + `\)`
+	want := regexp.MustCompile(`^(reaperd: waiting .* for ` + name + `.*\n)?reaperd: ended ` + name + ` with SIGTERM\n$`)
+	if result.Code != 0 || !want.MatchString(result.Stderr) {
+		t.Errorf("want one ending, of %v, and no word of another process: %v", inside, result)
 	}
 }
 
